@@ -1,0 +1,146 @@
+//! What flows through a pipeline: entries, each a head that describes it and a body of bytes.
+
+mod body;
+mod source;
+mod spool;
+mod values;
+
+use std::{path::PathBuf, sync::Arc};
+
+use jiff::Timestamp;
+
+pub use body::{Body, Coded, Detached};
+pub use source::{Source, SourceReader};
+pub use spool::Spool;
+pub use values::{RecordValues, RunValues, Values};
+
+use crate::{fault::Result, pattern::RelPath};
+
+pub struct Entry<'a> {
+    pub head: Head,
+    pub body: Body<'a>,
+}
+
+/// Takes the entries that a step yields.
+pub trait Sink {
+    fn put(&mut self, entry: Entry<'_>) -> Result<()>;
+}
+
+#[derive(Clone, Debug)]
+pub struct Head {
+    pub origin: Origin,
+    pub path: RelPath,
+    pub kind: Kind,
+    /// As declared, where that is known before the body is read.
+    pub size: Option<u64>,
+    pub mtime: Timestamp,
+    pub executable: bool,
+    /// The path in the archive, before stripping and conversion.
+    pub source_entry: String,
+    /// For the `detail` column of the result table.
+    pub note: Option<String>,
+    pub input: Arc<Input>,
+    /// The closest archive around the entry.
+    pub archive: Option<Arc<Archive>>,
+    /// The groups of the selector that matched, from group 0.
+    pub groups: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Kind {
+    File,
+    /// A folder that is wanted even if it stays empty. Its body is empty.
+    Folder,
+    /// A symbolic link and what it points to. Its body is empty.
+    Link(String),
+}
+
+/// An entry's index at each level, from its input inward. It is the entry's identity and its
+/// place in every order, so that no result depends on the timing of threads.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Origin(Vec<u32>);
+
+/// The dropped file, or volume set, that an entry comes from.
+#[derive(Debug)]
+pub struct Input {
+    /// Absolute; for a volume set, the volume that stands for it.
+    pub file: PathBuf,
+    /// Below the input folder.
+    pub path: RelPath,
+    /// Of all volumes together.
+    pub size: u64,
+    pub mtime: Timestamp,
+    /// The groups of the input glob, from group 0.
+    pub groups: Vec<String>,
+}
+
+/// An archive that a step opened.
+#[derive(Debug)]
+pub struct Archive {
+    /// Its file name.
+    pub name: String,
+    /// The `id` of the step.
+    pub step: Option<String>,
+    pub outer: Option<Arc<Archive>>,
+}
+
+impl Origin {
+    /// Of the input at `index` in its run.
+    pub fn input(index: u32) -> Self {
+        Self(vec![index])
+    }
+
+    pub fn child(&self, index: u32) -> Self {
+        Self([self.0.as_slice(), &[index]].concat())
+    }
+
+    /// Whether this is a dropped file itself, which may still be growing.
+    pub fn is_input(&self) -> bool {
+        self.0.len() == 1
+    }
+
+    pub fn input_index(&self) -> usize {
+        self.0[0] as usize
+    }
+
+    /// Whether this is `other` or was made from it.
+    pub fn descends_from(&self, other: &Self) -> bool {
+        self.0.starts_with(&other.0)
+    }
+}
+
+impl Head {
+    /// The head of an input, before any step.
+    pub fn of_input(index: u32, input: Arc<Input>, executable: bool) -> Self {
+        Self {
+            origin: Origin::input(index),
+            path: input.path.clone(),
+            kind: Kind::File,
+            size: Some(input.size),
+            mtime: input.mtime,
+            executable,
+            source_entry: input.path.to_string(),
+            note: None,
+            input,
+            archive: None,
+            groups: Vec::new(),
+        }
+    }
+
+    /// The head of the file number `index` that is made from this entry.
+    pub fn child(&self, index: u32, path: RelPath) -> Self {
+        Self {
+            origin: self.origin.child(index),
+            path,
+            kind: Kind::File,
+            size: None,
+            mtime: self.mtime,
+            executable: false,
+            source_entry: self.source_entry.clone(),
+            note: self.note.clone(),
+            input: Arc::clone(&self.input),
+            archive: self.archive.clone(),
+            groups: self.groups.clone(),
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! The template of a place on disk, split into its root and the path that varies below it.
+
+use std::path::{Component, Path, PathBuf};
+
+use super::{Level, Lookup, Reach, RelPath, Template, Variable, template::Piece};
+use crate::{fault::Result, setting::Mistake};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PathTemplate {
+    /// The folders before the first variable; `None` if it begins with `${input_dir}`.
+    fixed: Option<PathBuf>,
+    /// `..` typed right behind `${input_dir}`.
+    ups: usize,
+    /// Further folders, up to the one in which the first entry, archive or column variable stands.
+    root: Template,
+    below: Template,
+}
+
+impl PathTemplate {
+    /// `base` is the folder that a relative template starts from. A template that ends in `/` gets
+    /// `append` as its last part; without one, it is a mistake.
+    pub fn parse(
+        text: &str,
+        base: &Path,
+        reach: &Reach,
+        append: Option<Variable>,
+    ) -> Result<Self, Mistake> {
+        let mut pieces = Template::parse(text, reach)?.pieces;
+        let names_folder = match pieces.last() {
+            Some(Piece::Text(text)) => matches!(text.rsplit('/').next(), Some("" | "." | "..")),
+            Some(Piece::Variable(variable)) => *variable == Variable::InputDir,
+            None => return Err(Mistake::new("the path is empty")),
+        };
+        if names_folder {
+            let no_name = || Mistake::new("this names a folder").hint("end it in a file name");
+            let mut whole = Template { pieces };
+            whole.push_text("/");
+            whole.pieces.push(Piece::Variable(append.ok_or_else(no_name)?));
+            pieces = whole.pieces;
+        }
+
+        let at_input = pieces[0] == Piece::Variable(Variable::InputDir);
+        if at_input {
+            pieces.remove(0);
+        }
+        let mut folders = String::new();
+        if let Some(Piece::Text(text)) = pieces.first_mut() {
+            let end = text.rfind('/').map_or(0, |slash| slash + 1);
+            folders = text.drain(..end).collect();
+        }
+        let (mut root, below) = split_root(pieces);
+        let mut ups = 0;
+        if at_input {
+            let mut names = folders.split('/').filter(|name| !matches!(*name, "" | ".")).peekable();
+            while names.next_if_eq(&"..").is_some() {
+                ups += 1;
+            }
+            root.pieces.insert(0, Piece::Text(names.flat_map(|name| [name, "/"]).collect()));
+        }
+        root.check_relative()?;
+        below.check_relative()?;
+        let fixed = (!at_input).then(|| absolute(base, Path::new(&folders)));
+        Ok(Self { fixed, ups, root, below })
+    }
+
+    /// The folder that every result lies below, unless that is the input's own.
+    pub fn fixed(&self) -> Option<&Path> {
+        self.fixed.as_deref()
+    }
+
+    /// Whether the root is the same for every run.
+    pub fn has_fixed_root(&self) -> bool {
+        self.fixed.is_some() && self.root.pieces.is_empty()
+    }
+
+    pub fn variables(&self) -> impl Iterator<Item = &Variable> {
+        self.root.variables().chain(self.below.variables())
+    }
+
+    pub fn level(&self) -> Level {
+        self.root.level().max(self.below.level())
+    }
+
+    /// The folder that nothing is ever written outside of.
+    pub fn root(&self, values: &dyn Lookup) -> Result<PathBuf> {
+        let start = self.fixed.as_deref().unwrap_or_else(|| {
+            values.input_dir().ancestors().nth(self.ups).unwrap_or(Path::new("/"))
+        });
+        let folders = self.root.folder(values)?;
+        Ok(if folders.is_empty() { start.to_owned() } else { start.join(folders) })
+    }
+
+    pub fn below_root(&self, values: &dyn Lookup) -> Result<RelPath> {
+        self.below.path(values)
+    }
+
+    pub fn path(&self, values: &dyn Lookup) -> Result<PathBuf> {
+        Ok(self.root(values)?.join(self.below_root(values)?))
+    }
+}
+
+/// Cuts at the last `/` before the first variable that changes within an input.
+fn split_root(mut pieces: Vec<Piece>) -> (Template, Template) {
+    let varies = |piece: &Piece| matches!(piece, Piece::Variable(v) if v.level() >= Level::Entry);
+    let steady = pieces.iter().position(varies).unwrap_or(pieces.len());
+    let cut = pieces[..steady].iter().enumerate().rev().find_map(|(index, piece)| match piece {
+        Piece::Text(text) => text.rfind('/').map(|slash| (index, slash)),
+        Piece::Variable(_) => None,
+    });
+    let Some((index, slash)) = cut else {
+        return (Template::default(), Template { pieces });
+    };
+    let mut below = pieces.split_off(index + 1);
+    if let Some(Piece::Text(text)) = pieces.last_mut() {
+        below.insert(0, Piece::Text(text.split_off(slash + 1)));
+    }
+    (Template { pieces }, Template { pieces: below })
+}
+
+/// Joins a typed path to an absolute folder and resolves `.` and `..` by name, so that one place
+/// has one spelling in the journal.
+pub fn absolute(base: &Path, path: &Path) -> PathBuf {
+    let mut out = PathBuf::new();
+    for component in base.join(path).components() {
+        match component {
+            Component::ParentDir => _ = out.pop(),
+            other => out.push(other),
+        }
+    }
+    out
+}

@@ -1,0 +1,165 @@
+//! A relative path that cannot leave the folder it is joined to, and the parts of file names.
+
+use std::{
+    fmt::{self, Write},
+    os::unix::ffi::OsStrExt,
+    path::Path,
+};
+
+use serde::{Deserialize, Serialize};
+
+use crate::fault::{Code, Fault, Result};
+
+/// Names joined by `/`, none of them empty, `.` or `..`, and no NUL. The empty path is the folder itself.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct RelPath(String);
+
+impl RelPath {
+    /// Checks a path from outside. Empty and `.` segments vanish, and with them a leading `/`.
+    pub fn new(path: &str) -> Result<Self> {
+        let bad = |cause: &str| {
+            let remedy = "ask the sender to pack it again with plain relative paths";
+            Err(Fault::new(Code::BadPath, cause, remedy).about(path))
+        };
+        let mut checked = String::with_capacity(path.len());
+        for name in path.split('/').filter(|name| !matches!(*name, "" | ".")) {
+            if name == ".." {
+                return bad("the path climbs out of its folder with `..`");
+            }
+            if name.contains('\0') {
+                return bad("the name holds a NUL character");
+            }
+            if !checked.is_empty() {
+                checked.push('/');
+            }
+            checked.push_str(name);
+        }
+        Ok(Self(checked))
+    }
+
+    /// A path that was found on disk. Bytes that are not UTF-8 become `%XX`, so names stay distinct.
+    pub fn found(path: &Path) -> Self {
+        let mut text = String::new();
+        for name in path.iter().filter(|name| !matches!(name.as_bytes(), b"/" | b"." | b"..")) {
+            if !text.is_empty() {
+                text.push('/');
+            }
+            for chunk in name.as_bytes().utf8_chunks() {
+                text.push_str(chunk.valid());
+                for byte in chunk.invalid() {
+                    // Writing to a `String` cannot fail.
+                    let _ = write!(text, "%{byte:02X}");
+                }
+            }
+        }
+        Self(text)
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn names(&self) -> impl DoubleEndedIterator<Item = &str> {
+        self.0.split_terminator('/')
+    }
+
+    pub fn name(&self) -> &str {
+        self.0.rsplit_once('/').map_or(&self.0, |(_, name)| name)
+    }
+
+    pub fn dir(&self) -> &str {
+        self.0.rsplit_once('/').map_or("", |(dir, _)| dir)
+    }
+
+    pub fn parent(&self) -> Self {
+        Self(self.dir().to_owned())
+    }
+
+    pub fn stem(&self) -> &str {
+        split_extension(self.name()).0
+    }
+
+    pub fn extension(&self) -> &str {
+        split_extension(self.name()).1
+    }
+
+    pub fn media_type(&self) -> &'static str {
+        mime_guess::from_ext(self.extension()).first_raw().unwrap_or("application/octet-stream")
+    }
+
+    pub fn join(&self, below: &Self) -> Self {
+        match (self.is_empty(), below.is_empty()) {
+            (true, _) => below.clone(),
+            (_, true) => self.clone(),
+            _ => Self(format!("{self}/{below}")),
+        }
+    }
+
+    /// Without its first `count` names; empty if nothing is left.
+    pub fn strip(&self, count: usize) -> Self {
+        Self(self.0.splitn(count.saturating_add(1), '/').nth(count).unwrap_or("").to_owned())
+    }
+}
+
+impl fmt::Display for RelPath {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl AsRef<Path> for RelPath {
+    fn as_ref(&self) -> &Path {
+        Path::new(&self.0)
+    }
+}
+
+/// A leading dot belongs to the stem: `.profile` has no extension.
+fn split_extension(name: &str) -> (&str, &str) {
+    name.rsplit_once('.').filter(|(stem, _)| !stem.is_empty()).unwrap_or((name, ""))
+}
+
+/// Splits a file name into its logical name and its whole extension: `Q1` and `tar.gz`, `part1.rar`
+/// or `7z.001`.
+pub fn logical(name: &str) -> (&str, &str) {
+    let is_any = |text: &str, words: &[&str]| words.iter().any(|w| text.eq_ignore_ascii_case(w));
+    let digits = |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
+    let (stem, last) = split_extension(name);
+    let (outer_stem, inner) = split_extension(stem);
+    let is_part =
+        inner.split_at_checked(4).is_some_and(|(word, n)| is_any(word, &["part"]) && digits(n));
+    let compound = is_any(inner, &["tar"])
+        && is_any(last, &["gz", "bz2", "xz", "zst", "lz", "lzma"])
+        || is_part && is_any(last, &["rar"])
+        || is_any(inner, &["7z", "zip"]) && last.len() >= 3 && digits(last);
+    if compound { (outer_stem, &name[outer_stem.len() + 1..]) } else { (stem, last) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn judges_dots_by_component() {
+        assert_eq!(RelPath::new("/./a//a..b.txt").unwrap().as_str(), "a/a..b.txt");
+        assert!(RelPath::new("a/../b").is_err());
+    }
+
+    #[test]
+    fn logical_names() {
+        for (name, expected) in [
+            ("Q1.tar.gz", ("Q1", "tar.gz")),
+            ("v1.2.ZIP", ("v1.2", "ZIP")),
+            ("a.csv.gz", ("a.csv", "gz")),
+            ("a.Part01.rar", ("a", "Part01.rar")),
+            ("a.party.rar", ("a.party", "rar")),
+            ("a.7z.001", ("a", "7z.001")),
+            (".profile", (".profile", "")),
+        ] {
+            assert_eq!(logical(name), expected);
+        }
+    }
+}

@@ -1,0 +1,142 @@
+//! What every module needs to read its own settings: value types, and mistakes that know their place.
+
+mod units;
+
+use std::ops::Range;
+
+use serde::de::DeserializeOwned;
+use toml::{
+    Spanned,
+    de::{DeTable, DeValue, ValueDeserializer},
+};
+
+pub use units::{AutoOr, List, Mode, Size, Span};
+
+/// Something wrong in the configuration.
+#[derive(Clone, Debug)]
+pub struct Mistake {
+    pub message: String,
+    pub hint: Option<String>,
+    pub place: Place,
+}
+
+#[derive(Clone, Debug)]
+pub enum Place {
+    Unknown,
+    /// A key of the table that is being compiled.
+    Key(&'static str),
+    /// Bytes of the file.
+    Bytes(Range<usize>),
+}
+
+impl Mistake {
+    pub fn new(message: impl Into<String>) -> Self {
+        Self { message: message.into(), hint: None, place: Place::Unknown }
+    }
+
+    /// `kind` is what was looked for: `"key"`, `"step"`, `"variable"`.
+    pub fn unknown<'a>(kind: &str, word: &str, valid: impl IntoIterator<Item = &'a str>) -> Self {
+        let valid: Vec<&str> = valid.into_iter().collect();
+        let typed = word.to_lowercase();
+        let score = |candidate: &str| strsim::jaro_winkler(&typed, candidate);
+        let nearest = valid.iter().max_by(|a, b| score(a).total_cmp(&score(b)));
+        let mistake = Self::new(format!("unknown {kind} `{word}`"));
+        match nearest {
+            Some(nearest) if score(nearest) > 0.75 => {
+                mistake.hint(format!("did you mean `{nearest}`?"))
+            }
+            Some(_) => mistake.hint(format!("use one of `{}`", valid.join("`, `"))),
+            None => mistake,
+        }
+    }
+
+    pub fn hint(mut self, hint: impl Into<String>) -> Self {
+        self.hint = Some(hint.into());
+        self
+    }
+
+    /// Says which key is at fault, unless that is known already.
+    pub fn key(mut self, key: &'static str) -> Self {
+        if matches!(self.place, Place::Unknown) {
+            self.place = Place::Key(key);
+        }
+        self
+    }
+
+    pub fn bytes(mut self, bytes: Range<usize>) -> Self {
+        self.place = Place::Bytes(bytes);
+        self
+    }
+}
+
+/// Says which key a failed piece of compiling belongs to.
+pub trait AtKey<T> {
+    fn at(self, key: &'static str) -> Result<T, Mistake>;
+}
+
+impl<T> AtKey<T> for Result<T, Mistake> {
+    fn at(self, key: &'static str) -> Result<T, Mistake> {
+        self.map_err(|mistake| mistake.key(key))
+    }
+}
+
+/// A table as typed, with the place of each key.
+///
+/// Serde's `tag` and `flatten` lose places and the check for unknown keys, so tables that several
+/// modules share are split by key first and deserialized in parts.
+#[derive(Clone, Debug)]
+pub struct Table<'i> {
+    pub keys: DeTable<'i>,
+    pub bytes: Range<usize>,
+}
+
+impl<'i> Table<'i> {
+    /// `what` completes "… must be a table".
+    pub fn of(value: Spanned<DeValue<'i>>, what: &str) -> Result<Self, Mistake> {
+        let bytes = value.span();
+        match value.into_inner() {
+            DeValue::Table(keys) => Ok(Self { keys, bytes }),
+            _ => Err(Mistake::new(format!("{what} must be a table")).bytes(bytes)),
+        }
+    }
+
+    /// Moves the given keys into a table of their own.
+    pub fn split(&mut self, names: &[&str]) -> Self {
+        let keys = names.iter().filter_map(|name| self.keys.remove_entry(*name)).collect();
+        Self { keys, bytes: self.bytes.clone() }
+    }
+
+    /// Deserializes the table. `siblings` are keys that were split off, for suggestions.
+    pub fn read<T: DeserializeOwned>(&self, siblings: &[&str]) -> Result<T, Mistake> {
+        let value = Spanned::new(self.bytes.clone(), DeValue::Table(self.keys.clone()));
+        T::deserialize(ValueDeserializer::from(value)).map_err(|error| {
+            let bytes = error.span().unwrap_or_else(|| self.bytes.clone());
+            reword(error.message(), siblings).bytes(bytes)
+        })
+    }
+
+    /// Turns the key of a mistake into its place in this table.
+    pub fn locate(&self, mistake: Mistake) -> Mistake {
+        let bytes = match mistake.place {
+            Place::Bytes(_) => return mistake,
+            Place::Key(key) => self.keys.get(key).map(Spanned::span),
+            Place::Unknown => None,
+        };
+        mistake.bytes(bytes.unwrap_or_else(|| self.bytes.clone()))
+    }
+}
+
+/// Serde lists the valid words only in its message: "unknown field `a`, expected one of `b`, `c`".
+fn reword(message: &str, siblings: &[&str]) -> Mistake {
+    let mut words = message.split('`').skip(1).step_by(2);
+    let word = words.next().unwrap_or_default();
+    if message.starts_with("unknown field") {
+        Mistake::unknown("key", word, words.chain(siblings.iter().copied()))
+    } else if message.starts_with("unknown variant") {
+        Mistake::unknown("value", word, words)
+    } else if message.starts_with("missing field") {
+        Mistake::new(format!("the key `{word}` is missing"))
+    } else {
+        Mistake::new(message)
+    }
+}

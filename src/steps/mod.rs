@@ -1,0 +1,101 @@
+//! The steps of a pipeline. Each op has one file with its settings and its work, and one line in `ops`.
+
+mod ops;
+mod pipeline;
+
+use std::{path::Path, sync::Arc};
+
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+
+pub use ops::schema;
+pub use pipeline::{Pipeline, Placed};
+
+use crate::{
+    entry::{Entry, Head, Origin, RunValues, Sink, Spool},
+    fault::{Fault, Result},
+    meter::Meter,
+    pattern::Reach,
+    setting::Mistake,
+};
+
+/// The settings of an op, as typed. `op`, `id`, `when` and `keep-input` are not among them.
+pub trait Op: DeserializeOwned + JsonSchema {
+    fn compile(self, scope: &mut Scope<'_>) -> Result<Part, Mistake>;
+}
+
+/// What an op compiles to.
+pub enum Part {
+    /// A step from files to files.
+    Files(Box<dyn Step>),
+}
+
+/// The rule around a step, as far as the step may know it.
+pub struct Scope<'a> {
+    /// The folder of the configuration file.
+    pub base: &'a Path,
+    pub case_sensitive: bool,
+    pub collect: bool,
+    /// This step's `id`.
+    pub id: Option<String>,
+    /// At [`crate::pattern::Level::Entry`]. A step with selectors raises `entry_groups`.
+    pub reach: Reach,
+}
+
+/// A compiled step, shared by all runs of its rule.
+pub trait Step: Send + Sync {
+    fn start<'r>(&'r self, run: &'r dyn Context) -> Box<dyn Stage + 'r>;
+
+    /// Whether folders and links are handed to the step. Otherwise they pass it by.
+    fn takes_every_kind(&self) -> bool {
+        false
+    }
+
+    /// Whether a volume set is one input to the step.
+    fn opens_archives(&self) -> bool {
+        false
+    }
+
+    /// Whether the step makes something of an entry that cannot be taken back.
+    fn uses_entries(&self) -> bool {
+        true
+    }
+}
+
+/// A step at work in one run.
+///
+/// A fault out of `put` is put down to that entry: the run adds its name to the message and, under
+/// `what-worked` or `collect`, goes on calling `put`, then starts afresh without it.
+pub trait Stage {
+    fn put(&mut self, entry: Entry<'_>, next: &mut dyn Sink) -> Result<()>;
+
+    fn finish(self: Box<Self>, _next: &mut dyn Sink) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// The run around a stage.
+pub trait Context {
+    fn values(&self) -> &RunValues;
+
+    fn meter(&self) -> &Arc<Meter>;
+
+    /// A new, empty file in the run's staging folder.
+    fn spool(&self) -> Result<Spool>;
+
+    /// Lists an entry as `skipped`. The input is then not deleted.
+    fn skip(&self, head: &Head, why: &str);
+
+    /// Counts an entry that a selector left out.
+    fn leave_out(&self);
+
+    /// Takes back an entry that went on, because its path came again, and lists it as `skipped`.
+    /// Fails if a later step has used it.
+    fn withdraw(&self, earlier: &Origin, later: &Head) -> Result<()>;
+
+    /// Whether this stage called [`Self::again`] for the entry in an earlier pass.
+    fn was_hinted(&self, origin: &Origin) -> bool;
+
+    /// The fault that discards what was staged and starts the pipeline afresh, with a hint.
+    fn again(&self, origin: &Origin) -> Fault;
+}
