@@ -1,6 +1,7 @@
 //! The steps of a pipeline. Each op has one file with its settings and its work, and one line in `ops`.
 
 mod ops;
+mod password;
 mod pipeline;
 
 use std::{path::Path, sync::Arc};
