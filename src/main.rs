@@ -8,5 +8,6 @@ mod pattern;
 mod pool;
 mod setting;
 mod steps;
+mod table;
 
 fn main() {}

@@ -1,0 +1,99 @@
+//! One record, as places in the text that it was read from, so that most values are never copied.
+
+/// Reused from one record to the next.
+#[derive(Debug, Default)]
+pub struct Record {
+    pub fields: Vec<Field>,
+    /// The values that do not stand in the source text as they are.
+    pub owned: String,
+    /// A byte that no [`Kind::Bare`] value holds.
+    pub separator: u8,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Field {
+    pub start: usize,
+    pub end: usize,
+    pub kind: Kind,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    /// Source text with no `"`, `\` or byte below 0x20, which spares writers a look at it.
+    Bare,
+    Source,
+    Owned,
+    /// A JSON number, truth value, array or object, in `owned`.
+    Json,
+    Null,
+    /// A key that other objects of a JSON file have and this one lacks.
+    Absent,
+}
+
+impl Field {
+    pub const EMPTY: Self = Self { start: 0, end: 0, kind: Kind::Source };
+    pub const NULL: Self = Self { start: 0, end: 0, kind: Kind::Null };
+    pub const ABSENT: Self = Self { start: 0, end: 0, kind: Kind::Absent };
+
+    pub fn is_empty(&self) -> bool {
+        self.start == self.end
+    }
+}
+
+impl Record {
+    pub fn clear(&mut self) {
+        self.fields.clear();
+        self.owned.clear();
+    }
+
+    /// Keeps a value, and gives the field that stands for it.
+    pub fn own(&mut self, value: &str, kind: Kind) -> Field {
+        let start = self.owned.len();
+        self.owned.push_str(value);
+        Field { start, end: self.owned.len(), kind }
+    }
+
+    /// Empty where there is no value.
+    #[inline]
+    pub fn value<'a>(&'a self, source: &'a str, field: &Field) -> &'a str {
+        let text =
+            if matches!(field.kind, Kind::Owned | Kind::Json) { &self.owned } else { source };
+        text.get(field.start..field.end).unwrap_or("")
+    }
+}
+
+/// A record with its text.
+pub struct Row<'a> {
+    pub source: &'a str,
+    pub record: &'a mut Record,
+    /// Among the records of its entry, from 1.
+    pub number: u64,
+    /// Of the file that it goes into, from 1.
+    pub part: u64,
+}
+
+impl<'a> Row<'a> {
+    pub fn new(source: &'a str, record: &'a mut Record, number: u64) -> Self {
+        Self { source, record, number, part: 1 }
+    }
+
+    #[inline]
+    pub fn value(&self, field: &Field) -> &str {
+        self.record.value(self.source, field)
+    }
+
+    #[inline]
+    pub fn get(&self, column: usize) -> &str {
+        self.record.fields.get(column).map_or("", |field| self.value(field))
+    }
+
+    /// Keeps these columns, in this order. One that the row lacks is null.
+    pub fn pick(&mut self, columns: &[usize]) {
+        let fields = &mut self.record.fields;
+        let width = fields.len();
+        for &column in columns {
+            fields.push(if column < width { fields[column] } else { Field::NULL });
+        }
+        fields.drain(..width);
+    }
+}

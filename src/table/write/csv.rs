@@ -1,0 +1,141 @@
+//! CSV and TSV, quoted as in RFC 4180.
+
+use std::sync::Arc;
+
+use super::{Encoder, RowWriter, push_short, unwritable};
+use crate::{
+    fault::Result,
+    table::{Charset, Columns, Kind, Record, Row},
+};
+
+#[derive(Clone, Debug)]
+pub struct CsvStyle {
+    pub separator: String,
+    pub line_end: String,
+    pub charset: Charset,
+    pub header: bool,
+    pub bom: bool,
+    pub quote_all: bool,
+    pub escape_formulas: bool,
+}
+
+impl CsvStyle {
+    pub fn new(separator: &str) -> Self {
+        Self {
+            separator: separator.to_owned(),
+            line_end: "\n".to_owned(),
+            charset: Charset::UTF_8,
+            header: true,
+            bom: false,
+            quote_all: false,
+            escape_formulas: false,
+        }
+    }
+}
+
+struct Csv {
+    style: CsvStyle,
+    /// Any byte of a separator calls for quotes: `a|` before `||` would be misread without.
+    needs_quotes: [bool; 256],
+    /// The separator, if a bare value that lacks it can be copied as it is.
+    only_hazard: Option<u8>,
+}
+
+pub(super) fn encoder(style: &CsvStyle, columns: Arc<Columns>) -> Result<Encoder> {
+    let mut needs_quotes = [false; 256];
+    for byte in style.separator.bytes().chain(style.line_end.bytes()).chain(*b"\"\r\n") {
+        needs_quotes[usize::from(byte)] = true;
+    }
+    let as_is = !style.quote_all && !style.escape_formulas && columns.len() > 1;
+    let only_hazard = match style.separator.as_bytes() {
+        [byte] if as_is && style.line_end.bytes().all(|byte| byte < b' ') => Some(*byte),
+        _ => None,
+    };
+    let csv = Csv { style: style.clone(), needs_quotes, only_hazard };
+    let mut opening = Vec::new();
+    if style.bom {
+        // The setting is checked against the encoding when it is compiled.
+        let _ = style.charset.encode("\u{feff}", &mut opening);
+    }
+    if style.header {
+        let mut record = Record::default();
+        record.fields = columns.names().iter().map(|name| record.own(name, Kind::Owned)).collect();
+        csv.write(&columns, &Row::new("", &mut record, 0), &mut opening)?;
+    }
+    Ok(Encoder { opening, positional: true, ..Encoder::new(columns, csv) })
+}
+
+impl RowWriter for Csv {
+    fn write(&self, columns: &Columns, row: &Row<'_>, out: &mut Vec<u8>) -> Result<()> {
+        let start = out.len();
+        self.line(row, out);
+        let charset = self.style.charset;
+        if charset == Charset::UTF_8 {
+            return Ok(());
+        }
+        let line = out.split_off(start);
+        charset.encode(&String::from_utf8_lossy(&line), out).map_err(|char| {
+            let column = (0..columns.len()).find(|column| row.get(*column).contains(char));
+            let remedy = "choose an `encoding` that has it, such as \"utf-8\"";
+            unwritable(char, &columns.shown(column.unwrap_or(0)), charset.name(), remedy)
+        })
+    }
+}
+
+impl Csv {
+    fn line(&self, row: &Row<'_>, out: &mut Vec<u8>) {
+        let fields = &row.record.fields;
+        let separator = self.style.separator.as_bytes();
+        let bare = self.only_hazard.filter(|byte| *byte == row.record.separator || *byte < b' ');
+        for field in fields {
+            match bare {
+                Some(separator) if field.kind == Kind::Bare => {
+                    push_short(row.source.as_bytes(), field.start, field.end, out);
+                    out.push(separator);
+                }
+                _ => {
+                    self.value(row.value(field), fields.len() == 1, out);
+                    out.extend_from_slice(separator);
+                }
+            }
+        }
+        if !fields.is_empty() {
+            out.truncate(out.len() - separator.len());
+        }
+        match self.style.line_end.as_bytes() {
+            [byte] => out.push(*byte),
+            bytes => out.extend_from_slice(bytes),
+        }
+    }
+
+    fn value(&self, value: &str, alone: bool, out: &mut Vec<u8>) {
+        let guard = self.style.escape_formulas && is_formula(value);
+        // An empty value that is alone in its row would read as an empty line.
+        let quoted = self.style.quote_all
+            || alone && value.is_empty()
+            || value.bytes().any(|byte| self.needs_quotes[usize::from(byte)]);
+        out.extend(quoted.then_some(b'"'));
+        out.extend(guard.then_some(b'\''));
+        let mut rest = value.as_bytes();
+        while let Some(at) = memchr::memchr(b'"', rest) {
+            out.extend_from_slice(&rest[..=at]);
+            out.push(b'"');
+            rest = &rest[at + 1..];
+        }
+        out.extend_from_slice(rest);
+        out.extend(quoted.then_some(b'"'));
+    }
+}
+
+/// Whether a spreadsheet would calculate the value. A signed number is only a number.
+fn is_formula(value: &str) -> bool {
+    let is_number = |digits: &str| {
+        digits.starts_with(|char: char| char.is_ascii_digit())
+            && digits.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'.' | b','))
+    };
+    let value = value.trim_start_matches(' ');
+    match value.strip_prefix(['+', '-']) {
+        Some(rest) => !is_number(rest),
+        None => value.starts_with(['=', '@', '\t', '\r', '\n']),
+    }
+}
