@@ -1,11 +1,13 @@
 //! dropwright watches folders and publishes what a pipeline makes of each file that arrives.
 
+mod archive;
 mod entry;
 mod fault;
 mod fs;
 mod meter;
 mod pattern;
 mod pool;
+mod process;
 mod setting;
 mod steps;
 mod table;

@@ -1,6 +1,8 @@
 //! The steps of a pipeline. Each op has one file with its settings and its work, and one line in `ops`.
 
+mod exec;
 mod ops;
+mod pack;
 mod password;
 mod pipeline;
 

@@ -22,7 +22,8 @@ const fn row<T: Op>(names: &'static [&'static str]) -> Row {
 
 const OPS: &[Row] = &[
     // files to files
-
+    row::<super::exec::Settings>(&["exec"]),
+    row::<super::pack::Settings>(&["pack"]),
     // records
 
     // archives

@@ -1,0 +1,4 @@
+//! Bytes to entries, and entries to bytes.
+
+pub mod inflate;
+pub mod write;
