@@ -44,10 +44,7 @@ impl<R: BufRead> Bits<R> {
     }
 
     /// The next code, and the number that it stands for.
-    pub fn code<const B: usize, const S: usize>(
-        &mut self,
-        table: &Table<B, S>,
-    ) -> Result<(Code, usize)> {
+    pub fn code(&mut self, table: &Table) -> Result<(Code, usize)> {
         loop {
             // Missing bits read as zeros. If the code that they give is wholly here, it is right.
             let code = table.find(self.held.bits);

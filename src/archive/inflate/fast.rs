@@ -4,12 +4,12 @@ use super::{FULL, Memory, Window, bits::Held};
 
 /// Matches are copied in steps of this size.
 const STEP: usize = 16;
-/// So much is copied of any match. To ask whether it is needed costs more than the copy.
+/// So much is copied for any short match. To ask whether it is needed costs more than the copy.
 pub const OVERSHOOT: usize = 3 * STEP;
 
 /// Decodes literals and matches into the window from `end` on, and gives the bytes of `input` used.
 ///
-/// It stops in front of anything else, and so leaves the end of a block and all faults to the
+/// It stops in front of anything else, and so leaves long words, the end of a block and all faults to the
 /// careful decoder. As there, less than a byte is `held` before and after.
 pub fn run(memory: &mut Memory, held: &mut Held, input: &[u8], end: &mut usize) -> usize {
     #[cfg(target_arch = "x86_64")]
@@ -49,59 +49,37 @@ impl Cursor<'_> {
     }
 }
 
-/// One round takes at most 48 bits, so the next code can be looked up before the refill.
+/// One round takes at most 34 bits, so the next code can be looked up before the refill.
 #[inline(always)]
 fn decode(memory: &mut Memory, held: &mut Held, input: &[u8], end: &mut usize) -> usize {
-    let Memory { lengths, distances, window } = memory;
+    let Memory { shortcuts, distances, window, .. } = memory;
     let mut cursor = Cursor { bits: held.bits, count: held.count, rest: input };
     let mut at = *end;
     if !cursor.refill() {
         return 0;
     }
-    let mut code = lengths.first(cursor.bits);
+    let mut next = shortcuts.find(cursor.bits);
     while at < FULL && cursor.refill() {
-        if code.is_literal() {
-            for _ in 0..4 {
-                window[at] = code.literal();
-                at += 1;
-                cursor.skip(code.width());
-                code = lengths.first(cursor.bits);
-                if !code.is_literal() {
-                    break;
-                }
+        window[at..at + 2].copy_from_slice(&next.literals());
+        let (to, length) = (at + next.literal_count(), next.length());
+        if length == 0 {
+            if next.is_none() {
+                break;
             }
+            cursor.skip(next.width());
+            (next, at) = (shortcuts.find(cursor.bits), to);
             continue;
         }
-        if code.is_rare() {
-            std::hint::cold_path();
-            code = lengths.find(cursor.bits);
-            if code.is_rare() {
-                break;
-            }
-            if code.is_literal() {
-                window[at] = code.literal();
-                at += 1;
-                cursor.skip(code.width());
-                code = lengths.first(cursor.bits);
-                continue;
-            }
-        }
-        let length = code.number(cursor.bits);
-        let behind = cursor.bits.wrapping_shr(code.width());
-        let mut far = distances.first(behind);
+        let behind = cursor.bits.wrapping_shr(next.width());
+        let far = distances.first(behind);
         if far.is_rare() {
-            std::hint::cold_path();
-            far = distances.find(behind);
-            if far.is_rare() {
-                break;
-            }
+            break;
         }
-        let Some(from) = at.checked_sub(far.number(behind)) else { break };
-        cursor.skip(code.width());
+        let Some(from) = to.checked_sub(far.number(behind)) else { break };
+        cursor.skip(next.width());
         cursor.skip(far.width());
-        code = lengths.first(cursor.bits);
-        repeat(window, from, at, length);
-        at += length;
+        (next, at) = (shortcuts.find(cursor.bits), to + length);
+        repeat(window, from, to, length);
     }
     *end = at;
     held.count = cursor.count % 8;
@@ -111,28 +89,19 @@ fn decode(memory: &mut Memory, held: &mut Held, input: &[u8], end: &mut usize) -
 
 /// Copies a match, which may overlap itself, and leaves some rubbish behind it.
 #[inline(always)]
-pub fn repeat(window: &mut Window, from: usize, to: usize, length: usize) {
-    if to - from < STEP {
-        return repeat_near(window, from, to, length);
+pub fn repeat(window: &mut Window, mut from: usize, mut to: usize, length: usize) {
+    if to - from >= STEP && length <= OVERSHOOT {
+        for done in (0..OVERSHOOT).step_by(STEP) {
+            window.copy_within(from + done..from + done + STEP, to + done);
+        }
+        return;
     }
-    let mut copy = |done: usize| window.copy_within(from + done..from + done + STEP, to + done);
-    copy(0);
-    copy(STEP);
-    copy(2 * STEP);
-    let mut done = OVERSHOOT;
-    while done < length {
-        copy(done);
-        done += STEP;
-    }
-}
-
-/// Each step makes as many bytes right as lie between `from` and it, so the stride doubles.
-#[inline(always)]
-fn repeat_near(window: &mut Window, mut from: usize, mut to: usize, length: usize) {
+    std::hint::cold_path();
     let end = to + length;
     while to < end {
         window.copy_within(from..from + STEP, to);
         if to - from < STEP {
+            // Only as many bytes came out right as lie between the two, so the stride doubles.
             to += to - from;
         } else {
             (from, to) = (from + STEP, to + STEP);

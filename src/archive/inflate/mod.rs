@@ -5,6 +5,7 @@
 
 mod bits;
 mod fast;
+mod shortcuts;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -12,7 +13,8 @@ mod tests;
 use std::io::{self, BufRead, Read};
 
 use bits::{Bits, Held};
-use table::{CodeLengths, Distances, Lengths};
+use shortcuts::Shortcuts;
+use table::Table;
 
 use crate::fault::{Fault, Result};
 
@@ -20,8 +22,8 @@ use crate::fault::{Fault, Result};
 const HISTORY: usize = 32 << 10;
 /// Decoding pauses here. The window stays in the processor's second cache.
 const FULL: usize = HISTORY + (256 << 10);
-/// The last match before the pause may be the longest, and overshoot.
-const WINDOW: usize = FULL + 258 + fast::OVERSHOOT;
+/// The last match before the pause may follow literals, be the longest, and overshoot.
+const WINDOW: usize = FULL + 2 + 258 + fast::OVERSHOOT;
 
 type Window = [u8; WINDOW];
 
@@ -41,9 +43,20 @@ pub struct Inflater<R> {
 
 /// In one piece, so that the inner loop needs one register for all of it.
 struct Memory {
-    lengths: Lengths,
-    distances: Distances,
+    shortcuts: Shortcuts,
+    lengths: Table,
+    distances: Table,
     window: Window,
+}
+
+impl Memory {
+    fn set_codes(&mut self, lengths: &[u8], distances: &[u8]) -> Result<()> {
+        let words = table::words(lengths, table::length)?;
+        self.shortcuts.build(&words);
+        self.lengths.build(&words);
+        self.distances.build(&table::words(distances, table::distance)?);
+        Ok(())
+    }
 }
 
 enum State {
@@ -61,8 +74,9 @@ impl<R: BufRead> Inflater<R> {
             state: State::Header,
             in_last_block: false,
             memory: Box::new(Memory {
-                lengths: Lengths::empty(),
-                distances: Distances::empty(),
+                shortcuts: Shortcuts::EMPTY,
+                lengths: Table::EMPTY,
+                distances: Table::EMPTY,
                 window: [0; WINDOW],
             }),
             codes_are_fixed: false,
@@ -131,8 +145,7 @@ impl<R: BufRead> Inflater<R> {
         lengths[144..256].fill(9);
         lengths[256..280].fill(7);
         self.codes_are_fixed = true;
-        self.memory.lengths.build(&lengths, table::length)?;
-        self.memory.distances.build(&[5; 32], table::distance)
+        self.memory.set_codes(&lengths, &[5; 32])
     }
 
     fn dynamic_codes(&mut self) -> Result<()> {
@@ -148,8 +161,8 @@ impl<R: BufRead> Inflater<R> {
         for symbol in &ORDER[..given] {
             lengths[*symbol] = bits.take(3)? as u8;
         }
-        let mut code_lengths = CodeLengths::empty();
-        code_lengths.build(&lengths, table::code_length)?;
+        let mut code_lengths = Table::EMPTY;
+        code_lengths.build(&table::words(&lengths, table::code_length)?);
 
         let lengths = &mut [0; 286 + 30][..literals + distances];
         read_lengths(bits, &code_lengths, lengths)?;
@@ -157,8 +170,7 @@ impl<R: BufRead> Inflater<R> {
             return Err(invalid("Huffman code"));
         }
         self.codes_are_fixed = false;
-        self.memory.lengths.build(&lengths[..literals], table::length)?;
-        self.memory.distances.build(&lengths[literals..], table::distance)
+        self.memory.set_codes(&lengths[..literals], &lengths[literals..])
     }
 
     fn stored(&mut self, left: usize) -> Result<State> {
@@ -201,11 +213,7 @@ impl<R: BufRead> Inflater<R> {
     }
 }
 
-fn read_lengths(
-    bits: &mut Bits<impl BufRead>,
-    codes: &CodeLengths,
-    lengths: &mut [u8],
-) -> Result<()> {
+fn read_lengths(bits: &mut Bits<impl BufRead>, codes: &Table, lengths: &mut [u8]) -> Result<()> {
     let mut at = 0;
     while at < lengths.len() {
         let (code, symbol) = bits.code(codes)?;

@@ -1,6 +1,7 @@
 //! The Huffman codes of a block, as tables that are indexed by the next bits of the stream.
 
-use crate::fault::{Fault, Result};
+use super::invalid;
+use crate::fault::Result;
 
 const LONGEST: usize = 15;
 
@@ -17,6 +18,9 @@ impl Code {
     const LINK: u32 = 1 << 14;
     const END: u32 = 1 << 13;
     const INVALID: u32 = 1 << 12;
+
+    /// One bit is enough to tell that a word is not in use.
+    const UNUSED: Self = Self::new(0, Self::INVALID, 1);
 
     const fn new(value: u32, flags: u32, extra_bits: u32) -> Self {
         Self(value << 16 | flags | extra_bits)
@@ -55,25 +59,55 @@ impl Code {
     }
 }
 
-/// Codes of up to `BITS` bits are found at once, longer ones by a link into the rest of the table.
-pub struct Table<const BITS: usize, const SIZE: usize>([Code; SIZE]);
+/// A symbol's place in a Huffman code.
+#[derive(Clone, Copy)]
+pub struct Word {
+    /// As they lie in the stream, the first bit lowest.
+    pub bits: usize,
+    pub length: usize,
+    pub code: Code,
+}
 
-/// The sizes hold the links of any complete code, and are powers of two so that a mask bounds an index.
-pub type Lengths = Table<11, 4096>;
-pub type Distances = Table<9, 1024>;
-pub type CodeLengths = Table<7, 128>;
+/// The canonical code in which symbol `n` has `lengths[n]` bits, at most 15. The shortest come first.
+pub fn words(lengths: &[u8], meaning: impl Fn(u32) -> Code) -> Result<Vec<Word>> {
+    let used = || (0..).zip(lengths.iter().map(|length| usize::from(*length))).filter(|s| s.1 > 0);
+    let mut counts = [0; LONGEST + 1];
+    used().for_each(|(_, length)| counts[length] += 1);
 
-impl<const BITS: usize, const SIZE: usize> Table<BITS, SIZE> {
-    /// One bit is enough to tell that a code is not in use.
-    const UNUSED: Code = Code::new(0, Code::INVALID, 1);
-
-    pub fn empty() -> Self {
-        Self([Self::UNUSED; SIZE])
+    // For each length, its next place in the list and its next word, aligned to the longest.
+    let (mut next, mut total, mut space) = ([(0, 0); LONGEST + 1], 0, 0usize);
+    for length in 1..=LONGEST {
+        next[length] = (total, space);
+        total += counts[length];
+        space += counts[length] << (LONGEST - length);
     }
+    // As in zlib, only a code that is empty or a single bit may leave some bits without a meaning.
+    if space != 1 << LONGEST && total > counts[1].min(1) {
+        return Err(invalid("Huffman code"));
+    }
+    let mut words = vec![Word { bits: 0, length: 0, code: Code::UNUSED }; total];
+    for (symbol, length) in used() {
+        let (place, word) = next[length];
+        let bits = usize::from((word as u16).reverse_bits() >> 1);
+        words[place] = Word { bits, length, code: meaning(symbol).with_length(length) };
+        next[length] = (place + 1, word + (1 << (LONGEST - length)));
+    }
+    Ok(words)
+}
+
+/// Words of up to `BITS` bits are found at once, longer ones by a link into the rest of the table.
+pub struct Table([Code; SIZE]);
+
+const BITS: usize = 9;
+/// zlib's `enough` program gives 852 for any code of 286 symbols. A power of two lets a mask bound an index.
+const SIZE: usize = 1024;
+
+impl Table {
+    pub const EMPTY: Self = Self([Code::UNUSED; SIZE]);
 
     /// The code at the start of `bits`, or a link to it.
     pub fn first(&self, bits: u64) -> Code {
-        self.0[bits as usize & ((1 << BITS) - 1)]
+        self.0[bits as usize % (1 << BITS)]
     }
 
     /// The code at the start of `bits`.
@@ -85,92 +119,39 @@ impl<const BITS: usize, const SIZE: usize> Table<BITS, SIZE> {
         }
     }
 
-    /// Makes the canonical code in which symbol `n` has `lengths[n]` bits, each at most 15.
-    pub fn build(&mut self, lengths: &[u8], meaning: impl Fn(u32) -> Code) -> Result<()> {
-        let (counts, sorted) = sort(lengths);
-        if !is_complete(&counts)? {
-            self.0[..2].fill(Self::UNUSED);
-        }
-        let mut symbols = sorted.iter().map(|symbol| meaning(u32::from(*symbol)));
-        let mut word = 0;
-        for (length, count) in counts.iter().enumerate().take(BITS + 1).skip(1) {
-            if length > 1 {
-                // A shorter code stands for itself whatever bit follows it.
-                self.0.copy_within(..1 << (length - 1), 1 << (length - 1));
-            }
-            word <<= 1;
-            for code in symbols.by_ref().take(*count) {
-                self.0[reversed(word, length)] = code.with_length(length);
-                word += 1;
+    pub fn build(&mut self, words: &[Word]) {
+        let mut words = words;
+        self.0[0] = Code::UNUSED;
+        for length in 1..=BITS {
+            // A shorter word stands for itself whatever bit follows it.
+            self.0.copy_within(..1 << (length - 1), 1 << (length - 1));
+            while let [word, rest @ ..] = words
+                && word.length == length
+            {
+                self.0[word.bits] = word.code;
+                words = rest;
             }
         }
-        self.link(word, &counts, symbols);
-        Ok(())
+        self.link(words);
     }
 
-    /// Places the long codes. Those that share their first `BITS` bits follow each other, and the
+    /// Places the long words. Those that share their first `BITS` bits follow each other, and the
     /// last is the longest, which sets the size of their part of the table.
-    fn link(&mut self, mut word: usize, counts: &Counts, mut symbols: impl Iterator<Item = Code>) {
-        let mut long = Vec::new();
-        for (length, count) in counts.iter().enumerate().skip(BITS + 1) {
-            word <<= 1;
-            for code in symbols.by_ref().take(*count) {
-                long.push((reversed(word, length), length, code));
-                word += 1;
-            }
-        }
+    fn link(&mut self, words: &[Word]) {
         let mut start = 1 << BITS;
-        let prefix = |bits: usize| bits % (1 << BITS);
-        for group in long.chunk_by(|a, b| prefix(a.0) == prefix(b.0)) {
-            let extra = group[group.len() - 1].1 - BITS;
+        let prefix = |word: &Word| word.bits % (1 << BITS);
+        for group in words.chunk_by(|a, b| prefix(a) == prefix(b)) {
+            let extra = group[group.len() - 1].length - BITS;
             let link = Code::new(start as u32, Code::LINK, extra as u32);
-            self.0[prefix(group[0].0)] = link.with_length(BITS);
-            for &(bits, length, code) in group {
-                for index in (bits >> BITS..1 << extra).step_by(1 << (length - BITS)) {
-                    self.0[start + index] = code.with_length(length);
+            self.0[prefix(&group[0])] = link.with_length(BITS);
+            for word in group {
+                for index in (word.bits >> BITS..1 << extra).step_by(1 << (word.length - BITS)) {
+                    self.0[start + index] = word.code;
                 }
             }
             start += 1 << extra;
         }
     }
-}
-
-/// How many codes there are of each length.
-type Counts = [usize; LONGEST + 1];
-
-/// The symbols that are in use, by the length of their code.
-fn sort(lengths: &[u8]) -> (Counts, [u16; 288]) {
-    let used = || (0..).zip(lengths).filter(|(_, length)| **length > 0);
-    let mut counts = [0; LONGEST + 1];
-    for (_, length) in used() {
-        counts[usize::from(*length)] += 1;
-    }
-    let mut next = [0; LONGEST + 1];
-    for length in 1..LONGEST {
-        next[length + 1] = next[length] + counts[length];
-    }
-    let mut sorted = [0; 288];
-    for (symbol, length) in used() {
-        sorted[next[usize::from(*length)]] = symbol;
-        next[usize::from(*length)] += 1;
-    }
-    (counts, sorted)
-}
-
-/// As in zlib, only a code that is empty or a single bit may leave some bits without a meaning.
-fn is_complete(counts: &Counts) -> Result<bool> {
-    let space: usize = counts.iter().zip(0..).map(|(count, bits)| count << (LONGEST - bits)).sum();
-    match space {
-        0x8000 => Ok(true),
-        0 => Ok(false),
-        0x4000 if counts[1] == 1 => Ok(false),
-        _ => Err(Fault::damaged("the compressed data has an invalid Huffman code")),
-    }
-}
-
-/// A code word as it lies in the stream, first bit lowest.
-fn reversed(word: usize, length: usize) -> usize {
-    usize::from((word as u16).reverse_bits() >> (16 - length))
 }
 
 /// RFC 1951, section 3.2.5: each further extra bit serves four lengths.

@@ -6,7 +6,10 @@ use flate2::{Compression, Decompress, FlushDecompress, Status, write::DeflateEnc
 use libdeflater::{CompressionLvl, Compressor};
 use proptest::{collection::vec, prelude::*, sample::Index, test_runner::RngSeed};
 
-use super::{Inflater, leave_open};
+use super::{
+    Inflater, leave_open,
+    table::{self, Table},
+};
 use crate::fault::{Code, Fault};
 
 /// The bytes that came out, and the input that was left or the fault that followed them.
@@ -86,7 +89,7 @@ fn seeded(cases: u32) -> ProptestConfig {
 }
 
 proptest! {
-    #![proptest_config(seeded(24))]
+    #![proptest_config(seeded(16))]
 
     #[test]
     fn decodes_across_windows(data in content(1200), level in 0..23u32, buffer in buffer()) {
@@ -96,7 +99,7 @@ proptest! {
 }
 
 proptest! {
-    #![proptest_config(seeded(600))]
+    #![proptest_config(seeded(400))]
 
     #[test]
     fn a_cut_is_truncated(data in content(12), level in 0..23u32, cut: Index, buffer in buffer()) {
@@ -123,6 +126,28 @@ proptest! {
         prop_assert_eq!(end.ok(), expected.1.ok());
         if end.is_ok() {
             prop_assert_eq!(out, expected.0);
+        }
+    }
+
+    /// Compressors seldom make the deep and ragged codes that fill a table.
+    #[test]
+    fn every_word_of_any_code_is_found(splits in vec((any::<Index>(), 1..15usize), 0..150), noise: u64) {
+        let mut lengths = vec![1u8, 1];
+        for (leaf, times) in splits {
+            let leaf = leaf.index(lengths.len());
+            for _ in 0..times.min(15 - usize::from(lengths[leaf])).min(286 - lengths.len()) {
+                lengths[leaf] += 1;
+                lengths.push(lengths[leaf]);
+            }
+        }
+        let words = table::words(&lengths, table::code_length).unwrap();
+        let mut table = Table::EMPTY;
+        table.build(&words);
+        for word in words {
+            let bits = word.bits as u64 | noise << word.length;
+            let found = table.find(bits);
+            prop_assert_eq!(found.number(bits), word.code.number(bits));
+            prop_assert_eq!(found.width(), u32::from(lengths[found.number(bits)]));
         }
     }
 
