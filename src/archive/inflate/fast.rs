@@ -98,6 +98,10 @@ pub fn repeat(window: &mut Window, mut from: usize, mut to: usize, length: usize
     }
     std::hint::cold_path();
     let end = to + length;
+    if to - from == 1 {
+        let byte = window[from];
+        return window[to..end].fill(byte);
+    }
     while to < end {
         window.copy_within(from..from + STEP, to);
         if to - from < STEP {
