@@ -4,6 +4,7 @@ mod archive;
 mod entry;
 mod fault;
 mod fs;
+mod http;
 mod meter;
 mod pattern;
 mod pool;

@@ -1,10 +1,16 @@
 //! The steps of a pipeline. Each op has one file with its settings and its work, and one line in `ops`.
 
+mod decode_csv;
+mod decode_json;
+mod encode;
 mod exec;
+mod fetch;
+mod map;
 mod ops;
 mod pack;
 mod password;
 mod pipeline;
+mod records;
 
 use std::{path::Path, sync::Arc};
 
@@ -31,6 +37,12 @@ pub trait Op: DeserializeOwned + JsonSchema {
 pub enum Part {
     /// A step from files to files.
     Files(Box<dyn Step>),
+    /// From files to records. With the parts that follow it, it makes one step.
+    Decode(records::Decoder),
+    /// From records to records.
+    Map(map::Map),
+    /// From records to files.
+    End(records::Ending),
 }
 
 /// The rule around a step, as far as the step may know it.

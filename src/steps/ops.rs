@@ -25,7 +25,11 @@ const OPS: &[Row] = &[
     row::<super::exec::Settings>(&["exec"]),
     row::<super::pack::Settings>(&["pack"]),
     // records
-
+    row::<super::decode_csv::Settings>(&["decode-csv"]),
+    row::<super::decode_json::Settings>(&["decode-json"]),
+    row::<super::map::Settings>(&["map"]),
+    row::<super::encode::Settings>(&["encode"]),
+    row::<super::fetch::Settings>(&["fetch"]),
     // archives
 ];
 

@@ -3,7 +3,10 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Part, Scope, Step, ops};
+use super::{
+    Part, Scope, Step, ops,
+    records::{Reading, Records},
+};
 use crate::{
     pattern::EntryGlobs,
     setting::{AtKey, List, Mistake, Table},
@@ -40,25 +43,93 @@ pub struct Pipeline {
     pub steps: Vec<Placed>,
 }
 
+/// A `decode-*` step whose records nothing has taken yet.
+struct Open<'i> {
+    reading: Reading,
+    routing: Routing,
+    op: String,
+    table: Table<'i>,
+}
+
+/// Which entries a step takes, and whether they also flow on.
+struct Routing {
+    when: EntryGlobs,
+    keep_input: bool,
+}
+
 impl Pipeline {
     pub fn compile(tables: Vec<Table<'_>>, scope: &mut Scope<'_>) -> Result<Self, Mistake> {
-        let mut steps = Vec::new();
-        for whole in tables {
-            steps.push(place(whole.clone(), scope).map_err(|mistake| whole.locate(mistake))?);
+        let (mut steps, mut open) = (Vec::new(), None);
+        for table in tables {
+            steps.extend(place(&table, &mut open, scope).map_err(|mistake| table.locate(mistake))?);
         }
-        Ok(Self { steps })
+        match open {
+            Some(Open { op, table, .. }) => {
+                let mistake =
+                    Mistake::new(format!("`{op}` yields records, and a target takes files"));
+                Err(table
+                    .locate(mistake.hint("add an `encode` or `fetch` step after it").key("op")))
+            }
+            None => Ok(Self { steps }),
+        }
     }
 }
 
-fn place(mut table: Table<'_>, scope: &mut Scope<'_>) -> Result<Placed, Mistake> {
+/// Gives a step from files to files, once one is whole.
+fn place<'i>(
+    whole: &Table<'i>,
+    open: &mut Option<Open<'i>>,
+    scope: &mut Scope<'_>,
+) -> Result<Option<Placed>, Mistake> {
+    let (common, part) = compile(whole.clone(), scope)?;
+    let when = EntryGlobs::new(&common.when.0, scope.case_sensitive).at("when")?;
+    let (op, routing) = (common.op, Routing { when, keep_input: common.keep_input });
+    let misfit = |what: &str, hint: String| Mistake::new(format!("`{op}` {what}")).hint(hint);
+    match (part, open.take()) {
+        (Part::Files(step), None) => Ok(Some(routing.place(step))),
+        (Part::Decode(decoder), None) => {
+            let reading = Reading { decoder, maps: Vec::new() };
+            *open = Some(Open { reading, routing, op, table: whole.clone() });
+            Ok(None)
+        }
+        (Part::Files(_) | Part::Decode(_), Some(before)) => {
+            let what = format!("takes files, but gets the records of `{}`", before.op);
+            Err(misfit(&what, "put an `encode` or `fetch` step before it".into()).key("op"))
+        }
+        (Part::Map(_) | Part::End(_), None) => {
+            let hint = "put a `decode-csv` or `decode-json` step before it";
+            Err(misfit("takes records, but gets files", hint.into()).key("op"))
+        }
+        (_, Some(before)) if !routing.when.is_empty() || routing.keep_input => {
+            let key = if routing.keep_input { "keep-input" } else { "when" };
+            let what = format!("takes records, and `{key}` is about files");
+            Err(misfit(&what, format!("move it to the `{}` step", before.op)).key(key))
+        }
+        (Part::Map(map), Some(mut before)) => {
+            before.reading.maps.push(map);
+            *open = Some(before);
+            Ok(None)
+        }
+        (Part::End(ending), Some(Open { reading, routing, .. })) => {
+            Ok(Some(routing.place(Box::new(Records { reading, ending }))))
+        }
+    }
+}
+
+fn compile(mut table: Table<'_>, scope: &mut Scope<'_>) -> Result<(Common, Part), Mistake> {
     let common: Common = table.split(&Common::KEYS).read(&[])?;
     let op = ops::find(&common.op)?;
     if let Some(id) = common.id.as_ref().filter(|id| scope.reach.step_ids.contains(id)) {
         return Err(Mistake::new(format!("two steps have the id `{id}`")).key("id"));
     }
     scope.id.clone_from(&common.id);
-    let Part::Files(step) = (op.compile)(&table, scope)?;
-    scope.reach.step_ids.extend(common.id);
-    let when = EntryGlobs::new(&common.when.0, scope.case_sensitive).at("when")?;
-    Ok(Placed { step, when, keep_input: common.keep_input })
+    let part = (op.compile)(&table, scope)?;
+    scope.reach.step_ids.extend(common.id.clone());
+    Ok((common, part))
+}
+
+impl Routing {
+    fn place(self, step: Box<dyn Step>) -> Placed {
+        Placed { step, when: self.when, keep_input: self.keep_input }
+    }
 }

@@ -1,6 +1,6 @@
 //! The character encodings that tables are read from and written in.
 
-use encoding_rs::{EncoderResult, Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
+use encoding_rs::{EncoderResult, Encoding, UTF_8, UTF_16BE, UTF_16LE};
 
 use crate::setting::Mistake;
 
@@ -73,11 +73,6 @@ impl Charset {
             }
         }
         Ok(())
-    }
-
-    /// Files that claim to be Latin-1 hold Windows' euro signs and curly quotes all the same.
-    pub(super) fn for_reading(self) -> Self {
-        if self == Self::Latin1 { Self::Whatwg(WINDOWS_1252) } else { self }
     }
 }
 

@@ -12,7 +12,7 @@ use crate::{
 };
 
 /// Distinct names, in order.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Columns {
     names: Vec<String>,
     exact: HashMap<String, usize>,

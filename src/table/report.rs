@@ -48,7 +48,9 @@ impl Format {
             Self::Tsv => Style::Csv(csv("\t")),
             Self::Json => Style::Json { root: None, single: false },
             Self::Jsonl => Style::Jsonl,
-            Self::Xml => Style::Xml { root: xml::ROOT.into(), record: xml::RECORD.into() },
+            Self::Xml => {
+                Style::Xml { root: xml::ROOT.into(), record: xml::RECORD.into(), single: false }
+            }
             Self::Xlsx => Style::Xlsx,
         }
     }

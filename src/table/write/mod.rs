@@ -23,10 +23,11 @@ pub enum Style {
         single: bool,
     },
     Jsonl,
-    /// An empty name leaves its element out. Without a root, a file holds one record.
+    /// An empty name leaves its element out.
     Xml {
         root: String,
         record: String,
+        single: bool,
     },
     /// What is encoded is the sheet, which [`xlsx::package`] makes a workbook of.
     Xlsx,
@@ -64,7 +65,7 @@ impl Style {
             Self::Csv(style) => csv::encoder(style, columns),
             Self::Json { root, single } => Ok(json::document(root.as_deref(), *single, columns)),
             Self::Jsonl => Ok(json::lines(columns)),
-            Self::Xml { root, record } => Ok(xml::encoder(root, record, columns)),
+            Self::Xml { root, record, single } => Ok(xml::encoder(root, record, *single, columns)),
             Self::Xlsx => xlsx::encoder(columns),
         }
     }

@@ -40,7 +40,7 @@ struct Elements {
     after: String,
 }
 
-pub(super) fn encoder(root: &str, record: &str, columns: Arc<Columns>) -> Encoder {
+pub(super) fn encoder(root: &str, record: &str, single: bool, columns: Arc<Columns>) -> Encoder {
     let tag = |open: &str, name: &str, after: &str| match name {
         "" => String::new(),
         _ => format!("{open}{name}>{after}"),
@@ -53,7 +53,7 @@ pub(super) fn encoder(root: &str, record: &str, columns: Arc<Columns>) -> Encode
     Encoder {
         opening: format!("{DECLARATION}{}", tag("<", root, "\n")).into_bytes(),
         closing: tag("</", root, "\n").into_bytes(),
-        capacity: if root.is_empty() { Capacity::One } else { Capacity::Any },
+        capacity: if single { Capacity::One } else { Capacity::Any },
         ..Encoder::new(columns, elements)
     }
 }

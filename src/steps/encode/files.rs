@@ -1,0 +1,251 @@
+//! The files that a run is encoding: any number of them, with one open and a bounded number of
+//! bytes waiting in memory.
+
+use std::{collections::HashMap, io::Write, mem, sync::Arc};
+
+use jiff::Timestamp;
+
+use super::plan::Plan;
+use crate::{
+    entry::{Body, Entry, Head, Origin, Sink, Spool},
+    fault::Result,
+    pattern::RelPath,
+    steps::{Context, records::add_note},
+    table::write::{Encoder, xlsx},
+};
+
+/// A file's buffer is written out at this size.
+const WRITE_SIZE: usize = 120 << 10;
+/// All buffers are written out when together they take this much.
+const ALL_BUFFERS: usize = 16 << 20;
+
+pub struct Files<'r> {
+    run: &'r dyn Context,
+    /// Whether no file goes on before the run ends.
+    pub holds_all: bool,
+    is_workbook: bool,
+    /// In the order of their first rows; `None` once passed on.
+    files: Vec<Option<Box<File>>>,
+    by_name: HashMap<RelPath, usize>,
+    /// The rows so far under each name that `rows-per-file` cuts into parts.
+    series_rows: Vec<u64>,
+    series_by_name: HashMap<RelPath, usize>,
+    /// The entry at hand, and its first file.
+    source: Option<Arc<Head>>,
+    first: usize,
+    buffered: usize,
+    /// The one file whose spool may hold a descriptor.
+    open: Option<usize>,
+}
+
+pub struct File {
+    pub name: RelPath,
+    /// The entry that began it, with the latest time and the notes of all that went into it.
+    pub source: Arc<Head>,
+    /// Among the files that this entry began.
+    index: u32,
+    pub encoder: Arc<Encoder>,
+    pub rows: u64,
+    pub buffer: Vec<u8>,
+    spool: Option<Box<Spool>>,
+}
+
+impl<'r> Files<'r> {
+    pub fn new(run: &'r dyn Context, merges: bool, is_workbook: bool) -> Self {
+        Self {
+            run,
+            holds_all: merges || run.was_hinted(&hint()),
+            is_workbook,
+            files: Vec::new(),
+            by_name: HashMap::new(),
+            series_rows: Vec::new(),
+            series_by_name: HashMap::new(),
+            source: None,
+            first: 0,
+            buffered: 0,
+            open: None,
+        }
+    }
+
+    pub fn count(&self) -> usize {
+        self.files.len()
+    }
+
+    /// Gives the index that the entry's first file will have.
+    pub fn begin_entry(&mut self) -> usize {
+        (self.source, self.first) = (None, self.count());
+        self.first
+    }
+
+    /// Refuses `more` new files if they are too many.
+    pub fn allows(&self, more: usize) -> Result<()> {
+        self.run.meter().within_entries((self.count() + more) as u64)
+    }
+
+    pub fn position(&self, name: &RelPath) -> Option<usize> {
+        self.by_name.get(name).copied()
+    }
+
+    /// A file that has gone on is asked for only if it went too early.
+    pub fn get(&mut self, file: usize) -> Result<&mut File> {
+        self.files[file].as_deref_mut().ok_or_else(|| self.run.again(&hint()))
+    }
+
+    /// The file of this name, which is begun if there is none.
+    pub fn find(&mut self, name: RelPath, plan: &Plan) -> Result<usize> {
+        let head = &plan.mapping.head;
+        if let Some(file) = self.position(&name) {
+            self.get(file)?.note_source(head.mtime, head.note.as_deref());
+            return Ok(file);
+        }
+        self.allows(1)?;
+        let file = self.count();
+        let source = Arc::clone(self.source.get_or_insert_with(|| Arc::new(head.clone())));
+        let (encoder, buffer) = (Arc::clone(&plan.encoder), plan.encoder.opening.clone());
+        let index = u32::try_from(file - self.first).unwrap_or(u32::MAX);
+        self.buffered += buffer.capacity();
+        self.by_name.insert(name.clone(), file);
+        let new = File { name, source, index, encoder, rows: 0, buffer, spool: None };
+        self.files.push(Some(Box::new(new)));
+        Ok(file)
+    }
+
+    pub fn series(&mut self, name: RelPath) -> usize {
+        *self.series_by_name.entry(name).or_insert_with(|| {
+            self.series_rows.push(0);
+            self.series_rows.len() - 1
+        })
+    }
+
+    /// Gives the number of rows before this one.
+    pub fn count_row(&mut self, series: usize) -> u64 {
+        self.series_rows[series] += 1;
+        self.series_rows[series] - 1
+    }
+
+    /// Lets `fill` add so many rows to a file's buffer, and gives the number that it then has.
+    #[inline]
+    pub fn append(
+        &mut self,
+        index: usize,
+        rows: u64,
+        fill: impl FnOnce(&mut File) -> Result<()>,
+    ) -> Result<u64> {
+        let file = self.get(index)?;
+        let before = file.buffer.capacity();
+        let filled = fill(file);
+        file.rows += rows;
+        let (rows, length, grown) = (file.rows, file.buffer.len(), file.buffer.capacity() - before);
+        self.buffered += grown;
+        filled?;
+        if length >= WRITE_SIZE {
+            self.write_out(index, &[])?;
+        }
+        if self.buffered > ALL_BUFFERS {
+            self.write_all_out()?;
+        }
+        Ok(rows)
+    }
+
+    /// Appends rows that were encoded as if they were the first of their file.
+    pub fn append_rows(&mut self, index: usize, rows: u64, bytes: &[u8]) -> Result<()> {
+        let is_large = bytes.len() >= WRITE_SIZE;
+        self.append(index, rows, |file| {
+            file.buffer.extend_from_slice(if file.rows > 0 { file.encoder.joint } else { &[] });
+            file.buffer.extend_from_slice(if is_large { &[] } else { bytes });
+            Ok(())
+        })?;
+        if is_large { self.write_out(index, bytes) } else { Ok(()) }
+    }
+
+    /// Writes a file's buffer, and then `more`.
+    fn write_out(&mut self, index: usize, more: &[u8]) -> Result<()> {
+        let other = self.open.replace(index).filter(|other| *other != index);
+        if let Some(spool) = other.and_then(|other| self.files[other].as_mut()?.spool.as_mut()) {
+            spool.close()?;
+        }
+        let run = self.run;
+        let file = self.get(index)?;
+        let spool = match &mut file.spool {
+            Some(spool) => spool,
+            none => none.insert(Box::new(run.spool()?)),
+        };
+        spool.write_all(&file.buffer)?;
+        file.buffer.clear();
+        Ok(spool.write_all(more)?)
+    }
+
+    fn write_all_out(&mut self) -> Result<()> {
+        for index in if self.holds_all { 0 } else { self.first }..self.count() {
+            if self.files[index].as_ref().is_some_and(|file| !file.buffer.is_empty()) {
+                self.write_out(index, &[])?;
+            }
+            if let Some(file) = &mut self.files[index] {
+                file.buffer = Vec::new();
+            }
+        }
+        self.buffered = 0;
+        Ok(())
+    }
+
+    pub fn pass_on_from(&mut self, first: usize, next: &mut dyn Sink) -> Result<()> {
+        (first..self.count()).try_for_each(|index| self.pass_on(index, next))
+    }
+
+    pub fn pass_on(&mut self, index: usize, next: &mut dyn Sink) -> Result<()> {
+        let Some(mut file) = self.take(index) else { return Ok(()) };
+        self.run.meter().check()?;
+        file.buffer.extend_from_slice(&file.encoder.closing);
+        let (size, body) = self.body(file.spool, mem::take(&mut file.buffer))?;
+        let head = Head { size: Some(size), ..file.source.child(file.index, file.name) };
+        next.put(Entry { head, body })
+    }
+
+    /// Forgets the files from `first` on, as if they had never been named.
+    pub fn discard_from(&mut self, first: usize) {
+        for index in first..self.count() {
+            if let Some(file) = self.take(index) {
+                self.by_name.remove(&file.name);
+            }
+        }
+    }
+
+    fn take(&mut self, index: usize) -> Option<Box<File>> {
+        let file = self.files[index].take()?;
+        self.buffered -= file.buffer.capacity();
+        Some(file)
+    }
+
+    fn body(&self, spool: Option<Box<Spool>>, tail: Vec<u8>) -> Result<(u64, Body<'static>)> {
+        let sized = |spool: Spool| (spool.len(), Body::Spool(spool));
+        let (size, body) = match spool {
+            Some(mut spool) => {
+                spool.write_all(&tail)?;
+                sized(*spool)
+            }
+            None => (tail.len() as u64, Body::Bytes(tail)),
+        };
+        if !self.is_workbook {
+            return Ok((size, body));
+        }
+        let mut workbook = self.run.spool()?;
+        xlsx::package(&mut workbook, |sheet| body.write_to(sheet).map(drop))?;
+        Ok(sized(workbook))
+    }
+}
+
+impl File {
+    fn note_source(&mut self, mtime: Timestamp, note: Option<&str>) {
+        let is_noted = |note| self.source.note.as_ref().is_some_and(|notes| notes.contains(note));
+        if mtime > self.source.mtime || !note.is_none_or(is_noted) {
+            let source = Arc::make_mut(&mut self.source);
+            source.mtime = source.mtime.max(mtime);
+            add_note(source, note);
+        }
+    }
+}
+
+/// The hint to hold every file is about the stage as a whole, so one fixed origin carries it.
+fn hint() -> Origin {
+    Origin::input(0)
+}

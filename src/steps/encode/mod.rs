@@ -1,0 +1,88 @@
+//! `encode`: records to files. Records that yield the same name go into the same file.
+//!
+//! So a file is certain to be whole only when the run ends. Where names are likely to come once,
+//! files go on as soon as their entry or their one row is done. Should a name come again after
+//! all, the pipeline starts afresh and holds every file until the end.
+
+mod files;
+mod plan;
+mod settings;
+#[cfg(test)]
+mod tests;
+mod writer;
+
+use std::sync::Arc;
+
+pub use settings::Settings;
+
+use self::{files::Files, plan::Plan, writer::Writer};
+use super::{
+    Context, Stage,
+    records::{Opened, Reading},
+};
+use crate::{
+    entry::{Entry, Head, Sink},
+    fault::Result,
+    pattern::{Template, Variable},
+    table::write::Style,
+};
+
+pub struct Encode {
+    content: Content,
+    name: Template,
+    rows_per_file: Option<u64>,
+    /// Whether a run has several inputs.
+    collects: bool,
+}
+
+enum Content {
+    Table(Style),
+    Text(Template),
+}
+
+struct Encoding<'r> {
+    encode: &'r Encode,
+    reading: &'r Reading,
+    run: &'r dyn Context,
+    files: Option<Files<'r>>,
+}
+
+impl Encode {
+    pub fn start<'r>(&'r self, reading: &'r Reading, run: &'r dyn Context) -> Box<dyn Stage + 'r> {
+        Box::new(Encoding { encode: self, reading, run, files: None })
+    }
+
+    /// Whether later entries than this first one are likely to add to its files.
+    fn merges(&self, first: &Head) -> bool {
+        use Variable::{EntryName, EntryPath, EntryStem, RowNumber};
+        let is_own =
+            |name: &Variable| matches!(name, EntryPath | EntryName | EntryStem | RowNumber(_));
+        let is_alone = first.origin.is_input() && !self.collects;
+        !is_alone && !self.name.variables().any(is_own)
+    }
+}
+
+impl Stage for Encoding<'_> {
+    fn put(&mut self, Entry { head, body }: Entry<'_>, next: &mut dyn Sink) -> Result<()> {
+        let Self { encode, reading, run, files } = self;
+        let Some(Opened { mapping, rows }) = reading.open(&head, body, *run)? else {
+            return Ok(());
+        };
+        let plan = Arc::new(Plan::new(encode, mapping)?);
+        let is_workbook = matches!(encode.content, Content::Table(Style::Xlsx));
+        let files =
+            files.get_or_insert_with(|| Files::new(*run, encode.merges(&head), is_workbook));
+        let before = files.count();
+        let mut writer = Writer::new(plan, files, next);
+        let written = rows.feed(&mut writer).and_then(|()| writer.finish());
+        if written.is_err() {
+            // Under `what-worked`, later entries are not to be judged by this one's header.
+            files.discard_from(before);
+        }
+        written
+    }
+
+    fn finish(self: Box<Self>, next: &mut dyn Sink) -> Result<()> {
+        self.files.map_or(Ok(()), |mut files| files.pass_on_from(0, next))
+    }
+}

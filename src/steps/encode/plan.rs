@@ -1,0 +1,201 @@
+//! What becomes of the rows of one entry, and batches of rows that other threads encode by it.
+
+use std::{collections::HashMap, sync::Arc};
+
+use super::{Content, Encode};
+use crate::{
+    fault::{Code, Fault, Result},
+    pattern::{Level, RelPath, Template, Variable},
+    steps::map::{Mapping, numbers_rows},
+    table::{
+        Batch, Named, Row, excerpt,
+        write::{Capacity, Encoder, text},
+    },
+};
+
+/// No file system takes a longer path, and every name is kept until the run ends.
+const LONGEST_NAME: usize = 4096;
+/// A batch ends early here, for short rows can have long keys.
+const BATCH_BYTES: usize = 3 << 20;
+const BATCH_FILES: usize = 1024;
+
+pub struct Plan {
+    pub mapping: Mapping,
+    pub encoder: Arc<Encoder>,
+    pub rows_per_file: Option<u64>,
+    /// Whether the name has the row's number in it.
+    pub names_each_row: bool,
+    /// Whether a row's place matters, so that rows must be taken in order.
+    pub is_sequential: bool,
+    name: Template,
+    /// The columns that the name reads.
+    key: Vec<usize>,
+}
+
+/// Finds what is kept for a row's name without filling in the template for each row.
+#[derive(Default)]
+pub struct Lookup {
+    slots: HashMap<Vec<u8>, usize>,
+    key: Vec<u8>,
+    /// For a name that reads no column, with the part that it is for.
+    only: Option<(u64, usize)>,
+}
+
+/// Encoded rows, by the file that they are for.
+pub struct Pieces {
+    plan: Arc<Plan>,
+    pub pieces: Vec<Piece>,
+    /// The indices of those that have rows, in the order of their first rows.
+    pub used: Vec<usize>,
+    lookup: Lookup,
+    by_name: HashMap<RelPath, usize>,
+    bytes: usize,
+}
+
+pub struct Piece {
+    pub name: RelPath,
+    pub bytes: Vec<u8>,
+    pub rows: u64,
+}
+
+impl Plan {
+    pub fn new(encode: &Encode, mapping: Mapping) -> Result<Self> {
+        let columns = Arc::clone(&mapping.columns);
+        let key = columns.used_by(&encode.name, "name")?;
+        let (encoder, shows_number) = match &encode.content {
+            Content::Table(style) => (style.encoder(columns)?, false),
+            Content::Text(template) => {
+                (text::encoder(template, mapping.values(None), columns)?, numbers_rows(template))
+            }
+        };
+        let names_each_row = numbers_rows(&encode.name);
+        let counts = shows_number || names_each_row || mapping.uses_row_number();
+        let Encode { rows_per_file, name, .. } = encode;
+        Ok(Self {
+            is_sequential: counts || rows_per_file.is_some() || encoder.capacity == Capacity::One,
+            mapping,
+            encoder: Arc::new(encoder),
+            rows_per_file: *rows_per_file,
+            names_each_row,
+            name: name.clone(),
+            key,
+        })
+    }
+
+    /// The name of the file for a table without rows, if it gets one.
+    pub fn name_without_rows(&self) -> Option<Result<RelPath>> {
+        let needs_row =
+            |name: &Variable| name.level() == Level::Record && !matches!(name, Variable::Part(_));
+        let has_file =
+            self.encoder.capacity != Capacity::One && !self.name.variables().any(needs_row);
+        has_file.then(|| self.name.path(&self.mapping.values(None)))
+    }
+
+    fn name_of(&self, row: &Row<'_>) -> Result<RelPath> {
+        let name =
+            self.name.path(&self.mapping.values(Some(&Named(&self.mapping.columns, row))))?;
+        if name.as_str().len() > LONGEST_NAME {
+            let cause = format!("the file name `{}` is too long", excerpt(name.as_str()));
+            return Err(Fault::new(
+                Code::BadPath,
+                cause,
+                "use a column with short values in `name`",
+            ));
+        }
+        Ok(name)
+    }
+}
+
+impl Lookup {
+    const MOST: usize = 1 << 17;
+
+    /// What `find` gave for a row with the same name, or gives now.
+    #[inline]
+    pub fn slot(
+        &mut self,
+        plan: &Plan,
+        row: &Row<'_>,
+        find: impl FnOnce(RelPath) -> Result<usize>,
+    ) -> Result<usize> {
+        if plan.names_each_row {
+            return find(plan.name_of(row)?);
+        }
+        if plan.key.is_empty() {
+            return Ok(match self.only {
+                Some((part, slot)) if part == row.part => slot,
+                _ => self.only.insert((row.part, find(plan.name_of(row)?)?)).1,
+            });
+        }
+        self.key.clear();
+        for column in &plan.key {
+            self.key.extend_from_slice(row.get(*column).as_bytes());
+            // UTF-8 never holds this byte.
+            self.key.push(0xff);
+        }
+        if row.part != 1 {
+            self.key.extend(row.part.to_le_bytes());
+        }
+        if let Some(slot) = self.slots.get(&self.key) {
+            return Ok(*slot);
+        }
+        let slot = find(plan.name_of(row)?)?;
+        if self.slots.len() == Self::MOST {
+            self.slots.clear();
+        }
+        self.slots.insert(self.key.clone(), slot);
+        Ok(slot)
+    }
+}
+
+impl Pieces {
+    pub fn new(plan: Arc<Plan>) -> Self {
+        let (lookup, by_name) = Default::default();
+        Self { plan, pieces: Vec::new(), used: Vec::new(), lookup, by_name, bytes: 0 }
+    }
+
+    /// The batch without its rows, if its buffers and names are few enough to be worth keeping.
+    pub fn emptied(mut self) -> Option<Self> {
+        for piece in &mut self.pieces {
+            piece.bytes.clear();
+            piece.rows = 0;
+        }
+        self.used.clear();
+        self.bytes = 0;
+        let held: usize = self.pieces.iter().map(|piece| piece.bytes.capacity()).sum();
+        (held <= BATCH_BYTES && self.lookup.slots.len() < BATCH_FILES).then_some(self)
+    }
+
+    /// Whether so many files are named that a batch saves nothing.
+    pub fn is_scattered(&self) -> bool {
+        self.used.len() >= BATCH_FILES
+    }
+}
+
+impl Batch for Pieces {
+    #[inline]
+    fn take(&mut self, row: &mut Row<'_>) -> Result<()> {
+        let Self { plan, pieces, lookup, by_name, .. } = self;
+        if !plan.mapping.apply(row)? {
+            return Ok(());
+        }
+        let slot = lookup.slot(plan, row, |name| {
+            Ok(*by_name.entry(name).or_insert_with_key(|name| {
+                pieces.push(Piece { name: name.clone(), bytes: Vec::new(), rows: 0 });
+                pieces.len() - 1
+            }))
+        })?;
+        let piece = &mut pieces[slot];
+        if piece.rows == 0 {
+            self.used.push(slot);
+        }
+        let before = piece.bytes.len();
+        plan.encoder.append(row, piece.rows, &mut piece.bytes)?;
+        piece.rows += 1;
+        self.bytes += piece.bytes.len() - before;
+        Ok(())
+    }
+
+    fn is_full(&self) -> bool {
+        self.bytes >= BATCH_BYTES || self.is_scattered()
+    }
+}

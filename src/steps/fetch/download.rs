@@ -1,0 +1,197 @@
+//! One URL to one spooled file, through redirects and further attempts.
+
+use std::{
+    io::{Read, Write},
+    sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender},
+    thread,
+    time::{Duration, Instant},
+};
+
+use url::Url;
+
+use super::Fetch;
+use crate::{
+    entry::Spool,
+    fault::{Code, Fault, Result},
+    http,
+    setting::Span,
+    steps::Context,
+};
+
+const MOST_REDIRECTS: usize = 10;
+const FIRST_PAUSE: Duration = Duration::from_millis(250);
+const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+/// How often the stop flag is looked at while waiting.
+const PULSE: Duration = Duration::from_millis(100);
+const PIECE: usize = 128 << 10;
+
+pub struct Download<'a> {
+    pub fetch: &'a Fetch,
+    pub run: &'a dyn Context,
+}
+
+enum Failure {
+    /// Another attempt may go better, after the pause that the server asked for.
+    Passing {
+        cause: String,
+        pause: Option<Duration>,
+    },
+    Final(Fault),
+}
+
+/// What the thread that waits for the server reports.
+enum Event {
+    Answer(Answer),
+    Bytes(Vec<u8>),
+    End,
+}
+
+struct Answer {
+    status: u16,
+    location: Option<String>,
+    length: Option<u64>,
+    pause: Option<Duration>,
+}
+
+type Events = Receiver<Result<Event, ureq::Error>>;
+
+impl From<Fault> for Failure {
+    fn from(fault: Fault) -> Self {
+        Self::Final(fault)
+    }
+}
+
+impl Download<'_> {
+    pub fn get(&self, url: &Url) -> Result<Spool> {
+        let (mut retries, mut backoff) = (0, FIRST_PAUSE);
+        loop {
+            match self.attempt(url.clone()) {
+                Ok(spool) => return Ok(spool),
+                Err(Failure::Final(fault)) => return Err(fault),
+                Err(Failure::Passing { cause, .. }) if retries == self.fetch.retries => {
+                    let cause = format!("cannot download from {}: {cause}", http::server(url));
+                    let remedy = "check the server, or raise `http-timeout` or `http-retry`";
+                    return Err(Fault::new(Code::Unavailable, cause, remedy));
+                }
+                Err(Failure::Passing { pause, .. }) => self.wait(pause.unwrap_or(backoff))?,
+            }
+            (retries, backoff) = (retries + 1, LONGEST_PAUSE.min(2 * backoff));
+        }
+    }
+
+    fn attempt(&self, mut url: Url) -> Result<Spool, Failure> {
+        let deadline = Instant::now() + self.fetch.timeout;
+        for _ in 0..=MOST_REDIRECTS {
+            let events = request(&url, deadline)?;
+            let Event::Answer(answer) = self.next(&events, deadline)? else { break };
+            let said = format!("{} answers {}", http::server(&url), status_line(answer.status));
+            match (answer.status, &answer.location) {
+                (200..=299, _) if answer.status != 206 => {
+                    self.within_size(answer.length.unwrap_or(0), &url)?;
+                    return self.receive(&events, deadline, &url);
+                }
+                (301..=303 | 307 | 308, Some(location)) => {
+                    url = url
+                        .join(location)
+                        .map_err(|_| rejected(format!("{said}, to no valid URL")))?;
+                    self.fetch.hosts.check(&url, "a redirect")?;
+                }
+                (408 | 429 | 500..=599, _) => {
+                    let cause = format!("it answers {}", status_line(answer.status));
+                    return Err(Failure::Passing { cause, pause: answer.pause });
+                }
+                _ => return Err(rejected(said).into()),
+            }
+        }
+        Err(rejected(format!("{} redirects without end", http::server(&url))).into())
+    }
+
+    fn receive(&self, events: &Events, deadline: Instant, url: &Url) -> Result<Spool, Failure> {
+        let mut spool = self.run.spool()?;
+        while let Event::Bytes(bytes) = self.next(events, deadline)? {
+            self.within_size(spool.len() + bytes.len() as u64, url)?;
+            self.run.meter().read(bytes.len() as u64)?;
+            spool.write_all(&bytes).map_err(Fault::from)?;
+        }
+        Ok(spool)
+    }
+
+    fn next(&self, events: &Events, deadline: Instant) -> Result<Event, Failure> {
+        let cause = loop {
+            self.run.meter().check()?;
+            match events.recv_timeout(PULSE) {
+                Ok(Ok(event)) => return Ok(event),
+                Ok(Err(error)) if Instant::now() < deadline => break http::describe(&error),
+                Err(RecvTimeoutError::Timeout) if Instant::now() < deadline => {}
+                Err(RecvTimeoutError::Disconnected) => break "the download broke off".to_owned(),
+                _ => break format!("it timed out after {}", Span(self.fetch.timeout)),
+            }
+        };
+        Err(Failure::Passing { cause, pause: None })
+    }
+
+    fn within_size(&self, bytes: u64, url: &Url) -> Result<()> {
+        let most = self.fetch.max_size;
+        if bytes > most.0 {
+            let cause = format!("the download from {} is larger than {most}", http::server(url));
+            return Err(Fault::new(Code::Limit, cause, "if it is genuine, raise `max-size`"));
+        }
+        Ok(())
+    }
+
+    fn wait(&self, pause: Duration) -> Result<()> {
+        let end = Instant::now() + pause.min(LONGEST_PAUSE);
+        while let Some(left) = end.checked_duration_since(Instant::now()) {
+            self.run.meter().check()?;
+            thread::sleep(left.min(PULSE));
+        }
+        Ok(())
+    }
+}
+
+/// The client's calls cannot be interrupted, so a thread of their own makes them. It ends at the
+/// deadline, or when it has something to report and nobody listens.
+fn request(url: &Url, deadline: Instant) -> Result<Events, Failure> {
+    let (sender, events) = mpsc::sync_channel(4);
+    let url = url.clone();
+    let started = thread::Builder::new().spawn(move || {
+        let end = transfer(&url, deadline, &sender).map(|()| Event::End);
+        let _ = sender.send(end);
+    });
+    started
+        .map(|_| events)
+        .map_err(|error| Failure::Passing { cause: error.to_string(), pause: None })
+}
+
+fn transfer(
+    url: &Url,
+    deadline: Instant,
+    sender: &SyncSender<Result<Event, ureq::Error>>,
+) -> Result<(), ureq::Error> {
+    let response = http::get(url, deadline.saturating_duration_since(Instant::now())).call()?;
+    let header = |name| Some(String::from_utf8_lossy(response.headers().get(name)?.as_bytes()));
+    let mut event = Event::Answer(Answer {
+        status: response.status().as_u16(),
+        location: header("location").map(String::from),
+        length: response.body().content_length(),
+        pause: header("retry-after").and_then(|text| text.parse().ok()).map(Duration::from_secs),
+    });
+    let mut body = response.into_body().into_reader();
+    while sender.send(Ok(event)).is_ok() {
+        let mut bytes = vec![0; PIECE];
+        match body.read(&mut bytes)? {
+            0 => break,
+            length => bytes.truncate(length),
+        }
+        event = Event::Bytes(bytes);
+    }
+    Ok(())
+}
+
+fn status_line(status: u16) -> String {
+    ureq::http::StatusCode::from_u16(status).map_or(status.to_string(), |status| status.to_string())
+}
+
+fn rejected(cause: String) -> Fault {
+    Fault::new(Code::Rejected, cause, "correct the `url` of this record")
+}

@@ -1,0 +1,155 @@
+//! `fetch`: downloads the URL of each record.
+
+mod download;
+mod hosts;
+
+use std::time::Duration;
+
+use percent_encoding::percent_decode_str;
+use regex::Regex;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use url::Url;
+
+use self::{download::Download, hosts::Hosts};
+use super::{
+    Context, Op, Part, Scope, Stage,
+    records::{Ending, Opened, Reading},
+};
+use crate::{
+    entry::{Body, Entry, Head, Sink},
+    fault::{Code, Fault, Result},
+    pattern::RelPath,
+    setting::{AtKey, List, Mistake, Size, Span},
+};
+
+/// Downloads each record's `url` to the entry path in its `path`, or else to the URL's last name.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Settings {
+    /// The hosts that URLs and redirects may lead to: "example.com" with any port,
+    /// "example.com:8443", or "*.example.com".
+    allow_hosts: List,
+    /// The time for one whole download.
+    #[schemars(extend("default" = "60s"))]
+    http_timeout: Option<Span>,
+    /// Further attempts after a timeout, a lost connection or the answers 408, 429 and 5xx.
+    #[schemars(extend("default" = 3))]
+    http_retry: Option<u32>,
+    /// The size of one download.
+    #[schemars(extend("default" = "1GB"))]
+    max_size: Option<Size>,
+    /// Only files in whose name this is found are downloaded.
+    entry_regex: Option<String>,
+}
+
+pub struct Fetch {
+    hosts: Hosts,
+    timeout: Duration,
+    retries: u32,
+    max_size: Size,
+    regex: Option<Regex>,
+}
+
+struct Fetching<'r> {
+    fetch: &'r Fetch,
+    reading: &'r Reading,
+    run: &'r dyn Context,
+}
+
+impl Op for Settings {
+    fn compile(self, scope: &mut Scope<'_>) -> Result<Part, Mistake> {
+        let compile = |text: &str| {
+            Regex::new(text)
+                .map_err(|error| Mistake::new(format!("bad regular expression: {error}")))
+        };
+        let regex = self.entry_regex.as_deref().map(compile).transpose().at("entry-regex")?;
+        let groups = regex.as_ref().map_or(0, |regex| regex.captures_len() - 1);
+        scope.reach.entry_groups = scope.reach.entry_groups.max(groups);
+        let Span(timeout) = self.http_timeout.unwrap_or(Span::secs(60));
+        if timeout.is_zero() {
+            return Err(Mistake::new("no download takes no time").key("http-timeout"));
+        }
+        Ok(Part::End(Ending::Fetch(Fetch {
+            hosts: Hosts::new(&self.allow_hosts.0).at("allow-hosts")?,
+            timeout,
+            retries: self.http_retry.unwrap_or(3),
+            max_size: self.max_size.unwrap_or(Size(1_000_000_000)),
+            regex,
+        })))
+    }
+}
+
+impl Fetch {
+    pub fn start<'r>(&'r self, reading: &'r Reading, run: &'r dyn Context) -> Box<dyn Stage + 'r> {
+        Box::new(Fetching { fetch: self, reading, run })
+    }
+}
+
+impl Stage for Fetching<'_> {
+    fn put(&mut self, Entry { head, body }: Entry<'_>, next: &mut dyn Sink) -> Result<()> {
+        let Some(Opened { mapping, rows }) = self.reading.open(&head, body, self.run)? else {
+            return Ok(());
+        };
+        let url_column = mapping.columns.position("url").ok_or_else(|| {
+            let remedy = "name one so with `columns` in a `map` step, or set `records`";
+            Fault::new(Code::BadData, "the records have no column `url`", remedy)
+        })?;
+        let path_column = mapping.columns.position("path");
+        rows.each(&mut |row| {
+            if !mapping.apply(row)? {
+                return Ok(());
+            }
+            let url = parse_url(row.get(url_column))?;
+            let path = entry_path(path_column.map_or("", |column| row.get(column)), &url)?;
+            let index = u32::try_from(row.number - 1).unwrap_or(u32::MAX);
+            self.download(&url, mapping.head.child(index, path), next)
+        })
+    }
+}
+
+impl Fetching<'_> {
+    fn download(&self, url: &Url, mut head: Head, next: &mut dyn Sink) -> Result<()> {
+        let Self { fetch, run, .. } = *self;
+        if let Some(regex) = &fetch.regex {
+            let Some(groups) = regex.captures(head.path.name()) else {
+                run.leave_out();
+                return Ok(());
+            };
+            let text =
+                |group: Option<regex::Match<'_>>| group.map_or("", |m| m.as_str()).to_owned();
+            head.groups = groups.iter().map(text).collect();
+        }
+        fetch.hosts.check(url, "the URL")?;
+        run.meter().entries(1)?;
+        let spool = Download { fetch, run }.get(url)?;
+        head.size = Some(spool.len());
+        next.put(Entry { head, body: Body::Spool(spool) })
+    }
+}
+
+/// The fault does not quote the text, which may hold a password or a token.
+fn parse_url(text: &str) -> Result<Url> {
+    Url::parse(text).map_err(|error| {
+        let cause = format!("the `url` is not valid ({error})");
+        Fault::new(Code::BadData, cause, "write it in full, as in https://example.com/a.pdf")
+    })
+}
+
+fn entry_path(path: &str, url: &Url) -> Result<RelPath> {
+    let last_name = url.path().rsplit('/').next().unwrap_or_default();
+    let last_name = percent_decode_str(last_name).decode_utf8_lossy();
+    let mut path = path.trim().replace('\\', "/");
+    if path.is_empty() || path.ends_with('/') {
+        path += &last_name.replace(['/', '\\'], "_");
+    }
+    let path = path.replace(char::is_control, "_");
+    let bad = |cause: &str| Fault::new(Code::BadPath, cause, "give the record a plain `path`");
+    match RelPath::new(&path) {
+        Ok(checked) if checked.is_empty() || path.ends_with('/') => {
+            Err(bad("the URL ends in no file name"))
+        }
+        Ok(checked) => Ok(checked),
+        Err(_) => Err(bad("the `path` climbs out of its folder with `..`")),
+    }
+}
