@@ -4,3 +4,4 @@
 mod exec;
 mod pack;
 mod support;
+mod tables;

@@ -44,7 +44,8 @@ fn skipped_titles_are_noted_in_the_results() {
 
 #[test]
 fn one_column_keeps_its_commas_and_its_first_line() {
-    let values = |csv| read("", csv).as_array().unwrap().iter().map(|r| r["v"].clone()).collect::<Value>();
+    let values =
+        |csv| read("", csv).as_array().unwrap().iter().map(|r| r["v"].clone()).collect::<Value>();
     assert_eq!(values("v\n2,50\n3,10\n"), json!(["2,50", "3,10"]));
     assert_eq!(values("v\nAl\nLi, Bo\nCy\n\n\"\"\nDi\n"), json!(["Al", "Li, Bo", "Cy", "", "Di"]));
     assert_eq!(values("v,\nAl,\nBo,x\nCy,\n"), json!(["Al", "Bo", "Cy"]));

@@ -18,7 +18,10 @@ fn values_keep_their_spelling_and_late_keys_get_columns() {
     let text = "[{\"n\": 1.10, \"t\": \"\\u00e9\\\"\"}, {},\n{\"o\": {\"k\": [1, \"a \\\" b\"]\n}, \"n\": null}]";
     for (format, expected) in [
         ("csv", "n,t,o\n1.10,\"é\"\"\",\n,,\n,,\"{\"\"k\"\":[1,\"\"a \\\"\" b\"\"]}\"\n"),
-        ("jsonl", "{\"n\":1.10,\"t\":\"é\\\"\"}\n{}\n{\"n\":null,\"o\":{\"k\":[1,\"a \\\" b\"]}}\n"),
+        (
+            "jsonl",
+            "{\"n\":1.10,\"t\":\"é\\\"\"}\n{}\n{\"n\":null,\"o\":{\"k\":[1,\"a \\\" b\"]}}\n",
+        ),
     ] {
         let encode = format!("{{ op = 'encode', format = '{format}', name = 'x' }}");
         let site = Site::pipeline(&format!("{{ op = 'decode-json' }}, {encode}"));
@@ -29,7 +32,8 @@ fn values_keep_their_spelling_and_late_keys_get_columns() {
 
 #[test]
 fn a_large_file_is_read_across_buffers() {
-    let record = |n: i32| json!({ "n": -f64::from(n) * 1.5e-30, "t": "é\n".repeat(n as usize % 5) });
+    let record =
+        |n: i32| json!({ "n": -f64::from(n) * 1.5e-30, "t": "é\n".repeat(n as usize % 5) });
     let records: Value = (0..40_000).map(record).collect();
     let text = records.to_string();
     let expected: Value = serde_json::from_str(&text).unwrap();
@@ -55,8 +59,10 @@ fn faults_name_their_line() {
 fn the_limit_is_on_a_record_and_not_on_the_file() {
     let text = format!("{{\"files\":[{}{{}}]}}", "{\"a\":1},".repeat(20_000));
     let site = |keys: &str| {
-        let steps = format!("{{ op = 'decode-json', {keys} }}, {{ op = 'encode', format = 'csv' }}");
-        let site = Site::rule(&format!("limits = {{ max-record-size = 99 }}\npipeline = [{steps}]"));
+        let steps =
+            format!("{{ op = 'decode-json', {keys} }}, {{ op = 'encode', format = 'csv' }}");
+        let site =
+            Site::rule(&format!("limits = {{ max-record-size = 99 }}\npipeline = [{steps}]"));
         site.write("in/a.json", &text);
         site
     };

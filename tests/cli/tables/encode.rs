@@ -31,11 +31,17 @@ fn xml(csv: &str, keys: &str) -> String {
 }
 
 fn read_csv(bytes: &[u8], separator: u8) -> Rows {
-    csv::ReaderBuilder::new().delimiter(separator).from_reader(bytes).deserialize().map(Result::unwrap).collect()
+    csv::ReaderBuilder::new()
+        .delimiter(separator)
+        .from_reader(bytes)
+        .deserialize()
+        .map(Result::unwrap)
+        .collect()
 }
 
 fn read_json(bytes: &[u8]) -> Rows {
-    let values = serde_json::Deserializer::from_slice(bytes).into_iter::<Value>().map(Result::unwrap);
+    let values =
+        serde_json::Deserializer::from_slice(bytes).into_iter::<Value>().map(Result::unwrap);
     let records = values.flat_map(|value| value.as_array().cloned().unwrap_or(vec![value]));
     let text = |value: &Value| value.as_str().unwrap().to_owned();
     records.map(|record| record.as_object().unwrap().values().map(text).collect()).collect()
@@ -94,26 +100,34 @@ proptest! {
 #[test]
 #[ignore = "needs python3-openpyxl"]
 fn openpyxl_finds_only_text_in_a_workbook() {
-    let site = with_csv("a,b,c\n=1+1,,007\n\" x\ny\",<&>,é\n", "{ op = 'encode', format = 'xlsx' }");
+    let site =
+        with_csv("a,b,c\n=1+1,,007\n\" x\ny\",<&>,é\n", "{ op = 'encode', format = 'xlsx' }");
     site.once().succeeded();
     let script = "import openpyxl
 rows = list(openpyxl.load_workbook('out/a.xlsx').active.rows)
 assert all(cell.data_type != 'f' and cell.number_format == '@' for row in rows for cell in row)
 print(ascii([[cell.value for cell in row] for row in rows]))";
     let printed = site.write("read.py", script).sh("/usr/bin/python3 read.py");
-    assert_eq!(printed.trim(), r"[['a', 'b', 'c'], ['=1+1', None, '007'], [' x\ny', '<&>', '\xe9']]");
+    assert_eq!(
+        printed.trim(),
+        r"[['a', 'b', 'c'], ['=1+1', None, '007'], [' x\ny', '<&>', '\xe9']]"
+    );
 }
 
 #[test]
 #[ignore = "needs python3"]
 fn expat_takes_the_element_name_of_any_column() {
-    let characters = || ('!'..='\u{d7ff}').filter(|char| !char.is_whitespace() && !"\",".contains(*char));
+    let characters =
+        || ('!'..='\u{d7ff}').filter(|char| !char.is_whitespace() && !"\",".contains(*char));
     for name in [|char| format!("{char}a"), |char| format!("a{char}")] {
         let header: Vec<String> = characters().map(name).collect();
         let site = site(&format!("{}\n1,1\n", header.join(",")), "format = 'xml'");
         site.once().succeeded();
         let script = "import xml.etree.ElementTree as t; print(len({e.tag for e in t.parse('out/x').getroot()[0]}))";
-        assert_eq!(site.write("read.py", script).sh("python3 read.py").trim(), header.len().to_string());
+        assert_eq!(
+            site.write("read.py", script).sh("python3 read.py").trim(),
+            header.len().to_string()
+        );
     }
 }
 
@@ -134,7 +148,10 @@ fn csv_obeys_its_keys() {
 fn json_and_xml_take_names_and_single() {
     let csv = "Order No,1st,Order_No\n1,,x\n";
     let record = r#"{"Order No":"1","1st":"","Order_No":"x"}"#;
-    assert_eq!(text(csv, "format = 'json', root-name = 'all'"), format!("{{\"all\":[\n{record}\n]}}\n"));
+    assert_eq!(
+        text(csv, "format = 'json', root-name = 'all'"),
+        format!("{{\"all\":[\n{record}\n]}}\n")
+    );
     assert_eq!(text(csv, "format = 'json', single = true"), format!("{record}\n"));
     let cells = "<Order_No>1</Order_No><_1st/><Order_No_2>x</Order_No_2>";
     assert_eq!(xml(csv, ""), format!("<table><row>{cells}</row></table>"));

@@ -30,7 +30,8 @@ impl Server {
                 let text = answer(head.split(' ').nth(1).unwrap_or(""), earlier);
                 noted.lock().unwrap().push(head);
                 let text = text.replacen('\n', "\nConnection: close\n", 1).replace('\n', "\r\n");
-                let _ = stream.write_all(format!("HTTP/1.1 {}", text.trim_end_matches('…')).as_bytes());
+                let _ =
+                    stream.write_all(format!("HTTP/1.1 {}", text.trim_end_matches('…')).as_bytes());
                 held.extend(text.ends_with('…').then_some(stream));
             }
         });
@@ -49,7 +50,8 @@ impl Server {
 
 fn listing(csv: &str, keys: &str) -> Site {
     let hosts = if keys.contains("allow-hosts") { "" } else { "allow-hosts = '127.0.0.1'," };
-    let site = Site::pipeline(&format!("{{ op = 'decode-csv' }}, {{ op = 'fetch', {hosts} {keys} }}"));
+    let site =
+        Site::pipeline(&format!("{{ op = 'decode-csv' }}, {{ op = 'fetch', {hosts} {keys} }}"));
     site.write("in/a.csv", csv);
     site
 }
@@ -80,7 +82,8 @@ fn downloads_go_to_their_path_or_their_last_name() {
 #[test]
 fn passing_trouble_is_tried_again() {
     let answers = ["503 X\nRetry-After: 0\n\n", "429 X\n\n", "200 OK\nContent-Length: 9\n\ncut"];
-    let flaky = move |_: &str, earlier: usize| answers.get(earlier).map_or(ok("whole"), |a| a.to_string());
+    let flaky =
+        move |_: &str, earlier: usize| answers.get(earlier).map_or(ok("whole"), |a| a.to_string());
     let site = Server::new(flaky).site("");
     site.once().succeeded();
     site.assert_files("out", &[("f", "whole")]);
@@ -112,7 +115,8 @@ fn too_large_is_refused_whether_declared_or_not() {
 
 #[test]
 fn redirects_are_followed_only_to_allowed_hosts() {
-    let other = Server::new(|path, _| if path == "/f" { "302 X\nLocation: g\n\n".into() } else { ok("x") });
+    let other =
+        Server::new(|path, _| if path == "/f" { "302 X\nLocation: g\n\n".into() } else { ok("x") });
     let location = format!("307 X\nLocation: {}/f\n\n", other.url);
     let first = Server::new(move |_, _| location.clone());
     let only_first = format!("allow-hosts = '{}'", first.url.trim_start_matches("http://"));
@@ -166,13 +170,20 @@ fn a_silent_server_does_not_hold_up_a_stop() {
 #[ignore = "needs openssl"]
 fn https_trusts_the_roots_of_the_system_and_no_others() {
     let site = listing("", "http-retry = 0");
-    site.write("f", "x").sh("new='openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes'
+    site.write("f", "x").sh(
+        "new='openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes'
         $new -subj /CN=other -keyout other.key -out other.pem
         $new -subj /CN=root -keyout root.key -out root.pem
         $new -subj /CN=server -keyout server.key -out server.pem -CA root.pem -CAkey root.key \
-            -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE");
+            -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE",
+    );
     let arguments = "s_server -accept 127.0.0.1:0 -cert server.pem -key server.key -WWW".split(' ');
-    let server = site.program("openssl").args(arguments).stdout(Stdio::piped()).stderr(Stdio::null()).spawn();
+    let server = site
+        .program("openssl")
+        .args(arguments)
+        .stdout(Stdio::piped())
+        .stderr(Stdio::null())
+        .spawn();
     let mut server = Agent(server.unwrap());
     let mut lines = BufReader::new(server.0.stdout.as_mut().unwrap()).lines().map_while(Result::ok);
     let address = lines.find_map(|line| line.strip_prefix("ACCEPT ").map(str::to_owned)).unwrap();

@@ -8,7 +8,8 @@ use crate::support::{BINARY, Site, zip};
 const SALES: &str = "k,v\nn,1\ns,2\nn,3\nn,4\n";
 
 fn from_zip(rule: &str, keys: &str, files: &[(&str, &str)]) -> Site {
-    let steps = format!("{{ op = 'unpack' }}, {{ op = 'decode-csv' }}, {{ op = 'encode', {keys} }}");
+    let steps =
+        format!("{{ op = 'unpack' }}, {{ op = 'decode-csv' }}, {{ op = 'encode', {keys} }}");
     let site = Site::rule(&format!("{rule}\npipeline = [{steps}]"));
     site.write("in/a.zip", zip(files));
     site
@@ -38,7 +39,10 @@ fn values_cannot_steer_a_path() {
     let site = with_csv(csv, &format!("{{ op = 'encode', {keys} }}"));
     site.once().succeeded();
     let names = [".._.._x/f", "_etc_y/f", "_/f", "a__/f", "_empty/f"];
-    site.assert_files("out", &names.into_iter().zip(["1", "2", "36", "4", "5"]).collect::<Vec<_>>());
+    site.assert_files(
+        "out",
+        &names.into_iter().zip(["1", "2", "36", "4", "5"]).collect::<Vec<_>>(),
+    );
 }
 
 #[test]
@@ -118,6 +122,9 @@ fn a_hundred_thousand_values_split_with_few_descriptors() {
     assert_eq!(files.len(), 100_000);
     for (name, bytes) in files {
         let second = name.parse::<u32>().unwrap() + 100_000;
-        assert_eq!(bytes, format!("k,v\n{name},{name}{padding}\n{name},{second}{padding}\n").as_bytes());
+        assert_eq!(
+            bytes,
+            format!("k,v\n{name},{name}{padding}\n{name},{second}{padding}\n").as_bytes()
+        );
     }
 }
