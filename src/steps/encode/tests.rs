@@ -86,8 +86,11 @@ fn convert(
     limits: Limits,
     pace: Pace,
 ) -> Result<Vec<(String, String)>, String> {
-    let (Part::Decode(Decoder::Csv(mut options)), Part::Map(map), Part::End(end @ Ending::Encode(_))) =
-        (compile("decode-csv", decode), compile("map", map), compile("encode", encode))
+    let (
+        Part::Decode(Decoder::Csv(mut options)),
+        Part::Map(map),
+        Part::End(end @ Ending::Encode(_)),
+    ) = (compile("decode-csv", decode), compile("map", map), compile("encode", encode))
     else {
         unreachable!()
     };
@@ -121,9 +124,28 @@ fn fast(chunk: usize) -> Pace {
 /// Mostly sound, so that a fault seldom hides what lies behind it.
 fn awkward_csv() -> impl Strategy<Value = Vec<u8>> {
     let sound: &[&[u8]] = &[
-        b"", b"x", b"y", b" x ", b"=1", b"a/b", b"a_b", b"5\" disk", b"back\\slash", b"t\tab",
-        b"a;b", "é中😀".as_bytes(), b"\"\"", b"\"a,b\"", b"\"a\"\"b\"", b"\"a\nb\"", b"\"\r\n\n\"",
-        b"\"x\" ", b"\"\n1,2,3\n\"", &[b'w'; 31], &[b'w'; 33], &[b'w'; 70],
+        b"",
+        b"x",
+        b"y",
+        b" x ",
+        b"=1",
+        b"a/b",
+        b"a_b",
+        b"5\" disk",
+        b"back\\slash",
+        b"t\tab",
+        b"a;b",
+        "é中😀".as_bytes(),
+        b"\"\"",
+        b"\"a,b\"",
+        b"\"a\"\"b\"",
+        b"\"a\nb\"",
+        b"\"\r\n\n\"",
+        b"\"x\" ",
+        b"\"\n1,2,3\n\"",
+        &[b'w'; 31],
+        &[b'w'; 33],
+        &[b'w'; 70],
     ];
     let flawed: &[&[u8]] = &[b"\"", b"\"a\"b", b"\xff", b"\xe4\xb8", b"\x01", b"1,2,3,4", b"\r"];
     let value = prop_oneof![150 => select(sound.to_vec()), 1 => select(flawed.to_vec())];
@@ -201,17 +223,23 @@ impl Spelling {
         let line = format!("line-separator = {}", json!(line_end));
         let line = if line_end.trim().is_empty() { "" } else { &line };
         let (separator, quote) = (json!(separator), json!(quote));
-        format!("column-separator = {separator}\nquote-character = {quote}\nencoding = '{encoding}'\nskip-empty-lines = false\n{line}")
+        format!(
+            "column-separator = {separator}\nquote-character = {quote}\nencoding = '{encoding}'\nskip-empty-lines = false\n{line}"
+        )
     }
 
     fn write(&self, rows: &[Vec<String>]) -> Vec<u8> {
         let Self { separator, line_end, quote, .. } = *self;
         let marks = format!("{separator}{line_end}\r\n");
-        let value = |value: &String| match value.starts_with(quote) || value.contains(|c| marks.contains(c)) {
+        let value = |value: &String| match value.starts_with(quote)
+            || value.contains(|c| marks.contains(c))
+        {
             false if !self.quote_all => value.clone(),
             _ => format!("{quote}{}{quote}", value.replace(quote, &format!("{quote}{quote}"))),
         };
-        let line = |row: &Vec<String>| row.iter().map(value).collect::<Vec<_>>().join(separator) + line_end;
+        let line = |row: &Vec<String>| {
+            row.iter().map(value).collect::<Vec<_>>().join(separator) + line_end
+        };
         let text: String = rows.iter().map(line).collect();
         match self.encoding {
             "utf-16le" => text.encode_utf16().flat_map(u16::to_le_bytes).collect(),
