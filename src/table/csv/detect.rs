@@ -136,24 +136,25 @@ impl Reading {
         let (above @ [.., title], [header, rows @ ..]) = self.lines.split_at(titles) else {
             return;
         };
-        let wide = rows.iter().filter(|row| row.width > 1).count();
-        let has_gap = title.end < header.start || above.windows(2).any(|w| w[0].end < w[1].start);
-        let is_padded = title.width > 1;
-        // A spreadsheet pads a title, but a header can also end in a separator.
-        let is_sparse_column =
-            is_padded && 2 * rows.iter().filter(|r| r.is_lone).count() > rows.len();
-        if header.is_numeric || 2 * wide < rows.len() || is_sparse_column && header.width == 2 {
+        if header.is_numeric || is_sparse(rows) {
             return;
         }
+        let has_gap = title.end < header.start || above.windows(2).any(|w| w[0].end < w[1].start);
+        let is_padded = title.width > 1;
         // `Smith, John` is a name more often than a row.
-        let is_prose = |line: &Line| {
-            line.width <= 2 && text[line.start..line.end].contains(&format!("{} ", self.separator))
-        };
-        self.is_doubtful = !has_gap
-            && !is_padded
-            && (titles > FEW_TITLES.max(rows.len())
-                || titles > 1 && rows.is_empty()
-                || is_prose(header));
+        let is_prose = text[header.start..header.end].contains(&format!("{} ", self.separator))
+            && (header.width == 2 || rows.iter().any(|row| row.width != header.width));
+        // Padded lines can also be a table whose second column has no name and few values.
+        let is_lone_column = 2 * rows.iter().filter(|row| row.is_lone).count() > rows.len();
+        match (has_gap, is_padded) {
+            (false, true) if titles > 1 && header.width == 2 && is_lone_column => return,
+            (false, false) if is_prose && rows.is_empty() => return,
+            (false, false) => {
+                let most = if rows.is_empty() { 1 } else { FEW_TITLES.max(rows.len()) };
+                self.is_doubtful = is_prose || titles > most;
+            }
+            _ => {}
+        }
         self.header = titles;
     }
 
@@ -169,8 +170,7 @@ impl Reading {
     }
 
     fn is_sparse(&self) -> bool {
-        let rows = self.table().get(1..).unwrap_or_default();
-        2 * rows.iter().filter(|row| row.width > 1).count() < rows.len()
+        is_sparse(self.table().get(1..).unwrap_or_default())
     }
 
     fn overlooks_header_of(&self, rival: &Self) -> bool {
@@ -187,6 +187,11 @@ impl Reading {
         let unnamed = options.names.as_ref().is_some_and(|names| names.len() != first);
         2 * (uneven + RECORDS * usize::from(self.is_flawed)) + usize::from(unnamed)
     }
+}
+
+/// Whether most rows have no separator in them.
+fn is_sparse(rows: &[Line]) -> bool {
+    2 * rows.iter().filter(|row| row.width > 1).count() < rows.len()
 }
 
 impl Line {
