@@ -6,11 +6,14 @@ mod encode;
 mod exec;
 mod fetch;
 mod map;
+mod filter;
 mod ops;
 mod pack;
 mod password;
 mod pipeline;
 mod records;
+mod selection;
+mod unpack;
 
 use std::{path::Path, sync::Arc};
 

@@ -31,6 +31,8 @@ const OPS: &[Row] = &[
     row::<super::encode::Settings>(&["encode"]),
     row::<super::fetch::Settings>(&["fetch"]),
     // archives
+    row::<super::unpack::Settings>(&["unpack", "unzip"]),
+    row::<super::filter::Settings>(&["filter"]),
 ];
 
 pub fn find(name: &str) -> Result<&'static Row, Mistake> {

@@ -1,0 +1,176 @@
+//! Bytes to entries. Each container has its own file or folder, and compression stacks below it.
+//!
+//! A reader verifies every size, checksum and end marker over what it hands out. It reports a cut
+//! as [`Code::Truncated`]; whether more can still arrive is for its caller to know.
+
+mod codec;
+mod compression;
+mod fields;
+mod format;
+mod names;
+mod rar;
+mod sevenz;
+mod stream;
+mod tar;
+mod time;
+mod zip;
+
+use std::io::{Cursor, Read};
+
+use jiff::{Timestamp, tz::TimeZone};
+
+use compression::Compression;
+pub use format::{Format, Nested, SNIFF};
+pub use names::Names;
+
+use crate::{
+    entry::{Body, Source},
+    fault::{Code, Fault, Result},
+};
+
+/// What an archive says about one thing in it.
+pub struct Member {
+    /// With `/` between names, and otherwise unchecked. Empty if the archive stores none.
+    pub name: String,
+    pub kind: MemberKind,
+    pub size: Option<u64>,
+    pub mtime: Option<Timestamp>,
+    pub executable: bool,
+}
+
+#[derive(PartialEq, Eq)]
+pub enum MemberKind {
+    File,
+    Folder,
+    /// Its body is the path that it points to.
+    Symlink,
+    /// A file with the content of the earlier member of this name. It has no body.
+    HardLink(String),
+    /// A device, pipe or socket.
+    Special,
+}
+
+/// Is shown the members of an archive, in order.
+pub trait Visitor {
+    /// Comes first, from the formats that have a directory.
+    fn list(&mut self, members: &[Member]) -> Result<()>;
+
+    /// Whether the body of the next member is wanted. If so, [`Self::take`] follows.
+    fn wants(&mut self, member: &Member) -> Result<bool>;
+
+    fn take(&mut self, body: Body<'_>) -> Result<()>;
+}
+
+pub struct Options<'a> {
+    /// `None` to detect it.
+    pub format: Option<Format>,
+    /// The archive's file name.
+    pub name: &'a str,
+    pub names: Names,
+    /// For the formats that store local times.
+    pub zone: &'a TimeZone,
+    /// Asked only for an encrypted archive.
+    pub passwords: &'a dyn Fn() -> Result<Vec<String>>,
+}
+
+pub fn read(source: &Source, options: &Options<'_>, visitor: &mut dyn Visitor) -> Result<()> {
+    if source.len() == 0 {
+        return Err(Fault::truncated("the file is empty"));
+    }
+    match options.format.map_or_else(|| Format::detect(source, options.name), Ok)? {
+        Format::Zip => zip::read(source, options, visitor),
+        Format::SevenZ => sevenz::read(source, options, visitor),
+        Format::Rar => rar::read(source, options, visitor),
+        Format::Tar(None) => {
+            let mut plain = Body::Source(source.clone()).reader()?;
+            tar::read(
+                &mut plain,
+                tar::End::of_plain(source.len()),
+                source.meter(),
+                options.names,
+                visitor,
+            )
+        }
+        format @ (Format::Tar(Some(compression)) | Format::Single(compression)) => {
+            read_compressed(source, compression, format.is_tar(), options, visitor)
+        }
+    }
+}
+
+fn read_compressed(
+    source: &Source,
+    compression: Compression,
+    said_tar: bool,
+    options: &Options<'_>,
+    visitor: &mut dyn Visitor,
+) -> Result<()> {
+    let mut rest = compression.open(source)?;
+    let mut first = Vec::new();
+    rest.by_ref().take(tar::BLOCK as u64).read_to_end(&mut first)?;
+    let is_tar = match options.format {
+        Some(_) => said_tar,
+        None => tar::is_header(&first) || said_tar && tar::could_begin(&first),
+    };
+    let mut plain = Cursor::new(first).chain(rest);
+    if is_tar {
+        tar::read(&mut plain, tar::End::OneBlock, source.meter(), options.names, visitor)?;
+    } else {
+        let mtime = compression.mtime(source)?;
+        let member = Member { mtime, ..Member::new(String::new(), MemberKind::File) };
+        if visitor.wants(&member)? {
+            visitor.take(Body::Stream(&mut plain))?;
+        }
+    }
+    // The checksum comes last.
+    stream::drain(&mut plain)
+}
+
+impl Member {
+    fn new(name: String, kind: MemberKind) -> Self {
+        Self { name, kind, size: None, mtime: None, executable: false }
+    }
+
+    /// Takes what a Unix `st_mode` adds to a member that is otherwise a file.
+    fn with_mode(mut self, mode: u32) -> Self {
+        if self.kind == MemberKind::File {
+            self.executable = mode & 0o111 != 0;
+            self.kind = match mode & libc::S_IFMT {
+                libc::S_IFLNK => MemberKind::Symlink,
+                // What was packed from a pipe has the pipe's mode, and is a file all the same.
+                _ if self.size != Some(0) => MemberKind::File,
+                libc::S_IFDIR => MemberKind::Folder,
+                libc::S_IFIFO | libc::S_IFCHR | libc::S_IFBLK | libc::S_IFSOCK => {
+                    MemberKind::Special
+                }
+                _ => MemberKind::File,
+            };
+        }
+        self
+    }
+}
+
+fn unsupported(what: impl std::fmt::Display) -> Fault {
+    let remedy = "ask the sender to pack it again with the usual settings";
+    Fault::new(Code::Unsupported, format!("{what} is not supported"), remedy)
+}
+
+fn bad_password(tried: usize) -> Fault {
+    let cause = match tried {
+        0 => "it is encrypted, and no password is set".to_owned(),
+        1 => "the password is wrong".to_owned(),
+        _ => format!("none of the {tried} passwords is right"),
+    };
+    Fault::new(Code::Password, cause, "put the sender's password in `password` or `password-file`")
+}
+
+/// For the ciphers under which a wrong password and damage look the same.
+fn password_or_damage(fault: Fault) -> Fault {
+    match fault.code() {
+        Code::Damaged | Code::Truncated => Fault::new(
+            Code::Password,
+            "the password is wrong, or the encrypted data fails its checksum",
+            "check `password` or `password-file`, or ask the sender for a new copy",
+        ),
+        _ => fault,
+    }
+}

@@ -1,0 +1,197 @@
+//! Parses the headers of all volumes, finds their password, and makes sure that none is missing.
+
+use std::{
+    io::{self, Write},
+    sync::Arc,
+};
+
+use rars::{Archive, ArchiveReadOptions, ArchiveReader, Error, rar15_40, rar50};
+
+use super::{cut, fault};
+use crate::{
+    archive::read::{Options, bad_password, fields::bytes_at, stream::Witness},
+    entry::Source,
+    fault::{Code, Fault, Result},
+    meter::Meter,
+};
+
+/// Larger members are streamed.
+const LARGEST_BUFFERED: u64 = 4 << 20;
+/// The signature and main header of RAR 5, and one byte of the header that must follow.
+const SHORTEST: u64 = 17;
+
+pub struct Volumes {
+    pub archives: Vec<Archive>,
+    password: Option<String>,
+    pub witness: Witness,
+    pub meter: Arc<Meter>,
+}
+
+impl Volumes {
+    pub fn open(source: &Source, options: &Options<'_>) -> Result<Self> {
+        match Self::parse(source, None) {
+            Ok(volumes) if !volumes.is_encrypted() => return Ok(volumes),
+            Err(fault) if fault.code() != Code::Password => return Err(fault),
+            _ => {}
+        }
+        let passwords = (options.passwords)()?;
+        for password in &passwords {
+            let tried =
+                Self::parse(source, Some(password)).and_then(|volumes| match passwords.len() {
+                    1 => Ok(volumes),
+                    _ => volumes.decode_first_encrypted().map(|()| volumes),
+                });
+            match tried {
+                Err(fault) if fault.code() == Code::Password => {}
+                verdict => return verdict,
+            }
+        }
+        Err(bad_password(passwords.len()))
+    }
+
+    pub fn options(&self) -> ArchiveReadOptions<'_> {
+        let limits = &self.meter.limits;
+        let memory = limits.max_decoder_memory.0;
+        ArchiveReadOptions::with_optional_password(self.password.as_deref().map(str::as_bytes))
+            // Comments, access lists and streams have headers of their own.
+            .with_max_header_count(limits.max_entries.saturating_mul(3).saturating_add(8))
+            .with_max_header_bytes(memory)
+            .with_max_reader_workspace_bytes(memory)
+            .with_rar50_buffered_decode_limit(LARGEST_BUFFERED)
+    }
+
+    fn parse(source: &Source, password: Option<&String>) -> Result<Self> {
+        let (witness, meter) = (Witness::default(), Arc::clone(source.meter()));
+        let mut volumes =
+            Self { archives: Vec::new(), password: password.cloned(), witness, meter };
+        let files = source.volumes().unwrap_or_default().into_iter().map(|(_, range)| range);
+        let mut files: Vec<_> =
+            files.filter_map(|at| source.slice(at.start, at.end - at.start)).collect();
+        if files.is_empty() {
+            files.push(source.clone());
+        }
+        for file in &files {
+            let archive = volumes.parse_one(file)?;
+            if !is_whole(&archive, file.len()) {
+                return Err(cut());
+            }
+            volumes.archives.push(archive);
+        }
+        match volumes.archives.first().is_some_and(is_later) {
+            true => Err(Fault::truncated("the first volume of the RAR is missing")),
+            false if volumes.archives.last().is_some_and(goes_on) => {
+                Err(Fault::truncated("the last volume of the RAR is missing"))
+            }
+            false => Ok(volumes),
+        }
+    }
+
+    fn parse_one(&self, file: &Source) -> Result<Archive> {
+        if file.len() < SHORTEST {
+            return Err(cut());
+        }
+        ArchiveReader::read_reader_with_options(self.witness.watch(file), self.options()).or_else(
+            |error| {
+                let fault = self.witness.explain(fault(&error));
+                let is_unclear = matches!(fault.code(), Code::Damaged | Code::Truncated);
+                match is_unclear && self.garbles_headers(file)? {
+                    true => Err(bad_password(1)),
+                    false => Err(fault),
+                }
+            },
+        )
+    }
+
+    /// RAR 3 keeps nothing to check a password with. Under a wrong one the first header has a
+    /// random length, which looks like a cut unless the file is padded to the longest there is.
+    fn garbles_headers(&self, file: &Source) -> Result<bool> {
+        const ENCRYPTED_HEADERS: u8 = 0x80;
+        /// Up to the end of the shortest encrypted file header.
+        const FIRST_HEADER_END: usize = 76;
+        const PADDED: usize = 128 << 10;
+        let mut start = bytes_at(file, 0, PADDED)?;
+        let is_encrypted =
+            matches!(start[6..], [0, _, _, 0x73, flags, ..] if flags & ENCRYPTED_HEADERS != 0);
+        if self.password.is_none() || !is_encrypted || start.len() < FIRST_HEADER_END {
+            return Ok(false);
+        }
+        start.resize(PADDED, 0);
+        let parsed =
+            ArchiveReader::read_with_options(&start, self.options().with_max_header_count(2));
+        Ok(parsed.is_err_and(|error| {
+            !matches!(error.root_cause(), Error::TooShort | Error::HeaderCountLimitExceeded { .. })
+        }))
+    }
+
+    fn is_encrypted(&self) -> bool {
+        self.archives.iter().flat_map(Archive::members).any(|member| member.meta.is_encrypted)
+    }
+
+    /// Before RAR 5, only a file's checksum tells whether its password is right.
+    fn decode_first_encrypted(&self) -> Result<()> {
+        let members = rars::volume_members(&self.archives).map_err(|error| fault(&error))?;
+        let mut files = members.iter().filter(|member| super::has_data(member));
+        let first = files.position(|file| file.meta.is_encrypted && file.meta.unpacked_size > 0);
+        let mut left = first.map_or(0, |first| first + 1);
+        let decoded =
+            rars::extract_volumes_to_with_options(&self.archives, self.options(), |meta| {
+                left = left.checked_sub(usize::from(!meta.is_directory)).ok_or(Error::Cancelled)?;
+                Ok(Box::new(Discard(Arc::clone(&self.meter))))
+            });
+        match decoded {
+            Ok(()) => Ok(()),
+            Err(error) if *error.root_cause() == Error::Cancelled => Ok(()),
+            Err(error) => {
+                self.meter.unpacked(0)?;
+                Err(self.witness.explain(fault(&error)))
+            }
+        }
+    }
+}
+
+struct Discard(Arc<Meter>);
+
+impl Write for Discard {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.unpacked(bytes.len() as u64)?;
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// `rars` takes the end of the file for the end of the archive.
+fn is_whole(archive: &Archive, length: u64) -> bool {
+    match archive {
+        Archive::Rar50Plus(archive) => matches!(archive.blocks.last(), Some(rar50::Block::End(_))),
+        Archive::Rar15To40(archive) => match archive.blocks.last() {
+            Some(rar15_40::Block::End(_)) => true,
+            // The end marker came with RAR 3, as did these two features.
+            _ if archive.files().any(|file| file.unp_ver >= 29 || file.has_ext_time()) => false,
+            Some(rar15_40::Block::File(last)) => last.packed_range.end as u64 == length,
+            _ => archive.files().next().is_some(),
+        },
+        _ => true,
+    }
+}
+
+fn is_later(archive: &Archive) -> bool {
+    archive.members().next().is_some_and(|first| first.meta.is_split_before)
+        || archive.as_rar50().is_some_and(|archive| archive.main.volume_number > Some(0))
+}
+
+fn goes_on(archive: &Archive) -> bool {
+    const NEXT_VOLUME: u16 = 1;
+    let says_so = match archive {
+        Archive::Rar50Plus(archive) => {
+            matches!(archive.blocks.last(), Some(rar50::Block::End(end)) if end.has_next_volume())
+        }
+        Archive::Rar15To40(archive) => {
+            matches!(archive.blocks.last(), Some(rar15_40::Block::End(end)) if end.flags & NEXT_VOLUME != 0)
+        }
+        _ => false,
+    };
+    says_so || archive.members().last().is_some_and(|last| last.meta.is_split_after)
+}

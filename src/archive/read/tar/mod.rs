@@ -1,0 +1,213 @@
+//! Tar in its v7, ustar, GNU and pax forms, read front to back.
+
+mod header;
+mod sparse;
+
+use std::{
+    io::{BufRead, Read},
+    sync::Arc,
+};
+
+use header::{Extension, Header};
+use sparse::Sparse;
+
+use super::{
+    Member, MemberKind, Names, Visitor,
+    format::not_the_format,
+    stream::{Checked, Declared, Metered, drain},
+    unsupported,
+};
+use crate::{
+    entry::Body,
+    fault::{Code, Fault, Result},
+    meter::Meter,
+    setting::Size,
+};
+
+pub const BLOCK: usize = 512;
+/// For pax records, long names and sparse maps.
+const LARGEST_HEADER: u64 = 16 << 20;
+
+type Block = [u8; BLOCK];
+
+/// How many blocks of zeros it takes to believe that the archive is whole.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum End {
+    TwoBlocks,
+    /// Some writers stop there, which is safe where a compressor's own end marker follows.
+    OneBlock,
+}
+
+impl End {
+    /// Apache Ant ends with one block when that fills a record, and a cut is unlikely to fall there.
+    pub fn of_plain(size: u64) -> Self {
+        const RECORD: u64 = 20 * BLOCK as u64;
+        if size.is_multiple_of(RECORD) { Self::OneBlock } else { Self::TwoBlocks }
+    }
+}
+
+pub fn is_header(bytes: &[u8]) -> bool {
+    bytes.first_chunk().is_some_and(|block| Header(block).is_valid())
+}
+
+/// Whether this could be the start of an empty, cut or damaged tar, rather than of some other file.
+pub fn could_begin(bytes: &[u8]) -> bool {
+    bytes.iter().all(|byte| *byte == 0) || bytes.get(257..262) == Some(b"ustar")
+}
+
+pub fn read(
+    input: &mut dyn BufRead,
+    end: End,
+    meter: &Arc<Meter>,
+    names: Names,
+    visitor: &mut dyn Visitor,
+) -> Result<()> {
+    let mut tar = Tar { input, meter, names };
+    let mut block = tar.block()?;
+    if !Header(&block).is_valid() && !could_begin(&block) {
+        return Err(not_the_format(&block, &[], "tar"));
+    }
+    let mut extension = None;
+    loop {
+        if is_zero(&block) && extension.is_none() {
+            let Some(next) = tar.behind_end(end)? else { return Ok(()) };
+            block = next;
+        }
+        let header = Header(&block);
+        if !header.is_valid() {
+            return Err(Fault::damaged("a tar header does not match its checksum"));
+        }
+        match header.kind() {
+            kind @ (b'x' | b'X' | b'L' | b'K') => {
+                extension.get_or_insert_with(Extension::default).add(kind, tar.payload(header)?)?;
+            }
+            // Global pax records, volume labels, renames and access lists.
+            b'g' | b'V' | b'N' | b'A' => drop(tar.payload(header)?),
+            b'M' => return Err(unsupported("a tar that goes on from another volume")),
+            _ => tar.member(header, extension.take().unwrap_or_default(), visitor)?,
+        }
+        block = tar.block()?;
+    }
+}
+
+struct Tar<'a> {
+    input: &'a mut dyn BufRead,
+    meter: &'a Arc<Meter>,
+    names: Names,
+}
+
+impl Tar<'_> {
+    fn block(&mut self) -> Result<Block> {
+        let mut block = [0; BLOCK];
+        match self.fill(&mut block)? {
+            BLOCK => Ok(block),
+            _ => Err(cut()),
+        }
+    }
+
+    fn fill(&mut self, block: &mut Block) -> Result<usize> {
+        let mut filled = 0;
+        while filled < BLOCK {
+            match self.input.read(&mut block[filled..])? {
+                0 => break,
+                count => filled += count,
+            }
+        }
+        Ok(filled)
+    }
+
+    /// Goes on from one block of zeros. Gives the first header of a tar that was appended with
+    /// `cat`, whose files would otherwise be lost without a word.
+    fn behind_end(&mut self, end: End) -> Result<Option<Block>> {
+        let mut block = [0; BLOCK];
+        match self.fill(&mut block)? {
+            _ if !is_zero(&block) => return Err(Fault::damaged("a tar header is blank")),
+            BLOCK => {}
+            0 if end == End::OneBlock => return Ok(None),
+            _ => return Err(cut()),
+        }
+        while self.fill(&mut block)? == BLOCK {
+            if !is_zero(&block) {
+                return Ok((is_header(&block) || could_begin(&block)).then_some(block));
+            }
+        }
+        Ok(None)
+    }
+
+    /// The data of a header that describes the next one.
+    fn payload(&mut self, header: Header<'_>) -> Result<Vec<u8>> {
+        let size = header.size()?;
+        within_header_limit(size)?;
+        let mut payload = Vec::new();
+        Checked::new(&mut *self.input, Declared { size, crc: None }).read_to_end(&mut payload)?;
+        self.padding(size)?;
+        Ok(payload)
+    }
+
+    fn padding(&mut self, size: u64) -> Result<()> {
+        let size = size.wrapping_neg() % BLOCK as u64;
+        drain(&mut Checked::new(&mut *self.input, Declared { size, crc: None }))
+    }
+
+    fn member(
+        &mut self,
+        header: Header<'_>,
+        mut extension: Extension,
+        visitor: &mut dyn Visitor,
+    ) -> Result<()> {
+        let name = extension.take_name().unwrap_or_else(|| header.name());
+        let name = self.names.decode(&name)?;
+        let link = extension.link.take().unwrap_or_else(|| header.link().to_vec());
+        let (kind, has_data) = match header.kind() {
+            b'1' => (MemberKind::HardLink(self.names.decode(&link)?), false),
+            b'2' => (MemberKind::Symlink, false),
+            b'3' | b'4' | b'6' => (MemberKind::Special, false),
+            b'5' => (MemberKind::Folder, false),
+            b'D' => (MemberKind::Folder, true),
+            _ if name.ends_with('/') => (MemberKind::Folder, true),
+            _ => (MemberKind::File, true),
+        };
+        let stored = if has_data { extension.size.map_or_else(|| header.size(), Ok)? } else { 0 };
+        if header.kind() == b'S' {
+            extension.sparse.read_gnu(header, &mut || self.block())?;
+        }
+        let member = Member {
+            size: Some(extension.sparse.size.unwrap_or(stored)),
+            mtime: extension.mtime.or_else(|| header.mtime()),
+            executable: kind == MemberKind::File && header.is_executable(),
+            ..Member::new(name, kind)
+        };
+
+        let mut data = Checked::new(&mut *self.input, Declared { size: stored, crc: None });
+        let about = |fault: Fault| fault.about(&member.name);
+        if visitor.wants(&member)? {
+            if member.kind == MemberKind::Symlink {
+                visitor.take(Body::Bytes(link))?;
+            } else if extension.sparse.size.is_some() {
+                let sparse = Sparse::new(&mut data, stored, extension.sparse).map_err(about)?;
+                visitor.take(Body::Stream(&mut Metered::new(sparse, self.meter)))?;
+            } else {
+                visitor.take(Body::Stream(&mut data))?;
+            }
+        }
+        drain(&mut data).map_err(about)?;
+        self.padding(stored)
+    }
+}
+
+fn is_zero(block: &Block) -> bool {
+    *block == [0; BLOCK]
+}
+
+fn cut() -> Fault {
+    Fault::truncated("the tar ends without its end marker")
+}
+
+fn within_header_limit(size: u64) -> Result<()> {
+    if size > LARGEST_HEADER {
+        let cause = format!("a tar header is larger than {}", Size(LARGEST_HEADER));
+        let remedy = "ask the sender to pack it without extended attributes and sparse files";
+        return Err(Fault::new(Code::Limit, cause, remedy));
+    }
+    Ok(())
+}

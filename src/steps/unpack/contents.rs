@@ -1,0 +1,340 @@
+//! One archive's members, made into entries: repeated paths, hard links, empty folders, and
+//! archives inside it.
+
+use std::{
+    collections::{BTreeMap, HashMap, HashSet},
+    io::{Cursor, Read},
+    sync::Arc,
+};
+
+use super::{
+    paths::{checked, is_system_file},
+    route::Route,
+};
+use crate::{
+    archive::read::{self, Member, MemberKind, Nested, Options, SNIFF, Visitor},
+    entry::{Archive, Body, Entry, Head, Source, Values},
+    fault::{Fault, Result},
+    pattern::{RelPath, logical},
+};
+
+/// Unpacks an archive that lies `level` deep. `folder` is where it lies among the step's entries.
+pub fn unpack(route: &mut Route<'_>, entry: Entry<'_>, folder: RelPath, level: u32) -> Result<()> {
+    let Entry { head: mut parent, body } = entry;
+    let source = body.into_source(|| route.run.spool())?;
+    if level == 1 {
+        route.outermost.size = Some(source.len());
+    }
+    let (name, step) = (parent.path.name().to_owned(), route.step.id.clone());
+    parent.archive = Some(Arc::new(Archive { name, step, outer: parent.archive.take() }));
+    let may_grow = parent.origin.is_input();
+    let contents = Contents {
+        route,
+        parent,
+        folder,
+        level,
+        count: 0,
+        name_bytes: 0,
+        paths: HashMap::new(),
+        replaced: HashSet::new(),
+        pending: None,
+        links: BTreeMap::new(),
+        folders: BTreeMap::new(),
+        filled: HashSet::new(),
+    };
+    contents.read(&source).map_err(|fault| if may_grow { fault } else { fault.settled() })
+}
+
+struct Contents<'a, 'r> {
+    route: &'a mut Route<'r>,
+    parent: Head,
+    folder: RelPath,
+    level: u32,
+    count: u32,
+    name_bytes: u64,
+    /// The latest member with each path.
+    paths: HashMap<RelPath, Seen>,
+    /// The members whose path the archive's directory lists again.
+    replaced: HashSet<u32>,
+    /// The member whose body comes next.
+    pending: Option<(RelPath, Pending)>,
+    /// The hard links to each member. They get their content in a second pass.
+    links: BTreeMap<u32, Vec<(u32, RelPath, Pending)>>,
+    /// With `empty-folders`: the folders that are listed, and those that hold something.
+    folders: BTreeMap<RelPath, Head>,
+    filled: HashSet<RelPath>,
+}
+
+struct Seen {
+    index: u32,
+    /// For a file: the member that holds its content, and its size.
+    content: Option<(u32, Option<u64>)>,
+    went_on: bool,
+}
+
+enum Pending {
+    File(Head),
+    Link(Head),
+    /// Not yet admitted, since selectors apply only to what is not unpacked further.
+    Inner(Head, Nested),
+}
+
+impl Contents<'_, '_> {
+    fn read(mut self, source: &Source) -> Result<()> {
+        let Route { step, run, .. } = *self.route;
+        let (outermost, name) = (self.route.outermost.clone(), self.parent.path.name().to_owned());
+        let options = Options {
+            format: step.format.filter(|_| self.level == 1),
+            name: &name,
+            names: step.names,
+            zone: run.values().now.time_zone(),
+            passwords: &|| step.passwords.list(Values::new(run.values(), &outermost)),
+        };
+        read::read(source, &options, &mut self)?;
+        if !self.links.is_empty() {
+            self.count = 0;
+            read::read(source, &options, &mut Copies(&mut self))?;
+        }
+        let empty = self.folders.into_iter().filter(|(path, _)| !self.filled.contains(path));
+        empty.into_iter().try_for_each(|(_, head)| self.route.empty_folder(head))
+    }
+
+    /// The path of a member in this archive.
+    fn path(&self, member: &Member) -> Result<RelPath> {
+        let path = checked(&member.name)?;
+        match path.is_empty() && member.kind != MemberKind::Folder {
+            true => RelPath::new(self.parent.path.stem()).or_else(|_| RelPath::new("_")),
+            false => Ok(path),
+        }
+    }
+
+    /// Its path among the step's entries. A compressed file stays where it lay.
+    fn place(&self, member: &Member, path: &RelPath) -> Result<RelPath> {
+        if self.level == 1 || member.name.is_empty() {
+            return Ok(self.folder.join(path));
+        }
+        Ok(self.folder.join(&RelPath::new(logical(self.parent.path.name()).0)?).join(path))
+    }
+
+    fn is_dropped(&self, path: &RelPath) -> bool {
+        path.is_empty() || !self.route.step.keeps_system_files && is_system_file(path)
+    }
+
+    fn nested(&self, member: &Member, path: &RelPath) -> Nested {
+        let is_file = matches!(member.kind, MemberKind::File | MemberKind::HardLink(_));
+        if is_file && self.level < self.route.step.depth {
+            Nested::by_name(path.name())
+        } else {
+            Nested::No
+        }
+    }
+
+    fn head(&self, index: u32, member: &Member, path: &RelPath) -> Result<Head> {
+        let mut head = self.parent.child(index, self.place(member, path)?);
+        head.source_entry = head.path.to_string();
+        (head.size, head.executable) = (member.size, member.executable);
+        head.mtime = member.mtime.unwrap_or(head.mtime);
+        Ok(head)
+    }
+
+    fn content(&self, index: u32, member: &Member) -> Result<Option<(u32, Option<u64>)>> {
+        match &member.kind {
+            MemberKind::File => Ok(Some((index, member.size))),
+            MemberKind::HardLink(target) => match self.paths.get(&checked(target)?) {
+                Some(seen) => Ok(seen.content),
+                None => {
+                    let cause =
+                        format!("it is a hard link to {target}, which the archive does not hold");
+                    Err(Fault::damaged(cause).about(&member.name))
+                }
+            },
+            _ => Ok(None),
+        }
+    }
+
+    fn note_folders(&mut self, member: &Member, path: &RelPath, head: &Head) {
+        if member.kind == MemberKind::Folder {
+            self.folders.insert(path.clone(), head.clone());
+        }
+        let mut folder = path.parent();
+        while !folder.is_empty() && self.filled.insert(folder.clone()) {
+            folder = folder.parent();
+        }
+    }
+
+    /// Takes back the member that had this path before.
+    fn replace(&mut self, earlier: &Seen, later: &Head) -> Result<()> {
+        if earlier.went_on {
+            return self.route.run.withdraw(&self.parent.origin.child(earlier.index), later);
+        }
+        let links = earlier.content.and_then(|(content, _)| self.links.get_mut(&content));
+        let waiting = links.and_then(|links| {
+            let at = links.binary_search_by_key(&earlier.index, |link| link.0).ok()?;
+            Some(links.remove(at))
+        });
+        if let Some((_, _, Pending::File(head) | Pending::Inner(head, _))) = waiting {
+            self.route.run.skip(&head, REPLACED);
+        }
+        Ok(())
+    }
+
+    fn plan(
+        &mut self,
+        index: u32,
+        member: &Member,
+        path: &RelPath,
+        head: Head,
+    ) -> Result<Option<Pending>> {
+        let nested = self.nested(member, path);
+        let is_replaced = self.replaced.contains(&index);
+        if nested != Nested::No {
+            if is_replaced {
+                self.route.run.skip(&head, REPLACED);
+            }
+            return Ok((!is_replaced).then_some(Pending::Inner(head, nested)));
+        }
+        Ok(self.route.admit(head, &member.kind)?.and_then(|head| match member.kind {
+            _ if is_replaced => {
+                self.route.run.skip(&head, REPLACED);
+                None
+            }
+            MemberKind::Symlink => Some(Pending::Link(head)),
+            _ => Some(Pending::File(head)),
+        }))
+    }
+
+    fn deliver(&mut self, path: &RelPath, pending: Pending, body: Body<'_>) -> Result<()> {
+        let went_on = match pending {
+            Pending::File(head) => self.route.file(head, body)?,
+            Pending::Link(head) => self.route.link(head, body).map(|()| true)?,
+            Pending::Inner(head, nested) => {
+                let path = head.path.clone();
+                self.inner(head, nested, body).map_err(|fault| fault.about(path))?
+            }
+        };
+        if let Some(seen) = self.paths.get_mut(path) {
+            seen.went_on = went_on;
+        }
+        Ok(())
+    }
+
+    fn inner(&mut self, head: Head, nested: Nested, body: Body<'_>) -> Result<bool> {
+        if nested == Nested::Yes {
+            let folder = head.path.parent();
+            return unpack(self.route, Entry { head, body }, folder, self.level + 1).map(|()| true);
+        }
+        let (mut rest, mut start) = (body.reader()?, Vec::new());
+        rest.by_ref().take(SNIFF as u64).read_to_end(&mut start)?;
+        let is_archive = Nested::by_content(&start);
+        let body = Body::Stream(&mut Cursor::new(start).chain(rest));
+        if is_archive {
+            return self.inner(head, Nested::Yes, body);
+        }
+        self.route
+            .admit(head, &MemberKind::File)?
+            .map_or(Ok(false), |head| self.route.file(head, body))
+    }
+}
+
+const REPLACED: &str = "a later entry has the same path";
+
+impl Visitor for Contents<'_, '_> {
+    fn list(&mut self, members: &[Member]) -> Result<()> {
+        let Route { step, run, .. } = *self.route;
+        run.meter().within_entries(members.len() as u64)?;
+        let (mut later, mut total) = (HashSet::with_capacity(members.len()), self.route.declared);
+        for (index, member) in members.iter().enumerate().rev() {
+            let path = self.path(member)?;
+            if self.is_dropped(&path) {
+                continue;
+            }
+            let (place, size) = (self.place(member, &path)?, member.size.unwrap_or(0));
+            let (is_folder, nested) =
+                (member.kind == MemberKind::Folder, self.nested(member, &path));
+            if self.level == 1 && nested == Nested::No {
+                self.route.strip.notice(&place, is_folder);
+            }
+            if !is_folder && !later.insert(path) {
+                self.replaced.insert(index as u32);
+            } else if nested == Nested::Yes
+                || step.selection.takes(&place) && step.selection.fits(size)
+            {
+                total = total.saturating_add(size);
+            }
+        }
+        run.meter().declared(total, self.route.outermost_size())
+    }
+
+    fn wants(&mut self, member: &Member) -> Result<bool> {
+        let (index, meter) = (self.count, self.route.run.meter());
+        self.count = self.count.saturating_add(1);
+        self.name_bytes += member.name.len() as u64;
+        meter.entries(1)?;
+        meter.within_decoder_memory(self.name_bytes)?;
+
+        let path = self.path(member)?;
+        let seen = Seen { index, content: self.content(index, member)?, went_on: false };
+        if self.is_dropped(&path) {
+            self.paths.insert(path, seen);
+            return Ok(false);
+        }
+        let mut head = self.head(index, member, &path)?;
+        if self.route.step.keeps_empty_folders {
+            self.note_folders(member, &path, &head);
+        }
+        if member.kind == MemberKind::Folder {
+            return self.route.notice(&head, &member.kind).map(|()| false);
+        }
+        let content = seen.content;
+        if let Some(earlier) = self.paths.insert(path.clone(), seen) {
+            self.replace(&earlier, &head)?;
+        }
+        match (&member.kind, content) {
+            (MemberKind::HardLink(_), None) => {
+                self.route.notice(&head, &member.kind)?;
+                if self.route.step.selection.takes(&head.path) {
+                    self.route.run.skip(&head, "a hard link to something that is not a file");
+                }
+                Ok(false)
+            }
+            (MemberKind::HardLink(_), Some((target, size))) => {
+                head.size = size;
+                if let Some(pending) = self.plan(index, member, &path, head)? {
+                    self.links.entry(target).or_default().push((index, path, pending));
+                }
+                Ok(false)
+            }
+            _ => {
+                self.pending = self.plan(index, member, &path, head)?.map(|plan| (path, plan));
+                Ok(self.pending.is_some())
+            }
+        }
+    }
+
+    fn take(&mut self, body: Body<'_>) -> Result<()> {
+        self.pending.take().map_or(Ok(()), |(path, pending)| self.deliver(&path, pending, body))
+    }
+}
+
+/// The second pass, which gives hard links the content of their targets.
+struct Copies<'c, 'a, 'r>(&'c mut Contents<'a, 'r>);
+
+impl Visitor for Copies<'_, '_, '_> {
+    fn list(&mut self, _: &[Member]) -> Result<()> {
+        Ok(())
+    }
+
+    fn wants(&mut self, _: &Member) -> Result<bool> {
+        self.0.count = self.0.count.saturating_add(1);
+        Ok(self.0.links.contains_key(&(self.0.count - 1)))
+    }
+
+    fn take(&mut self, body: Body<'_>) -> Result<()> {
+        let links = self.0.links.remove(&(self.0.count - 1)).unwrap_or_default();
+        let content = body.into_source(|| self.0.route.run.spool())?;
+        for (_, path, pending) in links {
+            self.0.deliver(&path, pending, Body::Source(content.clone()))?;
+        }
+        Ok(())
+    }
+}

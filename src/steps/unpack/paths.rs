@@ -1,0 +1,65 @@
+//! What becomes of the paths in an archive.
+
+use crate::{fault::Result, pattern::RelPath, setting::AutoOr};
+
+/// Checks a member's name, and drops a leading `/` or drive letter.
+pub fn checked(name: &str) -> Result<RelPath> {
+    match name.as_bytes() {
+        [letter, b':', b'/', ..] if letter.is_ascii_alphabetic() => RelPath::new(&name[3..]),
+        _ => RelPath::new(name),
+    }
+}
+
+/// What Finder and Explorer leave in folders.
+pub fn is_system_file(path: &RelPath) -> bool {
+    let name = path.name();
+    name.starts_with("._")
+        || name == ".DS_Store"
+        || name.eq_ignore_ascii_case("Thumbs.db")
+        || path.names().any(|folder| folder == "__MACOSX")
+}
+
+/// `strip-components` at work on one archive.
+pub enum Strip {
+    Count(usize),
+    /// `"auto"`, while all paths so far lie in one top folder.
+    Shared {
+        top: Option<String>,
+        is_used: bool,
+    },
+}
+
+impl Strip {
+    /// `has_failed` says that an earlier pass found no shared folder.
+    pub fn new(setting: AutoOr, has_failed: bool) -> Self {
+        match setting {
+            AutoOr::Count(count) => Self::Count(count),
+            AutoOr::Auto if has_failed => Self::Count(0),
+            AutoOr::Auto => Self::Shared { top: None, is_used: false },
+        }
+    }
+
+    /// Takes note of a path. Gives `false` if it shows that earlier ones were stripped in error.
+    pub fn notice(&mut self, path: &RelPath, is_folder: bool) -> bool {
+        let Self::Shared { top, is_used } = self else { return true };
+        let first = path.names().next().unwrap_or_default();
+        let is_inside = is_folder || first != path.as_str();
+        if is_inside && top.get_or_insert_with(|| first.to_owned()) == first {
+            return true;
+        }
+        let is_in_time = !*is_used;
+        *self = Self::Count(0);
+        is_in_time
+    }
+
+    pub fn apply(&mut self, path: RelPath) -> RelPath {
+        match self {
+            Self::Count(0) => path,
+            Self::Count(count) => path.strip(*count),
+            Self::Shared { is_used, .. } => {
+                *is_used = true;
+                path.strip(1)
+            }
+        }
+    }
+}

@@ -1,0 +1,102 @@
+//! The way of a final entry out of the step: selectors, stripping, and what is skipped.
+
+use std::io::Read;
+
+use super::{Unpack, paths::Strip};
+use crate::{
+    archive::read::MemberKind,
+    entry::{Body, Entry, Head, Kind, Sink},
+    fault::{Code, Fault, Result},
+    steps::Context,
+};
+
+/// `PATH_MAX`, less the closing NUL.
+const LONGEST_LINK: u64 = 4095;
+
+/// Shared by an archive and all archives inside it.
+pub struct Route<'a> {
+    pub step: &'a Unpack,
+    pub run: &'a dyn Context,
+    pub next: &'a mut dyn Sink,
+    pub outermost: Head,
+    pub strip: Strip,
+    /// The sizes of the entries that were let through.
+    pub declared: u64,
+}
+
+impl Route<'_> {
+    /// The head as it goes on, or `None` for an entry that is left out or skipped.
+    pub fn admit(&mut self, mut head: Head, kind: &MemberKind) -> Result<Option<Head>> {
+        let Self { step, run, .. } = *self;
+        self.notice(&head, kind)?;
+        let is_folder = *kind == MemberKind::Folder;
+        if !step.selection.takes(&head.path) {
+            if !is_folder {
+                run.leave_out();
+            }
+            return Ok(None);
+        }
+        step.selection.set_groups(&mut head);
+        let stripped = self.strip.apply(head.path.clone());
+        let why = match kind {
+            MemberKind::Folder if stripped.is_empty() => return Ok(None),
+            _ if stripped.is_empty() => Some("`strip-components` leaves nothing of its path"),
+            MemberKind::Special => Some("a device, pipe or socket"),
+            MemberKind::Symlink if !step.keeps_links => {
+                Some("a symbolic link, and `links` is \"skip\"")
+            }
+            _ => None,
+        };
+        if !stripped.is_empty() {
+            head.path = stripped;
+        }
+        if let Some(why) = why {
+            run.skip(&head, why);
+            return Ok(None);
+        }
+        if step.selection.skips(&head, run) {
+            return Ok(None);
+        }
+        self.declared = self.declared.saturating_add(head.size.unwrap_or(0));
+        run.meter().declared(self.declared, self.outermost_size())?;
+        Ok(Some(head))
+    }
+
+    /// For `strip-components = "auto"`, which must see every final path.
+    pub fn notice(&mut self, head: &Head, kind: &MemberKind) -> Result<()> {
+        match self.strip.notice(&head.path, *kind == MemberKind::Folder) {
+            true => Ok(()),
+            false => Err(self.run.again(&self.outermost.origin)),
+        }
+    }
+
+    pub fn outermost_size(&self) -> u64 {
+        self.outermost.size.unwrap_or(u64::MAX)
+    }
+
+    /// Tells whether the file went on.
+    pub fn file(&mut self, head: Head, body: Body<'_>) -> Result<bool> {
+        self.step.selection.pass(Entry { head, body }, self.run, self.next)
+    }
+
+    pub fn link(&mut self, mut head: Head, target: Body<'_>) -> Result<()> {
+        let mut bytes = Vec::new();
+        let read =
+            target.reader().and_then(|r| Ok(r.take(LONGEST_LINK + 1).read_to_end(&mut bytes)?));
+        read.map_err(|fault| fault.about(&head.path))?;
+        if bytes.is_empty() || bytes.len() as u64 > LONGEST_LINK || bytes.contains(&0) {
+            let (cause, remedy) = ("the link does not hold a path", "set `links = \"skip\"`");
+            return Err(Fault::new(Code::BadPath, cause, remedy).about(&head.path));
+        }
+        (head.kind, head.size) = (Kind::Link(self.step.names.decode(&bytes)?), Some(0));
+        self.next.put(Entry { head, body: Body::empty() })
+    }
+
+    pub fn empty_folder(&mut self, head: Head) -> Result<()> {
+        let head = Head { kind: Kind::Folder, size: Some(0), ..head };
+        match self.admit(head, &MemberKind::Folder)? {
+            Some(head) => self.next.put(Entry { head, body: Body::empty() }),
+            None => Ok(()),
+        }
+    }
+}
