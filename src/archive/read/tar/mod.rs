@@ -25,6 +25,8 @@ use crate::{
 };
 
 pub const BLOCK: usize = 512;
+/// Most writers fill the archive up to a multiple of this.
+const RECORD: u64 = 20 * BLOCK as u64;
 /// For pax records, long names and sparse maps.
 const LARGEST_HEADER: u64 = 16 << 20;
 
@@ -41,7 +43,6 @@ pub enum End {
 impl End {
     /// Apache Ant ends with one block when that fills a record, and a cut is unlikely to fall there.
     pub fn of_plain(size: u64) -> Self {
-        const RECORD: u64 = 20 * BLOCK as u64;
         if size.is_multiple_of(RECORD) { Self::OneBlock } else { Self::TwoBlocks }
     }
 }
@@ -62,7 +63,7 @@ pub fn read(
     names: Names,
     visitor: &mut dyn Visitor,
 ) -> Result<()> {
-    let mut tar = Tar { input, meter, names };
+    let mut tar = Tar { input, position: 0, meter, names };
     let mut block = tar.block()?;
     if !Header(&block).is_valid() && !could_begin(&block) {
         return Err(not_the_format(&block, &[], "tar"));
@@ -92,6 +93,7 @@ pub fn read(
 
 struct Tar<'a> {
     input: &'a mut dyn BufRead,
+    position: u64,
     meter: &'a Arc<Meter>,
     names: Names,
 }
@@ -113,6 +115,7 @@ impl Tar<'_> {
                 count => filled += count,
             }
         }
+        self.position += filled as u64;
         Ok(filled)
     }
 
@@ -128,7 +131,9 @@ impl Tar<'_> {
         }
         while self.fill(&mut block)? == BLOCK {
             if !is_zero(&block) {
-                return Ok((is_header(&block) || could_begin(&block)).then_some(block));
+                // The rest of a record may hold old headers from the writer's buffer.
+                let begins_record = self.position % RECORD == BLOCK as u64;
+                return Ok((begins_record && is_header(&block)).then_some(block));
             }
         }
         Ok(None)
@@ -144,9 +149,11 @@ impl Tar<'_> {
         Ok(payload)
     }
 
+    /// Follows `size` bytes of data that have been read.
     fn padding(&mut self, size: u64) -> Result<()> {
-        let size = size.wrapping_neg() % BLOCK as u64;
-        drain(&mut Checked::new(&mut *self.input, Declared { size, crc: None }))
+        let padding = size.wrapping_neg() % BLOCK as u64;
+        self.position += size + padding;
+        drain(&mut Checked::new(&mut *self.input, Declared { size: padding, crc: None }))
     }
 
     fn member(
