@@ -5,3 +5,4 @@ mod exec;
 mod pack;
 mod support;
 mod tables;
+mod unpack;

@@ -213,7 +213,7 @@ impl<R: BufRead> Checked<R> {
     }
 
     /// Also reads the stream's own end, and refuses more data than was declared.
-    pub fn to_the_end(self) -> Self {
+    pub fn with_its_end(self) -> Self {
         Self { last: true, ..self }
     }
 

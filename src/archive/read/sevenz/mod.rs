@@ -139,7 +139,7 @@ impl BlockReader<'_> {
     fn file(&mut self) -> Option<Checked<&mut Plain>> {
         let file = Checked::new(&mut self.plain, *self.block.files.get(self.next)?);
         self.next += 1;
-        let file = if self.next == self.block.files.len() { file.to_the_end() } else { file };
+        let file = if self.next == self.block.files.len() { file.with_its_end() } else { file };
         Some(file.rewording(self.block.rewording()))
     }
 

@@ -167,7 +167,7 @@ impl Data {
             let decoder = self.decoder(input).map_err(|fault| reword(witness.explain(fault)))?;
             witness.output(decoder, plain.size, meter)
         };
-        Ok(Box::new(Checked::new(output, plain).to_the_end().rewording(reword)))
+        Ok(Box::new(Checked::new(output, plain).with_its_end().rewording(reword)))
     }
 
     fn decoder(&self, input: Reader) -> Result<Reader> {
