@@ -15,7 +15,10 @@ mod tar;
 mod time;
 mod zip;
 
-use std::io::{Cursor, Read};
+use std::{
+    io::{Cursor, Read},
+    ops::Range,
+};
 
 use jiff::{Timestamp, tz::TimeZone};
 
@@ -77,7 +80,11 @@ pub fn read(source: &Source, options: &Options<'_>, visitor: &mut dyn Visitor) -
     if source.len() == 0 {
         return Err(Fault::truncated("the file is empty"));
     }
-    match options.format.map_or_else(|| Format::detect(source, options.name), Ok)? {
+    let format = options.format.map_or_else(|| Format::detect(source, options.name), Ok)?;
+    if matches!(format, Format::Tar(_) | Format::Single(_)) {
+        spans_all_volumes(source, 0..0)?;
+    }
+    match format {
         Format::Zip => zip::read(source, options, visitor),
         Format::SevenZ => sevenz::read(source, options, visitor),
         Format::Rar => rar::read(source, options, visitor),
@@ -91,7 +98,7 @@ pub fn read(source: &Source, options: &Options<'_>, visitor: &mut dyn Visitor) -
                 visitor,
             )
         }
-        format @ (Format::Tar(Some(compression)) | Format::Single(compression)) => {
+        Format::Tar(Some(compression)) | Format::Single(compression) => {
             read_compressed(source, compression, format.is_tar(), options, visitor)
         }
     }
@@ -147,6 +154,20 @@ impl Member {
         }
         self
     }
+}
+
+/// Volumes are grouped by name and deleted together, so one that the archive does not reach into
+/// would be lost unread.
+fn spans_all_volumes(source: &Source, archive: Range<u64>) -> Result<()> {
+    let volumes = source.volumes().filter(|volumes| volumes.len() > 1).unwrap_or_default();
+    let is_outside = |range: &Range<u64>| range.end <= archive.start || archive.end <= range.start;
+    let stray = volumes.iter().find(|(_, range)| is_outside(range) && !range.is_empty());
+    stray.map_or(Ok(()), |_| Err(stray_volume()))
+}
+
+fn stray_volume() -> Fault {
+    let cause = "its files are named as the volumes of one archive, but are not all part of it";
+    Fault::new(Code::Damaged, cause, "rename or remove those that do not belong")
 }
 
 fn unsupported(what: impl std::fmt::Display) -> Fault {

@@ -148,3 +148,17 @@ fn what_worked_goes_on_behind_a_damaged_entry() {
     site.write("in/a.tar", &tar(&files)[..1024 + 512 + 3]).once().ended("incomplete", &[]);
     assert!(!site.exists("out"));
 }
+
+#[test]
+fn files_that_are_only_named_like_volumes_are_refused() {
+    for files in [
+        [("a.part1.rar", make::rar(ONE)), ("a.part2.rar", make::rar(&[("b", "")]))],
+        [("a.z01", b"stale".to_vec()), ("a.zip", zip(ONE))],
+        [("a.zip.001", zip(ONE)), ("a.zip.002", b"stale".to_vec())],
+        [("a.7z.001", make::seven_z(ONE)), ("a.7z.002", b"stale".to_vec())],
+        [("a.7z.001", tar(ONE)), ("a.7z.002", b"stale".to_vec())],
+    ] {
+        let [(first, one), (second, other)] = files;
+        dropped("", first, one).write(format!("in/{second}"), other).once().failed(&["volumes"]);
+    }
+}

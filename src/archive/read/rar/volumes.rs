@@ -9,7 +9,7 @@ use rars::{Archive, ArchiveReadOptions, ArchiveReader, Error, rar15_40, rar50};
 
 use super::{cut, fault};
 use crate::{
-    archive::read::{Options, bad_password, fields::bytes_at, stream::Witness},
+    archive::read::{Options, bad_password, fields::bytes_at, stray_volume, stream::Witness},
     entry::Source,
     fault::{Code, Fault, Result},
     meter::Meter,
@@ -77,13 +77,7 @@ impl Volumes {
             }
             volumes.archives.push(archive);
         }
-        match volumes.archives.first().is_some_and(is_later) {
-            true => Err(Fault::truncated("the first volume of the RAR is missing")),
-            false if volumes.archives.last().is_some_and(goes_on) => {
-                Err(Fault::truncated("the last volume of the RAR is missing"))
-            }
-            false => Ok(volumes),
-        }
+        check_set(&volumes.archives).map(|()| volumes)
     }
 
     fn parse_one(&self, file: &Source) -> Result<Archive> {
@@ -177,21 +171,40 @@ fn is_whole(archive: &Archive, length: u64) -> bool {
     }
 }
 
-fn is_later(archive: &Archive) -> bool {
-    archive.members().next().is_some_and(|first| first.meta.is_split_before)
-        || archive.as_rar50().is_some_and(|archive| archive.main.volume_number > Some(0))
+fn check_set(archives: &[Archive]) -> Result<()> {
+    let Some((last, earlier)) = archives.split_last() else { return Err(cut()) };
+    if earlier.iter().any(|archive| goes_on(archive) == Some(false)) {
+        return Err(stray_volume());
+    }
+    if archives.len() > 1 && !archives.iter().all(is_volume) {
+        return Err(stray_volume());
+    }
+    let is_misplaced = |(index, archive): (u64, &Archive)| match archive.as_rar50() {
+        Some(archive) => archive.main.volume_number.unwrap_or(0) != index,
+        None => index == 0 && archive.members().next().is_some_and(|one| one.meta.is_split_before),
+    };
+    if (0..).zip(archives).any(is_misplaced) || goes_on(last) == Some(true) {
+        return Err(Fault::truncated("a volume of the RAR is missing"));
+    }
+    Ok(())
 }
 
-fn goes_on(archive: &Archive) -> bool {
+fn is_volume(archive: &Archive) -> bool {
+    archive.as_rar50().is_some_and(|archive| archive.main.is_volume())
+        || archive.as_rar15_40().is_some_and(|archive| archive.main.is_volume())
+}
+
+/// Whether another volume follows. Before RAR 3, only a file that is split tells.
+fn goes_on(archive: &Archive) -> Option<bool> {
     const NEXT_VOLUME: u16 = 1;
-    let says_so = match archive {
-        Archive::Rar50Plus(archive) => {
-            matches!(archive.blocks.last(), Some(rar50::Block::End(end)) if end.has_next_volume())
-        }
-        Archive::Rar15To40(archive) => {
-            matches!(archive.blocks.last(), Some(rar15_40::Block::End(end)) if end.flags & NEXT_VOLUME != 0)
-        }
-        _ => false,
-    };
-    says_so || archive.members().last().is_some_and(|last| last.meta.is_split_after)
+    if archive.members().last().is_some_and(|last| last.meta.is_split_after) {
+        return Some(true);
+    }
+    if let Some(rar50::Block::End(end)) = archive.as_rar50().and_then(|new| new.blocks.last()) {
+        return Some(end.has_next_volume());
+    }
+    match archive.as_rar15_40()?.blocks.last()? {
+        rar15_40::Block::End(end) => Some(end.flags & NEXT_VOLUME != 0),
+        _ => None,
+    }
 }

@@ -18,6 +18,7 @@ use super::{
     Member, Options, Visitor,
     fields::{Fields, bytes_at},
     format::{LONGEST_STUB, expect_magic},
+    spans_all_volumes,
     stream::{Checked, Plain, drain},
     unsupported,
 };
@@ -99,6 +100,7 @@ fn locate(source: &Source) -> Result<(Source, Vec<u8>)> {
         || Fault::truncated("the 7z ends before its header, so it is cut off or lacks a volume");
     let data = offset.checked_add(size).and_then(|end| source.slice(at + START_SIZE as u64, end));
     let data = data.ok_or_else(cut)?;
+    spans_all_volumes(source, at..at + START_SIZE as u64 + data.len())?;
     source.meter().within_decoder_memory(size)?;
     let header = bytes_at(&data, offset, size as usize)?;
     if crc32fast::hash(&header) == crc { Ok((data, header)) } else { Err(bad_header()) }

@@ -8,7 +8,7 @@ use super::{LOCAL, LOCAL_SIZE, directory};
 use crate::{
     archive::read::{
         fields::{Fields, bytes_at},
-        unsupported,
+        spans_all_volumes, stray_volume, unsupported,
     },
     entry::Source,
     fault::{Blame, Fault, Result},
@@ -37,6 +37,8 @@ pub struct End {
 /// The end record as it is written, or its Zip64 form.
 struct Claim {
     at: u64,
+    /// Where the archive ends, with its comment.
+    stop: u64,
     last_disk: u32,
     directory_disk: u32,
     count: u64,
@@ -55,8 +57,9 @@ impl End {
             let tail = bytes_at(source, from, length)?;
             for at in memmem::rfind_iter(&tail, MAGIC).take(MOST_CANDIDATES) {
                 let Some(claim) = Claim::parse(&tail[at..], from + at as u64) else { continue };
+                let stop = claim.stop;
                 match claim.widen(source).and_then(|claim| claim.locate(source)) {
-                    Ok(Some(end)) => return Ok(Some(end)),
+                    Ok(Some(end)) => return spans_all_volumes(source, 0..stop).map(|()| Some(end)),
                     Ok(None) => {}
                     Err(fault) if matches!(fault.blame(), Blame::Input | Blame::Incomplete) => {
                         _ = complaint.get_or_insert(fault)
@@ -76,16 +79,9 @@ impl Claim {
         let (last_disk, directory_disk) = (fields.u16().ok()?.into(), fields.u16().ok()?.into());
         let count = fields.skip(2).ok()?.u16().ok()?.into();
         let (size, offset) = (fields.u32().ok()?.into(), fields.u32().ok()?.into());
-        let is_whole = SIZE + usize::from(fields.u16().ok()?) <= bytes.len();
-        is_whole.then_some(Self {
-            at,
-            last_disk,
-            directory_disk,
-            count,
-            size,
-            offset,
-            is_64: false,
-        })
+        let length = bytes.get(..SIZE + usize::from(fields.u16().ok()?))?.len();
+        let stop = at + length as u64;
+        Some(Self { at, stop, last_disk, directory_disk, count, size, offset, is_64: false })
     }
 
     /// The Zip64 record, if one comes before.
@@ -110,6 +106,7 @@ impl Claim {
                     size,
                     offset,
                     is_64: true,
+                    ..self
                 });
             }
         }
@@ -131,6 +128,9 @@ impl Claim {
             if prefix > 0 && prefix % (1 << 32) == 0 && !self.is_64 {
                 return Err(unsupported("a zip above 4 GiB without Zip64 records"));
             }
+            if volume_starts(source)[1..].contains(&prefix) {
+                return Err(stray_volume());
+            }
             return Ok((!lies_in_an_entry(source, prefix)?).then_some(end));
         }
         if self.size == 0 { Ok(None) } else { self.check(source, vec![0]) }
@@ -148,9 +148,7 @@ impl Claim {
             return Err(Fault::truncated(cause));
         }
         if found > wanted {
-            let cause =
-                format!("the zip has {wanted} volumes, but {found} files are named as such");
-            return Err(Fault::damaged(cause));
+            return Err(stray_volume());
         }
         self.check(source, disks)
     }
