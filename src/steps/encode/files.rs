@@ -245,7 +245,7 @@ impl File {
     }
 }
 
-/// The hint to hold every file is about the stage as a whole, so one fixed origin carries it.
+/// The hint to hold every file is about no entry, so an origin that none has carries it.
 fn hint() -> Origin {
-    Origin::input(0)
+    Origin::input(u32::MAX)
 }
