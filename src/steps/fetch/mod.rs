@@ -6,7 +6,6 @@ mod hosts;
 use std::time::Duration;
 
 use percent_encoding::percent_decode_str;
-use regex::Regex;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use url::Url;
@@ -15,6 +14,7 @@ use self::{download::Download, hosts::Hosts};
 use super::{
     Context, Op, Part, Scope, Stage,
     records::{Ending, Opened, Reading},
+    selection::{Keys, Selection},
 };
 use crate::{
     entry::{Body, Entry, Head, Sink},
@@ -48,7 +48,7 @@ pub struct Fetch {
     timeout: Duration,
     retries: u32,
     max_size: Size,
-    regex: Option<Regex>,
+    selection: Selection,
 }
 
 struct Fetching<'r> {
@@ -59,13 +59,9 @@ struct Fetching<'r> {
 
 impl Op for Settings {
     fn compile(self, scope: &mut Scope<'_>) -> Result<Part, Mistake> {
-        let compile = |text: &str| {
-            Regex::new(text)
-                .map_err(|error| Mistake::new(format!("bad regular expression: {error}")))
-        };
-        let regex = self.entry_regex.as_deref().map(compile).transpose().at("entry-regex")?;
-        let groups = regex.as_ref().map_or(0, |regex| regex.captures_len() - 1);
-        scope.reach.entry_groups = scope.reach.entry_groups.max(groups);
+        let (entry_selector, entry_exclude, max_entry_size) = Default::default();
+        let keys =
+            Keys { entry_selector, entry_exclude, entry_regex: self.entry_regex, max_entry_size };
         let Span(timeout) = self.http_timeout.unwrap_or(Span::secs(60));
         if timeout.is_zero() {
             return Err(Mistake::new("no download takes no time").key("http-timeout"));
@@ -75,7 +71,7 @@ impl Op for Settings {
             timeout,
             retries: self.http_retry.unwrap_or(3),
             max_size: self.max_size.unwrap_or(Size(1_000_000_000)),
-            regex,
+            selection: Selection::compile(keys, scope)?,
         })))
     }
 }
@@ -111,15 +107,11 @@ impl Stage for Fetching<'_> {
 impl Fetching<'_> {
     fn download(&self, url: &Url, mut head: Head, next: &mut dyn Sink) -> Result<()> {
         let Self { fetch, run, .. } = *self;
-        if let Some(regex) = &fetch.regex {
-            let Some(groups) = regex.captures(head.path.name()) else {
-                run.leave_out();
-                return Ok(());
-            };
-            let text =
-                |group: Option<regex::Match<'_>>| group.map_or("", |m| m.as_str()).to_owned();
-            head.groups = groups.iter().map(text).collect();
+        if !fetch.selection.takes(&head.path) {
+            run.leave_out();
+            return Ok(());
         }
+        fetch.selection.set_groups(&mut head);
         fetch.hosts.check(url, "the URL")?;
         run.meter().entries(1)?;
         let spool = Download { fetch, run }.get(url)?;
