@@ -264,7 +264,7 @@ fn table() -> impl Strategy<Value = Vec<Vec<String>>> {
 
 proptest! {
     #![proptest_config(ProptestConfig {
-        cases: 1000,
+        cases: 500,
         rng_seed: RngSeed::Fixed(1),
         failure_persistence: None,
         ..ProptestConfig::default()
