@@ -1,6 +1,8 @@
 //! dropwright watches folders and publishes what a pipeline makes of each file that arrives.
 
 mod archive;
+mod volume;
+mod publish;
 mod entry;
 mod fault;
 mod fs;

@@ -143,6 +143,14 @@ impl Meter {
         Ok(())
     }
 
+    /// Whether the run as a whole is past a limit, so that leaving out an entry will not help.
+    pub fn is_exhausted(&self) -> bool {
+        self.within_size(self.stored.load(Relaxed))
+            .and(self.within_entries(self.entries.load(Relaxed)))
+            .and(self.within_ratio(self.unpacked.load(Relaxed), self.read.load(Relaxed)))
+            .is_err()
+    }
+
     /// Forgets the counts, when the pipeline goes again from the start.
     pub fn reset(&self) {
         for count in [&self.read, &self.unpacked, &self.stored, &self.entries] {

@@ -103,6 +103,12 @@ impl Origin {
         self.0[0] as usize
     }
 
+    /// The order of result rows: an archive's order, and a file after what was made of it.
+    pub fn listing_order(&self, other: &Self) -> std::cmp::Ordering {
+        let shared = self.0.len().min(other.0.len());
+        self.0[..shared].cmp(&other.0[..shared]).then(other.0.len().cmp(&self.0.len()))
+    }
+
     /// Whether this is `other` or was made from it.
     pub fn descends_from(&self, other: &Self) -> bool {
         self.0.starts_with(&other.0)

@@ -20,6 +20,18 @@ pub struct RunValues {
     pub hostname: String,
 }
 
+impl RunValues {
+    pub fn new(rule: &str, run_id: &str) -> Self {
+        Self {
+            rule: rule.to_owned(),
+            run_id: run_id.to_owned(),
+            uuid: uuid::Uuid::new_v4().to_string(),
+            now: ZonedDateTime::now(),
+            hostname: crate::fs::hostname(),
+        }
+    }
+}
+
 pub trait RecordValues {
     /// The value in the column of this name, whatever its letter case; a fault if there is none.
     fn column(&self, name: &str) -> Result<&str>;

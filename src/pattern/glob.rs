@@ -84,8 +84,24 @@ impl InputGlob {
         })
     }
 
-    pub fn is_recursive(&self) -> bool {
-        self.unbounded || !self.levels.is_empty()
+    /// A path that the pattern is likely to match: each wildcard is given its first choice.
+    pub fn example(&self) -> String {
+        let mut example = String::new();
+        let mut chars = self.pattern.chars().peekable();
+        while let Some(char) = chars.next() {
+            match char {
+                '*' if chars.next_if_eq(&'*').is_some() => example.push_str("x/x"),
+                '*' | '?' => example.push('x'),
+                '[' | '{' => {
+                    let choices: String =
+                        chars.by_ref().take_while(|c| !matches!(c, ']' | '}')).collect();
+                    let first = choices.split(',').next().unwrap_or_default();
+                    example.extend(first.chars().take(if char == '[' { 1 } else { usize::MAX }));
+                }
+                other => example.push(other),
+            }
+        }
+        example
     }
 }
 

@@ -68,15 +68,6 @@ impl PathTemplate {
         self.fixed.as_deref()
     }
 
-    /// Whether the root is the same for every run.
-    pub fn has_fixed_root(&self) -> bool {
-        self.fixed.is_some() && self.root.pieces.is_empty()
-    }
-
-    pub fn variables(&self) -> impl Iterator<Item = &Variable> {
-        self.root.variables().chain(self.below.variables())
-    }
-
     pub fn level(&self) -> Level {
         self.root.level().max(self.below.level())
     }

@@ -106,6 +106,18 @@ impl<'i> Table<'i> {
         Self { keys, bytes: self.bytes.clone() }
     }
 
+    /// Takes out a list of tables. One table stands for a list of one.
+    pub fn take_tables(&mut self, name: &str) -> Result<Vec<Self>, Mistake> {
+        let what = format!("each item of `{name}`");
+        let Some(value) = self.keys.remove(name) else { return Ok(Vec::new()) };
+        match value.get_ref() {
+            DeValue::Array(items) => {
+                items.iter().map(|item| Self::of(item.clone(), &what)).collect()
+            }
+            _ => Self::of(value, &what).map(|table| vec![table]),
+        }
+    }
+
     /// Deserializes the table. `siblings` are keys that were split off, for suggestions.
     pub fn read<T: DeserializeOwned>(&self, siblings: &[&str]) -> Result<T, Mistake> {
         let value = Spanned::new(self.bytes.clone(), DeValue::Table(self.keys.clone()));
@@ -136,6 +148,11 @@ fn reword(message: &str, siblings: &[&str]) -> Mistake {
         Mistake::unknown("value", word, words)
     } else if message.starts_with("missing field") {
         Mistake::new(format!("the key `{word}` is missing"))
+    } else if let Some((_, expected)) =
+        message.strip_prefix("invalid type").and_then(|m| m.rsplit_once(", expected "))
+    {
+        // Without the value, which may be a password.
+        Mistake::new(format!("this value has the wrong type; expected {expected}"))
     } else {
         Mistake::new(message)
     }

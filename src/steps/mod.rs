@@ -14,6 +14,7 @@ mod pipeline;
 mod records;
 mod selection;
 mod unpack;
+mod write;
 
 use std::{path::Path, sync::Arc};
 
@@ -28,6 +29,7 @@ use crate::{
     fault::{Fault, Result},
     meter::Meter,
     pattern::Reach,
+    publish::{Locations, Overwrite, Target},
     setting::Mistake,
 };
 
@@ -54,6 +56,9 @@ pub struct Scope<'a> {
     pub base: &'a Path,
     pub case_sensitive: bool,
     pub collect: bool,
+    pub locations: &'a Locations,
+    /// The rule's.
+    pub overwrite: Overwrite,
     /// This step's `id`.
     pub id: Option<String>,
     /// At [`crate::pattern::Level::Entry`]. A step with selectors raises `entry_groups`.
@@ -72,6 +77,11 @@ pub trait Step: Send + Sync {
     /// Whether a volume set is one input to the step.
     fn opens_archives(&self) -> bool {
         false
+    }
+
+    /// Where the step publishes entries itself.
+    fn target(&self) -> Option<&Target> {
+        None
     }
 
     /// Whether the step makes something of an entry that cannot be taken back.
@@ -100,6 +110,9 @@ pub trait Context {
 
     /// A new, empty file in the run's staging folder.
     fn spool(&self) -> Result<Spool>;
+
+    /// Stages an entry for `target`, as part of the run's one commit.
+    fn deliver(&self, target: &Target, entry: Entry<'_>) -> Result<()>;
 
     /// Lists an entry as `skipped`. The input is then not deleted.
     fn skip(&self, head: &Head, why: &str);

@@ -22,6 +22,7 @@ const fn row<T: Op>(names: &'static [&'static str]) -> Row {
 
 const OPS: &[Row] = &[
     // files to files
+    row::<super::write::Settings>(&["write"]),
     row::<super::exec::Settings>(&["exec"]),
     row::<super::pack::Settings>(&["pack"]),
     // records

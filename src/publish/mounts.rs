@@ -1,0 +1,75 @@
+//! Notices a share that is no longer mounted. Its mount point looks like any empty folder, and
+//! files published into that would vanish under the next mount.
+
+use std::{
+    collections::{BTreeSet, HashMap},
+    path::{Path, PathBuf},
+};
+
+use parking_lot::Mutex;
+use rustix::fs::{AtFlags, CWD, StatxFlags};
+
+use super::Memory;
+use crate::{
+    fault::{Code, Fault, OnPath, Result},
+    fs,
+};
+
+/// The mount that a folder lies on. A rename works only within one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Mount {
+    pub device: (u32, u32),
+    id: u64,
+}
+
+impl Mount {
+    pub fn of(path: &Path) -> Result<Self> {
+        let found = rustix::fs::statx(CWD, path, AtFlags::empty(), StatxFlags::MNT_ID);
+        let found = found.on("open", path)?;
+        Ok(Self { device: (found.stx_dev_major, found.stx_dev_minor), id: found.stx_mnt_id })
+    }
+}
+
+#[derive(Default)]
+pub struct Mounts {
+    /// Folders that passed, and the mount they were on.
+    passed: Mutex<HashMap<PathBuf, Mount>>,
+}
+
+impl Mounts {
+    /// Fails if `folder`, which exists, lies below a remembered mount point that has nothing mounted
+    /// on it. Remembers the mount point that it lies on now.
+    pub fn check(&self, folder: &Path, memory: &dyn Memory) -> Result<Mount> {
+        let mount = Mount::of(folder)?;
+        if self.passed.lock().get(folder) == Some(&mount) {
+            return Ok(mount);
+        }
+        let real = folder.canonicalize().on("open", folder)?;
+        let known: BTreeSet<PathBuf> = memory.mounts()?.into_iter().collect();
+        for point in real.ancestors().filter(|point| point.parent().is_some()) {
+            match (fs::is_mount_point(point).on("open", point)?, known.contains(point)) {
+                (true, true) => break,
+                (true, false) => {
+                    memory.note_mount(point)?;
+                    break;
+                }
+                (false, true) => return Err(unmounted(point)),
+                (false, false) => {}
+            }
+        }
+        let mut passed = self.passed.lock();
+        if passed.len() >= 1024 {
+            passed.clear();
+        }
+        passed.insert(folder.to_owned(), mount);
+        Ok(mount)
+    }
+}
+
+fn unmounted(point: &Path) -> Fault {
+    Fault::new(
+        Code::Unavailable,
+        format!("{} was a mount of its own and is not mounted now", point.display()),
+        "mount it again or, if it is gone for good, say so with `dropwright retry --force` on this run",
+    )
+}

@@ -1,0 +1,138 @@
+//! The folders in which this process keeps staging folders.
+//!
+//! Each is noted durably before its first staging folder is made, so that whatever a crash leaves
+//! there is found again. That costs one flush per folder, not one per run.
+
+use std::{
+    collections::{HashMap, HashSet},
+    fs as std_fs,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use parking_lot::Mutex;
+
+use super::{
+    mounts::{Mount, Mounts},
+    staging::witness,
+};
+use crate::{
+    fault::{OnPath, Result},
+    fs::{self, HIDDEN},
+};
+
+/// What publishing needs to outlive the process.
+pub trait Memory: Send + Sync {
+    fn note_place(&self, folder: &Path) -> Result<()>;
+    fn forget_places(&self, folders: &[PathBuf]) -> Result<()>;
+    fn mounts(&self) -> Result<Vec<PathBuf>>;
+    fn note_mount(&self, point: &Path) -> Result<()>;
+}
+
+pub struct Places {
+    /// Names this process in the names of its staging folders.
+    session: String,
+    memory: Arc<dyn Memory>,
+    mounts: Mounts,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    /// For each noted folder, whether something may lie there that no run is using.
+    littered: HashMap<PathBuf, bool>,
+    in_use: HashSet<PathBuf>,
+    serial: u64,
+}
+
+impl Places {
+    pub fn new(session: String, memory: Arc<dyn Memory>) -> Self {
+        Self { session, memory, mounts: Mounts::default(), state: Mutex::default() }
+    }
+
+    /// Fails if `path`, which need not exist, belongs on a share that is not mounted.
+    pub fn check_mounted(&self, path: &Path) -> Result<()> {
+        for folder in path.ancestors() {
+            if fs::optional(folder.metadata()).on("open", folder)?.is_some() {
+                return self.mount_of(folder).map(drop);
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn mount_of(&self, folder: &Path) -> Result<Mount> {
+        self.mounts.check(folder, &*self.memory)
+    }
+
+    /// The path for a new staging folder in `folder`. No path is ever given twice.
+    pub(super) fn take(&self, folder: &Path) -> Result<PathBuf> {
+        let mut state = self.state.lock();
+        if !state.littered.contains_key(folder) {
+            self.memory.note_place(folder)?;
+            state.littered.insert(folder.to_owned(), false);
+        }
+        state.serial += 1;
+        let path = folder.join(format!("{HIDDEN}{}-{}", self.session, state.serial));
+        state.in_use.insert(path.clone());
+        Ok(path)
+    }
+
+    /// Ends the use of a staging folder, which is `gone` or left for a sweep.
+    pub(super) fn release(&self, staging: &Path, gone: bool) {
+        let mut state = self.state.lock();
+        state.in_use.remove(staging);
+        if let Some(littered) = state.littered.get_mut(fs::parent(staging)) {
+            *littered |= !gone;
+        }
+    }
+
+    /// Sweeps this process's own folders where that is needed, and forgets those that are idle.
+    /// `promised` gives the staging folders of stored plans.
+    pub fn tidy(&self, promised: &dyn Fn() -> Result<HashSet<PathBuf>>) -> Result<()> {
+        let mut littered = Vec::new();
+        for (folder, is_littered) in self.state.lock().littered.iter_mut().filter(|(_, is)| **is) {
+            littered.push(folder.clone());
+            *is_littered = false;
+        }
+        for folder in littered {
+            if !self.sweep(&folder, &self.session, promised).unwrap_or(false) {
+                self.state.lock().littered.insert(folder, true);
+            }
+        }
+        let mut state = self.state.lock();
+        let State { littered, in_use, .. } = &mut *state;
+        let busy: HashSet<&Path> = in_use.iter().map(|staging| fs::parent(staging)).collect();
+        let idle = littered.extract_if(|folder, littered| !*littered && !busy.contains(&**folder));
+        self.memory.forget_places(&idle.map(|(folder, _)| folder).collect::<Vec<_>>())
+    }
+
+    /// Removes the staging folders of `session` in `folder` that nothing needs. True if none is left.
+    pub fn sweep(
+        &self,
+        folder: &Path,
+        session: &str,
+        promised: &dyn Fn() -> Result<HashSet<PathBuf>>,
+    ) -> Result<bool> {
+        self.check_mounted(folder)?;
+        let prefix = format!("{HIDDEN}{session}-");
+        let mut found = Vec::new();
+        for entry in fs::optional(folder.read_dir()).on("list", folder)?.into_iter().flatten() {
+            let entry = entry.on("list", folder)?;
+            if entry.file_name().as_encoded_bytes().starts_with(prefix.as_bytes()) {
+                found.push(entry.path());
+            }
+        }
+        // In this order: a run stores its plan before it lets go of its staging folder.
+        found.retain(|staging| !self.state.lock().in_use.contains(staging));
+        let promised = promised()?;
+        let (needed, litter): (Vec<_>, Vec<_>) = found.iter().partition(|s| promised.contains(*s));
+        litter.into_iter().try_for_each(|staging| remove_staging(staging))?;
+        Ok(needed.is_empty())
+    }
+}
+
+/// The witness goes first, so that a half-removed folder never passes for a published one.
+pub fn remove_staging(staging: &Path) -> Result<()> {
+    fs::optional(std_fs::remove_file(witness(staging))).on("remove", staging)?;
+    fs::optional(std_fs::remove_dir_all(staging)).map(drop).on("remove", staging)
+}
