@@ -1,0 +1,256 @@
+//! Past runs and their result tables.
+
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
+
+use jiff::{Timestamp, ZonedDateTime, tz::TimeZone};
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Journal, Status, Tx,
+    db::{Columns, Value, params},
+};
+use crate::{fault::Result, fs};
+
+#[derive(Clone, Debug)]
+pub struct Run {
+    pub id: i64,
+    pub label: String,
+    pub rule: String,
+    pub inputs: Vec<RunInput>,
+    pub status: Status,
+    pub error: Option<String>,
+    pub started: ZonedDateTime,
+    pub duration_ms: u64,
+    pub files: u64,
+    pub bytes: u64,
+    /// Entries that a selector left out.
+    pub left_out: u64,
+    /// `retry` has asked for its inputs.
+    pub retried: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct RunInput {
+    pub path: PathBuf,
+    /// `None` if it was kept, and empty if it was deleted.
+    pub moved: Option<Vec<Moved>>,
+}
+
+/// One file of an input: a volume, a marker or a checksum file.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Moved {
+    #[serde(with = "fs::text")]
+    pub from: PathBuf,
+    #[serde(with = "fs::text")]
+    pub to: PathBuf,
+}
+
+/// A row of a result table.
+#[derive(Clone, Debug, Default)]
+pub struct Row {
+    /// `None` if the entry is not at any target.
+    pub target: Option<PathBuf>,
+    pub uri: Option<String>,
+    pub entry_path: String,
+    pub size: Option<u64>,
+    /// In seconds.
+    pub mtime: Option<i64>,
+    pub action: &'static str,
+    pub detail: Option<String>,
+    /// `None` if it is `entry_path`.
+    pub source_entry: Option<String>,
+    pub sha256: Option<String>,
+    pub input_path: Arc<str>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Filter {
+    pub rule: Option<String>,
+    pub status: Option<Status>,
+    /// Only runs with a lower id, for paging.
+    pub before: Option<i64>,
+    pub limit: u64,
+}
+
+const ACTIONS: [&str; 6] = ["created", "replaced", "renamed", "unchanged", "skipped", "failed"];
+
+const RUNS: &str = "SELECT runs.id, label, name, status, error, started, duration_ms, files, bytes,
+    left_out, retried FROM runs JOIN rules ON rules.id = rule_id";
+
+const ROW: &str =
+    "target, uri, entry_path, size, mtime, action, detail, source_entry, sha256, input_path";
+
+pub(super) fn local_time(milliseconds: i64) -> ZonedDateTime {
+    Timestamp::from_millisecond(milliseconds)
+        .unwrap_or_default()
+        .to_zoned_datetime(TimeZone::system())
+}
+
+impl Journal {
+    /// The latest runs, newest first.
+    pub fn runs(&self, filter: &Filter) -> Result<Vec<Run>> {
+        let mut params: Vec<Value<'_>> = vec![filter.before.unwrap_or(i64::MAX).into()];
+        let mut clause = "runs.id < ?1".to_owned();
+        let wanted =
+            [("name", filter.rule.as_deref()), ("status", filter.status.map(Status::name))];
+        for (column, value) in wanted.into_iter().filter(|(_, value)| value.is_some()) {
+            params.push(value.into());
+            clause += &format!(" AND {column} = ?{}", params.len());
+        }
+        params.push(filter.limit.min(i64::MAX as u64).into());
+        clause += &format!(" ORDER BY runs.id DESC LIMIT ?{}", params.len());
+        self.read(|tx| runs(tx, &clause, &params))
+    }
+
+    /// The run with this id, given whole or as the number at its end.
+    pub fn run(&self, label: &str) -> Result<Option<Run>> {
+        let number = label.rsplit('-').next().unwrap_or(label);
+        let Ok(id) = number.parse::<i64>() else { return Ok(None) };
+        let found = self.read(|tx| runs(tx, "runs.id = ?1", params![id]))?.pop();
+        Ok(found.filter(|run| number == label || run.label == label))
+    }
+
+    /// Up to `limit` rows of a run's table, from the row with the index `from`.
+    pub fn rows(&self, run: i64, from: u64, limit: u64) -> Result<Vec<Row>> {
+        let sql = format!(
+            "SELECT {ROW} FROM results WHERE run_id = ?1 AND number >= ?2 ORDER BY number LIMIT ?3"
+        );
+        self.read(|tx| tx.all(&sql, params![run, from, limit], row))
+    }
+
+    /// The latest run that published at `target`, and its row for it.
+    pub fn source_of(&self, target: &Path) -> Result<Option<(Run, Row)>> {
+        let sql = format!(
+            "SELECT {ROW}, run_id FROM results WHERE target = ?1 ORDER BY run_id DESC LIMIT 1"
+        );
+        self.read(|tx| {
+            let found = tx.one(&sql, params![target], |r| Ok((r.get::<i64>(10)?, row(r)?)))?;
+            let Some((id, row)) = found else { return Ok(None) };
+            Ok(runs(tx, "runs.id = ?1", params![id])?.pop().map(|run| (run, row)))
+        })
+    }
+
+    /// The latest run that took an input from `path`, or moved one there.
+    pub fn last_run_of(&self, path: &Path) -> Result<Option<Run>> {
+        let moved = format!("\"to\":{}", super::db::json(&fs::text::of(path))?);
+        let clause = "runs.id = (SELECT max(run_id) FROM run_inputs WHERE path = ?1 OR moved LIKE ?2 ESCAPE '!')";
+        Ok(self.read(|tx| runs(tx, clause, params![path, containing(&moved)]))?.pop())
+    }
+
+    /// Erases some of the runs that ended more than `age` ago. False once none is left.
+    pub fn prune(&self, age: Duration) -> Result<bool> {
+        // A run stays while an earlier input of its rule is outstanding, which it may supersede.
+        let sql = "SELECT id FROM runs WHERE status NOT IN ('running', 'retrying')
+            AND id <= (SELECT coalesce(min(id), ?2) FROM (SELECT id FROM runs WHERE started >= ?1
+                AND attempt = 1 ORDER BY id LIMIT 1) AS young)
+            AND started + duration_ms < ?1 AND NOT EXISTS (SELECT 1 FROM runs AS earlier
+                WHERE earlier.status IN ('running', 'retrying') AND earlier.rule_id = runs.rule_id
+                AND earlier.rank < runs.rank) ORDER BY id LIMIT 200";
+        self.write(false, |tx| {
+            let before = tx.now()? - age.as_millis() as i64;
+            let old = tx.all(sql, params![before, i64::MAX], |row| row.get(0))?;
+            old.iter().try_for_each(|id| erase(tx, *id))?;
+            Ok(!old.is_empty())
+        })
+    }
+}
+
+/// A pattern for `LIKE … ESCAPE '!'` that finds `text` anywhere.
+fn containing(text: &str) -> String {
+    format!("%{}%", text.replace('!', "!!").replace('%', "!%").replace('_', "!_"))
+}
+
+fn runs(tx: &mut Tx<'_>, clause: &str, params: &[Value<'_>]) -> Result<Vec<Run>> {
+    let mut runs = tx.all(&format!("{RUNS} WHERE {clause}"), params, |row| {
+        Ok(Run {
+            id: row.get(0)?,
+            label: row.get(1)?,
+            rule: row.get(2)?,
+            inputs: Vec::new(),
+            status: row.get(3)?,
+            error: row.get(4)?,
+            started: local_time(row.get(5)?),
+            duration_ms: row.get(6)?,
+            files: row.get(7)?,
+            bytes: row.get(8)?,
+            left_out: row.get(9)?,
+            retried: row.get(10)?,
+        })
+    })?;
+    for run in &mut runs {
+        let sql = "SELECT path, moved FROM run_inputs WHERE run_id = ?1 ORDER BY path";
+        let read = |row: &Columns<'_>| Ok(RunInput { path: row.get(0)?, moved: row.json(1)? });
+        run.inputs = tx.all(sql, params![run.id], read)?;
+    }
+    Ok(runs)
+}
+
+fn row(row: &Columns<'_>) -> Result<Row> {
+    let action: String = row.get(5)?;
+    Ok(Row {
+        target: row.get(0)?,
+        uri: row.get(1)?,
+        entry_path: row.get(2)?,
+        size: row.get(3)?,
+        mtime: row.get(4)?,
+        action: ACTIONS.into_iter().find(|known| *known == action).unwrap_or_default(),
+        detail: row.get(6)?,
+        source_entry: row.get(7)?,
+        sha256: row.get(8)?,
+        input_path: row.get::<String>(9)?.into(),
+    })
+}
+
+pub(super) fn store_rows(tx: &mut Tx<'_>, run: i64, rows: &[Row]) -> Result<()> {
+    let sql = format!(
+        "INSERT INTO results (run_id, number, {ROW}) VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12)"
+    );
+    for (number, row) in (0i64..).zip(rows) {
+        let params = params![
+            run,
+            number,
+            row.target.as_deref(),
+            row.uri.as_deref(),
+            row.entry_path.as_str(),
+            row.size,
+            row.mtime,
+            row.action,
+            row.detail.as_deref(),
+            row.source_entry.as_deref(),
+            row.sha256.as_deref(),
+            &*row.input_path,
+        ];
+        tx.execute(&sql, params)?;
+    }
+    Ok(())
+}
+
+pub(super) fn amend_row(
+    tx: &mut Tx<'_>,
+    run: i64,
+    planned: &Path,
+    used: Option<&Path>,
+) -> Result<()> {
+    let (action, detail) = match used {
+        Some(_) => ("renamed", "another file took its name while it was published"),
+        None => ("skipped", "superseded: a later input has published this target"),
+    };
+    let sql = "UPDATE results SET target = ?3, uri = NULL, action = ?4, detail = ?5
+        WHERE run_id = ?1 AND target = ?2";
+    tx.execute(sql, params![run, planned, used, action, detail]).map(drop)
+}
+
+/// Empties a run for its next attempt.
+pub(super) fn clear(tx: &mut Tx<'_>, run: i64) -> Result<()> {
+    tx.execute("DELETE FROM results WHERE run_id = ?1", params![run])?;
+    tx.execute("DELETE FROM run_inputs WHERE run_id = ?1", params![run]).map(drop)
+}
+
+pub(super) fn erase(tx: &mut Tx<'_>, run: i64) -> Result<()> {
+    clear(tx, run)?;
+    tx.execute("DELETE FROM runs WHERE id = ?1", params![run]).map(drop)
+}

@@ -1,0 +1,260 @@
+//! What the journal knows about files in input folders.
+
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use super::{
+    Journal, RuleId, Tx,
+    db::{Columns, FromValue, Value, json, params},
+};
+use crate::{fault::Result, fs::Stamp};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum State {
+    /// A run holds it.
+    Running,
+    /// Its run was interrupted, or someone asked for another.
+    Waiting,
+    Retrying,
+    Incomplete,
+    /// It was processed and kept.
+    Done,
+    /// It lay there when the rule first saw its folder.
+    Ignored,
+}
+
+const STATES: [(State, &str); 6] = [
+    (State::Running, "running"),
+    (State::Waiting, "waiting"),
+    (State::Retrying, "retrying"),
+    (State::Incomplete, "incomplete"),
+    (State::Done, "done"),
+    (State::Ignored, "ignored"),
+];
+
+/// The version of an input that a rule last dealt with.
+#[derive(Clone, Debug)]
+pub struct Known {
+    pub state: State,
+    pub stamp: Stamp,
+    pub hash: Option<String>,
+    pub run: Option<i64>,
+    pub rank: Option<i64>,
+    /// How long it has been in this state.
+    pub age: Duration,
+    /// How often the process ended while it ran.
+    pub crashes: u64,
+    /// `retry` asked for it.
+    pub asked: bool,
+    /// The marker that approved a version, and so approves no other.
+    pub marker: Option<Stamp>,
+    pub checksum: Option<Stamp>,
+    /// The folder whose disk it filled, and how much it had written.
+    pub full: Option<(PathBuf, u64)>,
+}
+
+/// A file that a rule put where some rule looks for inputs.
+#[derive(Clone, Debug)]
+pub struct Handover {
+    pub path: PathBuf,
+    pub rule: RuleId,
+    pub size: u64,
+    pub mtime: i64,
+    pub depth: u64,
+}
+
+impl Handover {
+    pub fn is_of(&self, stamp: &Stamp) -> bool {
+        (self.size, self.mtime) == (stamp.size, stamp.mtime)
+    }
+
+    pub(super) fn store(&self, tx: &mut Tx<'_>) -> Result<()> {
+        let sql =
+            "INSERT INTO handovers (path, rule_id, size, mtime, depth) VALUES (?1, ?2, ?3, ?4, ?5)
+            ON CONFLICT (path) DO UPDATE SET rule_id = ?2, size = ?3, mtime = ?4, depth = ?5";
+        tx.execute(sql, params![&*self.path, self.rule.0, self.size, self.mtime, self.depth])?;
+        Ok(())
+    }
+}
+
+impl Journal {
+    /// What is known about each of these files.
+    pub fn known(
+        &self,
+        rule: RuleId,
+        paths: &[&Path],
+    ) -> Result<Vec<(Option<Known>, Option<Handover>)>> {
+        self.read(|tx| {
+            let now = tx.now()?;
+            let has_handovers = tx.any("SELECT 1 FROM handovers LIMIT 1", &[])?;
+            let one = |path: &&Path| {
+                let handover = if has_handovers { handover(tx, path)? } else { None };
+                Ok((known(tx, rule, path, now)?, handover))
+            };
+            paths.iter().map(one).collect()
+        })
+    }
+
+    /// Notes that a kept input has a new stamp and the same content.
+    pub fn restamp(&self, rule: RuleId, path: &Path, stamp: &Stamp) -> Result<()> {
+        let sql = "UPDATE inputs SET ctime = ?3, inode = ?4 WHERE rule_id = ?1 AND path = ?2";
+        let params = params![rule.0, path, stamp.ctime, stamp.inode];
+        self.write(false, |tx| tx.execute(sql, params).map(drop))
+    }
+
+    /// Notes that a kept input has new content behind its old size and mtime.
+    pub fn forget_hash(&self, rule: RuleId, path: &Path) -> Result<()> {
+        let sql = "UPDATE inputs SET hash = NULL WHERE rule_id = ?1 AND path = ?2";
+        self.write(false, |tx| tx.execute(sql, params![rule.0, path]).map(drop))
+    }
+
+    /// Erases the `retrying` runs, undecided, of which no input `is_there` any more.
+    pub fn drop_stale_retries(&self, rule: RuleId, is_there: &dyn Fn(&Path) -> bool) -> Result<()> {
+        const UNDECIDED: &str = "status = 'retrying' AND id NOT IN (SELECT run_id FROM plans)";
+        let sql = format!(
+            "SELECT id, path FROM runs JOIN run_inputs ON run_id = id WHERE {UNDECIDED} AND rule_id + 0 = ?1 ORDER BY id"
+        );
+        let inputs: Vec<(i64, PathBuf)> =
+            self.read(|tx| tx.all(&sql, params![rule.0], |row| Ok((row.get(0)?, row.get(1)?))))?;
+        for run in inputs.chunk_by(|a, b| a.0 == b.0) {
+            if !run.iter().any(|(_, path)| is_there(path)) {
+                let sql = format!("SELECT 1 FROM runs WHERE id = ?1 AND {UNDECIDED}");
+                self.write(false, |tx| match tx.any(&sql, params![run[0].0])? {
+                    true => super::history::erase(tx, run[0].0),
+                    false => Ok(()),
+                })?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn has_seen_folder(&self, rule: RuleId, folder: &Path) -> Result<bool> {
+        let sql = "SELECT 1 FROM folders WHERE rule_id = ?1 AND path = ?2";
+        self.read(|tx| tx.any(sql, params![rule.0, folder]))
+    }
+
+    /// Notes the rule's first sight of a folder, and the files there that it leaves alone.
+    pub fn see_folder(
+        &self,
+        rule: RuleId,
+        folder: &Path,
+        ignored: &[(&Path, Stamp)],
+    ) -> Result<()> {
+        self.write(!ignored.is_empty(), |tx| {
+            let sql = "INSERT INTO folders (rule_id, path) VALUES (?1, ?2) ON CONFLICT DO NOTHING";
+            if tx.execute(sql, params![rule.0, folder])? == 0 {
+                return Ok(());
+            }
+            let now = tx.now()?;
+            let sql = "INSERT INTO inputs (rule_id, path, state, size, mtime, ctime, inode, since)
+                VALUES (?1, ?2, 'ignored', ?3, ?4, ?5, ?6, ?7) ON CONFLICT DO NOTHING";
+            for (path, Stamp { size, mtime, ctime, inode }) in ignored {
+                tx.execute(sql, params![rule.0, *path, *size, *mtime, *ctime, *inode, now])?;
+            }
+            Ok(())
+        })
+    }
+
+    /// The files that an earlier `--once` saw, and for how long each has been known unchanged.
+    pub fn sightings(&self, rule: RuleId) -> Result<Vec<(PathBuf, Stamp, Duration)>> {
+        self.read(|tx| {
+            let now = tx.now()?;
+            let sql = "SELECT path, stamp, since FROM sightings WHERE rule_id = ?1";
+            tx.all(sql, params![rule.0], |row| Ok((row.get(0)?, row.json(1)?, age(row, 2, now)?)))
+        })
+    }
+
+    pub fn keep_sightings(&self, rule: RuleId, seen: &[(PathBuf, Stamp, Duration)]) -> Result<()> {
+        self.write(false, |tx| {
+            let now = tx.now()?;
+            tx.execute("DELETE FROM sightings WHERE rule_id = ?1", params![rule.0])?;
+            let sql = "INSERT INTO sightings (rule_id, path, stamp, since) VALUES (?1, ?2, ?3, ?4)";
+            for (path, stamp, age) in seen {
+                let since = now - age.as_millis() as i64;
+                tx.execute(sql, params![rule.0, &**path, json(stamp)?, since])?;
+            }
+            Ok(())
+        })
+    }
+
+    /// Asks for another run of an input, in the place in the order that it had in run `run`.
+    pub fn ask(&self, run: i64, path: &Path, stamp: &Stamp) -> Result<()> {
+        self.write(true, |tx| {
+            let Stamp { size, mtime, ctime, inode } = *stamp;
+            let sql = "INSERT INTO inputs (rule_id, path, state, size, mtime, ctime, inode, rank, since, asked)
+                SELECT rule_id, ?2, 'waiting', ?3, ?4, ?5, ?6, rank, ?7, 1 FROM runs WHERE id = ?1
+                ON CONFLICT (rule_id, path) DO UPDATE SET
+                    state = CASE WHEN inputs.state IN ('running', 'retrying') THEN inputs.state ELSE 'waiting' END,
+                    size = ?3, mtime = ?4, rank = excluded.rank, asked = 1, crashes = 0, marker = NULL,
+                    full_folder = NULL";
+            let now = tx.now()?;
+            tx.execute(sql, params![run, path, size, mtime, ctime, inode, now])?;
+            tx.execute("UPDATE runs SET retried = 1 WHERE id = ?1", params![run]).map(drop)
+        })
+    }
+
+    /// Whether `run` is the latest of the kept input at `path`.
+    pub fn is_latest(&self, run: i64, path: &Path) -> Result<bool> {
+        let sql = "SELECT 1 FROM inputs WHERE rule_id = (SELECT rule_id FROM runs WHERE id = ?1)
+            AND path = ?2 AND run_id = ?1";
+        self.read(|tx| tx.any(sql, params![run, path]))
+    }
+
+    /// The inputs that `retry` has asked for.
+    pub fn asked(&self, rule: RuleId) -> Result<Vec<PathBuf>> {
+        let sql = "SELECT path FROM inputs WHERE asked = 1 AND rule_id = ?1";
+        self.read(|tx| tx.all(sql, params![rule.0], |row| row.get(0)))
+    }
+}
+
+pub(super) fn known(tx: &mut Tx<'_>, rule: RuleId, path: &Path, now: i64) -> Result<Option<Known>> {
+    let sql = "SELECT state, size, mtime, ctime, inode, hash, run_id, rank, since, crashes, asked,
+        marker, checksum, full_folder, full_bytes FROM inputs WHERE rule_id = ?1 AND path = ?2";
+    tx.one(sql, params![rule.0, path], |row| {
+        Ok(Known {
+            state: row.get(0)?,
+            stamp: Stamp {
+                size: row.get(1)?,
+                mtime: row.get(2)?,
+                ctime: row.get(3)?,
+                inode: row.get(4)?,
+            },
+            hash: row.get(5)?,
+            run: row.get(6)?,
+            rank: row.get(7)?,
+            age: age(row, 8, now)?,
+            crashes: row.get(9)?,
+            asked: row.get(10)?,
+            marker: row.json(11)?,
+            checksum: row.json(12)?,
+            full: row.get::<Option<PathBuf>>(13)?.zip(row.get::<Option<u64>>(14)?),
+        })
+    })
+}
+
+fn handover(tx: &mut Tx<'_>, path: &Path) -> Result<Option<Handover>> {
+    let sql = "SELECT rule_id, size, mtime, depth FROM handovers WHERE path = ?1";
+    tx.one(sql, params![path], |row| {
+        let (rule, path) = (RuleId(row.get(0)?), path.to_owned());
+        Ok(Handover { path, rule, size: row.get(1)?, mtime: row.get(2)?, depth: row.get(3)? })
+    })
+}
+
+fn age(row: &Columns<'_>, index: usize, now: i64) -> Result<Duration> {
+    Ok(Duration::from_millis(now.saturating_sub(row.get(index)?).max(0) as u64))
+}
+
+impl From<State> for Value<'_> {
+    fn from(state: State) -> Self {
+        STATES.iter().find(|known| known.0 == state).map(|known| known.1).into()
+    }
+}
+
+impl FromValue for State {
+    fn from_value(value: &Value<'_>) -> Option<Self> {
+        let name = String::from_value(value)?;
+        STATES.iter().find(|known| known.1 == name).map(|known| known.0)
+    }
+}
