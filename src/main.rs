@@ -1,6 +1,7 @@
 //! dropwright watches folders and publishes what a pipeline makes of each file that arrives.
 
 mod archive;
+mod run;
 mod intake;
 mod journal;
 mod volume;

@@ -1,0 +1,113 @@
+//! What a run knows about its targets that the file system does not.
+
+use std::{
+    cell::{OnceCell, RefCell},
+    collections::{BTreeSet, HashMap},
+    ops::Bound::{Included, Unbounded},
+    path::{Path, PathBuf},
+};
+
+use super::{Attempt, Runner};
+use crate::{
+    fault::{Code, Fault, OnPath, Result},
+    fs::{self, Stamp},
+    journal::State,
+    publish::Judge,
+};
+
+pub struct RunJudge<'a> {
+    runner: &'a Runner,
+    attempt: &'a Attempt,
+    has_later_run: RefCell<Option<bool>>,
+    /// Folders with their links resolved: a file can be reached by more than one path.
+    real: RefCell<HashMap<PathBuf, PathBuf>>,
+    /// The real paths of the run's own inputs.
+    own: OnceCell<BTreeSet<PathBuf>>,
+}
+
+impl<'a> RunJudge<'a> {
+    pub fn new(runner: &'a Runner, attempt: &'a Attempt) -> Self {
+        let (has_later_run, real, own) = Default::default();
+        Self { runner, attempt, has_later_run, real, own }
+    }
+
+    fn real_folder(&self, folder: &Path) -> PathBuf {
+        let resolve = || folder.canonicalize().unwrap_or_else(|_| folder.to_owned());
+        self.real.borrow_mut().entry(folder.to_owned()).or_insert_with(resolve).clone()
+    }
+
+    fn real(&self, file: &Path) -> PathBuf {
+        self.real_folder(fs::parent(file)).join(file.file_name().unwrap_or_default())
+    }
+
+    /// Whether the file is one that the rule takes and has not finished with.
+    fn is_input(&self, real: &Path) -> Result<bool> {
+        let rule = &self.attempt.rule;
+        let own = self.own.get_or_init(|| {
+            let files = self.attempt.inputs.iter().flat_map(|taken| &taken.ready.candidate.files);
+            files.map(|(file, _)| self.real(file)).collect()
+        });
+        if own
+            .range::<Path, _>((Included(real), Unbounded))
+            .next()
+            .is_some_and(|file| file.starts_with(real))
+        {
+            return Ok(true);
+        }
+        for folder in rule.intake.selector().folders() {
+            let Ok(below) = real.strip_prefix(self.real_folder(folder)) else { continue };
+            let path = folder.join(below);
+            let stamp = Stamp::at(&path).on("open", &path)?;
+            let Some(stamp) = stamp.filter(|_| rule.intake.takes(&path).is_ok()) else { continue };
+            let (known, handover) = self.runner.journal.known(rule.id, &[&path])?.remove(0);
+            let is_own = handover.is_some_and(|over| over.rule == rule.id && over.is_of(&stamp));
+            let is_done =
+                known.is_some_and(|k| k.state == State::Done && k.stamp.looks_like(&stamp));
+            return Ok(!is_own && !is_done);
+        }
+        Ok(false)
+    }
+}
+
+impl Judge for RunJudge<'_> {
+    fn guard(&self, path: &Path) -> Result<()> {
+        let real = self.real(path);
+        let rule = &self.attempt.rule;
+        let state_dir = rule.protected.state_dir.as_ref().map(|folder| self.real_folder(folder));
+        let is_journal = |folder: PathBuf| {
+            let name = real.file_name().unwrap_or_default().to_string_lossy();
+            folder.starts_with(&real)
+                || fs::parent(&real) == folder
+                    && (name.starts_with("journal.") || name == "agent.lock")
+        };
+        let is_config =
+            |file: &PathBuf| self.real(file).starts_with(&real) || self.real_folder(file) == real;
+        let holds_folder = |folder: &&PathBuf| self.real_folder(folder).starts_with(&real);
+        let what = if state_dir.is_some_and(is_journal) {
+            "the journal"
+        } else if rule.protected.config_files.iter().any(is_config) {
+            "a configuration file"
+        } else if rule.intake.selector().folders().iter().any(holds_folder)
+            || self.is_input(&real)?
+        {
+            "an input of this rule"
+        } else {
+            return Ok(());
+        };
+        let cause = format!("publishing {} would overwrite {what}", path.display());
+        Err(Fault::new(Code::Clash, cause, "choose a target outside that folder"))
+    }
+
+    fn is_superseded(&self, path: &Path) -> Result<bool> {
+        let (journal, key) = (&self.runner.journal, &self.attempt.key);
+        let mut has_later_run = self.has_later_run.borrow_mut();
+        if has_later_run.is_none() {
+            *has_later_run = Some(journal.has_later_run(key.rule, key.rank)?);
+        }
+        Ok(*has_later_run == Some(true) && journal.is_superseded(key.rule, key.rank, path)?)
+    }
+
+    fn made(&self, root: &Path, birth: Option<i64>) -> Result<bool> {
+        self.runner.journal.made_root(self.attempt.rule.id, root, birth)
+    }
+}

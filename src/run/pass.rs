@@ -1,0 +1,311 @@
+//! One pass of a run's inputs through its pipeline and into the staging folder.
+
+use std::{
+    cell::{Cell, RefCell},
+    collections::{BTreeMap, BTreeSet},
+    path::PathBuf,
+    sync::Arc,
+};
+
+use super::{
+    Rule,
+    ledger::{Lessons, Listed},
+};
+use crate::{
+    entry::{Body, Entry, Head, Kind, Origin, RunValues, Sink, Spool, Values},
+    fault::{Blame, Code, Fault, Result},
+    meter::Meter,
+    pattern::RelPath,
+    publish::{Destination, Done, Overwrite, Staging, Target, Tree, Writer},
+    steps::{Context, Placed, Stage},
+};
+
+pub struct Pass<'a> {
+    rule: &'a Rule,
+    values: &'a RunValues,
+    meter: &'a Arc<Meter>,
+    /// The input whose target root takes the spools.
+    first: &'a Head,
+    /// Each input's path, shared by its rows.
+    input_paths: &'a [Arc<str>],
+    lessons: &'a RefCell<Lessons>,
+    staging: RefCell<&'a mut Staging>,
+    writer: RefCell<Writer>,
+    made: RefCell<Made>,
+    /// Entries that a step has made something of.
+    used: RefCell<BTreeSet<Origin>>,
+    /// The rows of each origin, indexed only once a path has come twice, and how many are.
+    by_origin: RefCell<(BTreeMap<Origin, Vec<usize>>, usize)>,
+    left_out: Cell<u64>,
+}
+
+#[derive(Default)]
+pub struct Made {
+    pub outputs: Tree,
+    pub rows: Vec<Listed>,
+    /// Each target root, with an entry that went there.
+    pub roots: BTreeMap<PathBuf, Head>,
+    pub left_out: u64,
+}
+
+type Stages<'r> = [(&'r Placed, Box<dyn Stage + 'r>)];
+
+/// The rest of the pipeline, as seen from one stage.
+struct Rest<'s, 'r, 'a> {
+    pass: &'r Pass<'a>,
+    stages: &'s mut Stages<'r>,
+}
+
+impl<'a> Pass<'a> {
+    pub fn new(
+        (rule, values, meter): (&'a Rule, &'a RunValues, &'a Arc<Meter>),
+        first: &'a Head,
+        input_paths: &'a [Arc<str>],
+        lessons: &'a RefCell<Lessons>,
+        staging: &'a mut Staging,
+    ) -> Self {
+        Self {
+            writer: Writer::new(staging, rule.results_sha256).into(),
+            staging: staging.into(),
+            made: Made { outputs: Tree::of_outputs(), ..Made::default() }.into(),
+            used: RefCell::default(),
+            by_origin: RefCell::default(),
+            left_out: Cell::new(0),
+            rule,
+            values,
+            meter,
+            first,
+            input_paths,
+            lessons,
+        }
+    }
+
+    /// `feed` puts the inputs into the pipeline.
+    pub fn run(self, feed: impl FnOnce(&mut dyn Sink) -> Result<()>) -> Result<Made> {
+        let steps = self.rule.pipeline.steps.iter();
+        let mut stages: Vec<_> = steps.map(|placed| (placed, placed.step.start(&self))).collect();
+        feed(&mut Rest { pass: &self, stages: &mut stages })?;
+        while !stages.is_empty() {
+            let (_, stage) = stages.remove(0);
+            stage.finish(&mut Rest { pass: &self, stages: &mut stages })?;
+        }
+        drop(stages);
+        self.drain()?;
+        Ok(Made { left_out: self.left_out.get(), ..self.made.into_inner() })
+    }
+
+    fn listed(&self, head: &Head) -> Listed {
+        let input_path = Arc::clone(&self.input_paths[head.origin.input_index()]);
+        Listed::of(head, self.rule, self.values, input_path)
+    }
+
+    /// Puts a fault down to an entry or its input, if the rule goes on without those.
+    fn absorb(&self, origin: &Origin, listed: Option<Listed>, fault: Fault) -> Result<()> {
+        let blame = fault.blame();
+        let is_the_inputs =
+            matches!(blame, Blame::Input | Blame::Incomplete) || fault.code() == Code::Changed;
+        if !is_the_inputs || self.meter.is_exhausted() {
+            return Err(fault);
+        }
+        let mut lessons = self.lessons.borrow_mut();
+        match listed.filter(|_| self.rule.publishes_what_worked && !origin.is_input()) {
+            Some(listed) if blame == Blame::Input => {
+                let failed = (listed.marked("failed", &fault), fault);
+                lessons.failed_entries.entry(origin.clone()).or_insert(failed);
+            }
+            _ if self.rule.collect.is_some() => {
+                lessons.failed_inputs.entry(origin.input_index()).or_insert(fault);
+            }
+            _ => return Err(fault),
+        }
+        Ok(())
+    }
+
+    fn stage(&self, target: &Target, entry: Entry<'_>) -> Result<()> {
+        let head = &entry.head;
+        let to = Destination::of(&target.template, &Values::new(self.values, head))?;
+        if let Kind::Link(leads_to) = &head.kind
+            && !to.holds_link_to(leads_to)
+        {
+            self.skip(head, "the link may lead out of the target root");
+            return Ok(());
+        }
+        let (mut made, mut staging) = (self.made.borrow_mut(), self.staging.borrow_mut());
+        if !made.roots.contains_key(&to.root) {
+            made.roots.insert(to.root.clone(), head.clone());
+        }
+        if head.kind == Kind::Folder {
+            return made.outputs.add_folder(&mut staging, &to, target.overwrite);
+        }
+        let (output, staged) = made.outputs.add(&mut staging, &to, target.overwrite)?;
+        let number = made.rows.len();
+        let (output, location) = (Some(output), target.location.clone());
+        made.rows.push(Listed { output, location, ..self.listed(head) });
+        drop((made, staging));
+        let done = self.writer.borrow_mut().write(number, staged, entry)?;
+        self.note_written(done)
+    }
+
+    fn note_written(&self, done: Vec<Done>) -> Result<()> {
+        for (number, result) in done {
+            let mut made = self.made.borrow_mut();
+            let listed = &mut made.rows[number];
+            match result {
+                Ok(written) => {
+                    (listed.row.size, listed.row.sha256) = (Some(written.size), written.sha256)
+                }
+                Err(fault) => {
+                    let fault = name(fault, &listed.origin, &listed.row.entry_path);
+                    self.absorb(&listed.origin, Some(listed.clone()), fault)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn drain(&self) -> Result<()> {
+        let done = self.writer.borrow_mut().drain()?;
+        self.note_written(done)
+    }
+}
+
+impl Sink for Rest<'_, '_, '_> {
+    fn put(&mut self, entry: Entry<'_>) -> Result<()> {
+        let pass = self.pass;
+        if pass.lessons.borrow().excludes(&entry.head.origin) {
+            return Ok(());
+        }
+        let (origin, path) = (entry.head.origin.clone(), entry.head.path.clone());
+        let listed = pass.rule.publishes_what_worked.then(|| pass.listed(&entry.head));
+        self.hand_on(entry)
+            .or_else(|fault| pass.absorb(&origin, listed, name(fault, &origin, path.as_str())))
+    }
+}
+
+impl Rest<'_, '_, '_> {
+    fn hand_on(&mut self, entry: Entry<'_>) -> Result<()> {
+        let pass = self.pass;
+        let Some(((placed, stage), stages)) = self.stages.split_first_mut() else {
+            // Without a target, a `write` step has taken every entry.
+            return pass.rule.target.as_ref().map_or(Ok(()), |target| pass.deliver(target, entry));
+        };
+        let mut rest = Rest { pass, stages };
+        let Entry { head, body } = entry;
+        let is_for_step = (head.kind == Kind::File || placed.step.takes_every_kind())
+            && (placed.when.is_empty() || placed.when.is_match(head.path.as_str()));
+        if !is_for_step {
+            return rest.hand_on(Entry { head, body });
+        }
+        if placed.step.uses_entries() && !head.origin.is_input() {
+            pass.used.borrow_mut().insert(head.origin.clone());
+        }
+        let mut put =
+            |entry: Entry<'_>| match placed.step.uses_entries() && !placed.step.opens_archives() {
+                true => each_volume(entry, |entry| stage.put(entry, &mut rest)),
+                false => stage.put(entry, &mut rest),
+            };
+        if !placed.keep_input {
+            return put(Entry { head, body });
+        }
+        let (body, copy) = body.twice(|| pass.spool())?;
+        put(Entry { head: head.clone(), body })?;
+        rest.put(Entry { head, body: copy })
+    }
+}
+
+impl Context for Pass<'_> {
+    fn values(&self) -> &RunValues {
+        self.values
+    }
+
+    fn meter(&self) -> &Arc<Meter> {
+        self.meter
+    }
+
+    fn spool(&self) -> Result<Spool> {
+        let target = self.rule.targets().next();
+        let root = target.map(|target| target.template.root(&Values::new(self.values, self.first)));
+        let root = root.transpose()?.unwrap_or_else(std::env::temp_dir);
+        // A root that is swapped takes everything in it along.
+        let is_swapped = target.is_some_and(|target| target.overwrite == Overwrite::ReplaceFolder);
+        self.staging.borrow_mut().spool(if is_swapped { crate::fs::parent(&root) } else { &root })
+    }
+
+    fn deliver(&self, target: &Target, entry: Entry<'_>) -> Result<()> {
+        each_volume(entry, |entry| self.stage(target, entry))
+    }
+
+    fn skip(&self, head: &Head, why: &str) {
+        self.made.borrow_mut().rows.push(self.listed(head).marked("skipped", why));
+    }
+
+    fn leave_out(&self) {
+        self.left_out.update(|count| count + 1);
+    }
+
+    fn withdraw(&self, earlier: &Origin, later: &Head) -> Result<()> {
+        if self
+            .used
+            .borrow()
+            .range(earlier..)
+            .next()
+            .is_some_and(|used| used.descends_from(earlier))
+        {
+            return Err(Fault::new(
+                Code::Clash,
+                "the archive holds this path twice, and a later step has used the first",
+                "ask the sender to pack it afresh",
+            )
+            .about(&later.path));
+        }
+        self.drain()?;
+        let Made { outputs, rows, .. } = &mut *self.made.borrow_mut();
+        let (index, indexed) = &mut *self.by_origin.borrow_mut();
+        for (number, listed) in rows.iter().enumerate().skip(*indexed) {
+            index.entry(listed.origin.clone()).or_default().push(number);
+        }
+        *indexed = rows.len();
+        let made_of_it =
+            index.range(earlier..).take_while(|(origin, _)| origin.descends_from(earlier));
+        for number in made_of_it.flat_map(|(_, numbers)| numbers) {
+            if let Some(output) = rows[*number].output {
+                outputs.withdraw(output)?;
+                rows[*number].mark("skipped", "a later entry has the same path");
+            }
+        }
+        Ok(())
+    }
+
+    fn was_hinted(&self, origin: &Origin) -> bool {
+        self.lessons.borrow().hinted.contains(origin)
+    }
+
+    fn again(&self, origin: &Origin) -> Fault {
+        self.lessons.borrow_mut().hinted.insert(origin.clone());
+        Fault::new(Code::Again, "a step asked to start afresh", "it is tried again")
+    }
+}
+
+/// The run names the input itself.
+fn name(fault: Fault, origin: &Origin, path: &str) -> Fault {
+    if origin.is_input() { fault } else { fault.about(path) }
+}
+
+/// A volume set is one entry only to `unpack`. To anything else it is its files.
+fn each_volume(entry: Entry<'_>, mut put: impl FnMut(Entry<'_>) -> Result<()>) -> Result<()> {
+    let Body::Source(source) = &entry.body else { return put(entry) };
+    let Some(volumes) = source.volumes().filter(|volumes| volumes.len() > 1) else {
+        return put(entry);
+    };
+    for (file, range) in volumes {
+        let name = RelPath::found(file.file_name().unwrap_or_default().as_ref());
+        let (path, size) = (entry.head.path.parent().join(&name), range.end - range.start);
+        let head =
+            Head { source_entry: path.to_string(), path, size: Some(size), ..entry.head.clone() };
+        put(Entry {
+            head,
+            body: source.slice(range.start, size).map_or_else(Body::empty, Body::Source),
+        })?;
+    }
+    Ok(())
+}

@@ -1,0 +1,82 @@
+//! A compiled rule. A run keeps the one that it began with.
+
+use std::{path::PathBuf, sync::Arc, time::Duration};
+
+use jiff::civil::Time;
+
+use crate::{
+    intake::Intake,
+    journal::RuleId,
+    meter::Limits,
+    pattern::{PathTemplate, Template},
+    publish::{Overwrite, Style, Target},
+    steps::Pipeline,
+    table::Format,
+};
+
+pub struct Rule {
+    pub name: String,
+    /// Given by the journal, once it is open.
+    pub id: RuleId,
+    pub intake: Arc<Intake>,
+    pub collect: Option<Collect>,
+    pub parallel: bool,
+    pub skips_duplicates: bool,
+    pub pipeline: Pipeline,
+    /// `None` if a `write` step takes every entry.
+    pub target: Option<Target>,
+    pub overwrite: Overwrite,
+    pub publishes_what_worked: bool,
+    pub style: Arc<Style>,
+    pub done_marker: Option<Template>,
+    pub results: Option<(PathTemplate, Format)>,
+    pub results_sha256: bool,
+    pub on_success: Disposition,
+    pub on_failure: Disposition,
+    pub limits: Limits,
+    pub protected: Arc<Protected>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Collect {
+    /// Counted from the first ready input.
+    After(Duration),
+    At(Time),
+}
+
+#[derive(Clone, Debug)]
+pub enum Disposition {
+    Keep,
+    Delete,
+    Move(PathTemplate),
+}
+
+/// What no run may publish over.
+#[derive(Debug, Default)]
+pub struct Protected {
+    pub config_files: Vec<PathBuf>,
+    pub state_dir: Option<PathBuf>,
+}
+
+impl Rule {
+    /// The rule's own target and those of its `write` steps.
+    pub fn targets(&self) -> impl Iterator<Item = &Target> {
+        self.target
+            .iter()
+            .chain(self.pipeline.steps.iter().filter_map(|placed| placed.step.target()))
+    }
+
+    /// The input globs as one text, by which the journal knows a renamed rule.
+    pub fn input_key(&self) -> String {
+        let globs = self.intake.selector().globs.iter();
+        let texts: Vec<String> = globs
+            .map(|glob| glob.folder.join(&glob.pattern).to_string_lossy().into_owned())
+            .collect();
+        texts.join("\n")
+    }
+
+    /// Whether each run must see the end of the one before.
+    pub fn runs_one_at_a_time(&self) -> bool {
+        !self.parallel || self.skips_duplicates || self.collect.is_some()
+    }
+}
