@@ -1,0 +1,39 @@
+//! Work that belongs to no input: runs of rules that are gone, leftovers, and old history.
+
+use super::{Agent, Setup, keeper::Keeper};
+use crate::{
+    fault::Result,
+    run::{Ended, Outcome},
+};
+
+impl Agent {
+    pub(super) fn do_chores(&self, setup: &Setup) {
+        if self.runner.is_dry() {
+            return;
+        }
+        let mut ended = Vec::new();
+        if let Err(fault) = self.chores(setup, &mut ended) {
+            ended.push(Outcome { inputs: Vec::new(), result: Ended::Unrecorded(fault) });
+        }
+        self.report(&ended);
+    }
+
+    fn chores(&self, setup: &Setup, ended: &mut Vec<Outcome>) -> Result<()> {
+        let orphans = self.runner.deserted(|rule| !setup.configured.contains(&rule))?;
+        self.runner.recover(None, &orphans, ended)?;
+        self.runner.sweep()?;
+        while !self.is_stopping() && self.runner.journal.prune(setup.keep_history)? {}
+        Ok(())
+    }
+}
+
+impl Keeper {
+    /// A `retrying` run whose input someone has taken away would stay so for ever.
+    pub(super) fn drop_stale_retries(&self) {
+        if self.scout.problems.is_empty() {
+            let is_there = |path: &std::path::Path| self.scout.tracker.has_file(path);
+            // It is tried again after the next scan.
+            let _ = self.agent.runner.journal.drop_stale_retries(self.rule.id, &is_there);
+        }
+    }
+}

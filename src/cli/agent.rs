@@ -1,0 +1,116 @@
+//! `dropwright` with no command: watching, `--once` and `--dry-run`.
+
+use std::{
+    collections::HashSet,
+    path::PathBuf,
+    sync::{Arc, atomic::AtomicBool},
+};
+
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
+
+use super::{
+    Args, Exit, Failure,
+    output::{self, Shape},
+    progress,
+};
+use crate::{
+    agent::{Agent, Reload, Setup},
+    config::Config,
+    fault::{Code, Fault, OnPath},
+    journal::{Journal, Lock},
+    run::Runner,
+    setting::Mistake,
+};
+
+pub fn run(args: &Args) -> Exit {
+    // Before anything slow: by default these signals would kill.
+    let stop = stop_flag()?;
+    let hangup = flag(&[SIGHUP])?;
+    let config = args.load()?;
+    check_rule_names(&config, &args.rule).map_err(Failure::Usage)?;
+    if args.dry_run {
+        let scratch = scratch()?;
+        let journal = Arc::new(Journal::read_only(&config.state_dir)?);
+        return once(
+            args,
+            config,
+            Runner::new(journal, stop, Some(scratch.path().to_owned())),
+            None,
+        );
+    }
+    let _lock =
+        Lock::take(&config.state_dir)?.ok_or_else(|| Failure::Locked(config.state_dir.clone()))?;
+    let runner = Runner::new(Arc::new(Journal::open(&config.state_dir)?), stop, None);
+    if args.once {
+        return once(args, config, runner, None);
+    }
+
+    let reload = reloader(&config, &runner, &args.rule);
+    let setup = Setup::new(config, &runner.journal, &args.rule)?;
+    // A service's standard output is its log, which has a line for each run already.
+    let shape = if args.json || output::is_terminal() { Shape::of(args) } else { Shape::Nothing };
+    let (agent, _bars) = start(args, runner, shape);
+    agent.watch(setup, &hangup, &reload);
+    Ok(true)
+}
+
+/// The caller holds the lock.
+pub fn once(args: &Args, config: Config, runner: Runner, only: Option<HashSet<PathBuf>>) -> Exit {
+    let setup = Setup::new(config, &runner.journal, &args.rule)?;
+    let (agent, _bars) = start(args, runner, Shape::of(args));
+    Ok(agent.once(&setup, only))
+}
+
+fn start(args: &Args, runner: Runner, shape: Shape) -> (Arc<Agent>, progress::Shown) {
+    let agent =
+        Agent::new(runner, Box::new(move |runner, finished| shape.show(&runner.journal, finished)));
+    let dispatcher = Arc::clone(&agent.dispatcher);
+    (agent, progress::show(args.quiet, move || dispatcher.running()))
+}
+
+fn reloader(config: &Config, runner: &Runner, only: &[String]) -> Reload {
+    let (file, state_dir) = (config.file.clone(), config.state_dir.clone());
+    let (journal, only) = (Arc::clone(&runner.journal), only.to_vec());
+    Arc::new(move || {
+        let config = Config::load(&file).map_err(|error| error.to_string())?;
+        check_rule_names(&config, &only)?;
+        if config.state_dir != state_dir {
+            return Err("`state-dir` has changed, which takes a restart".into());
+        }
+        Setup::new(config, &journal, &only).map_err(|fault| fault.to_string())
+    })
+}
+
+fn check_rule_names(config: &Config, names: &[String]) -> Result<(), String> {
+    let known = || config.rules.iter().map(|rule| rule.name.as_str());
+    let Some(name) = names.iter().find(|name| known().all(|known| known != *name)) else {
+        return Ok(());
+    };
+    let Mistake { message, hint, .. } = Mistake::unknown("rule", name, known());
+    Err(hint.map_or(message.clone(), |hint| format!("{message}; {hint}")))
+}
+
+/// The temporary folder in which a dry run stages.
+pub fn scratch() -> Result<tempfile::TempDir, Fault> {
+    tempfile::Builder::new().prefix("dropwright-").tempdir().on("write to", &std::env::temp_dir())
+}
+
+pub fn stop_flag() -> Result<Arc<AtomicBool>, Fault> {
+    // Caught, a write past `ulimit -f` is an error like any other.
+    flag(&[SIGXFSZ])?;
+    flag(&[SIGTERM, SIGINT])
+}
+
+fn flag(signals: &[i32]) -> Result<Arc<AtomicBool>, Fault> {
+    let flag = Arc::<AtomicBool>::default();
+    for signal in signals {
+        signal_hook::flag::register(*signal, Arc::clone(&flag)).map_err(|error| {
+            Fault::new(
+                Code::Unavailable,
+                format!("cannot handle signals: {error}"),
+                "check the sandbox",
+            )
+        })?;
+    }
+    Ok(flag)
+}

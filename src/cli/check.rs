@@ -1,0 +1,164 @@
+//! `check`: the configuration, its folders, and rules that hide or feed each other.
+
+use std::path::Path;
+
+use rustix::fs::{Access, AtFlags, CWD};
+
+use super::{Args, Exit, output};
+use crate::{
+    fs::{self, System, Writers, text::printable},
+    intake::{Tracker, Watch},
+    pattern::{InputGlob, PathTemplate},
+    run::{BLIND_TO_WRITERS, Disposition, Rule},
+};
+
+#[derive(Default)]
+struct Findings {
+    problems: usize,
+}
+
+pub fn run(args: &Args) -> Exit {
+    let config = args.load()?;
+    let mut findings = Findings::default();
+    findings.writable("", "`state-dir`", &config.state_dir);
+    if System::of(existing(&config.state_dir)).is_ok_and(|system| system == System::Network) {
+        findings.problem("", "`state-dir` is on a network file system, where SQLite is not safe");
+    }
+    for (index, rule) in config.rules.iter().enumerate() {
+        findings.inputs(rule);
+        findings.outputs(rule);
+        config.rules[..index].iter().for_each(|earlier| warn_if_hidden(rule, earlier));
+        config.rules.iter().for_each(|other| warn_if_feeding(rule, other));
+    }
+    if !args.quiet {
+        let rules = format!(
+            "{} rule{}",
+            config.rules.len(),
+            if config.rules.len() == 1 { "" } else { "s" }
+        );
+        output::print(&match findings.problems {
+            0 => format!("{}: ok, {rules}\n", config.file.display()),
+            count => format!(
+                "{}: valid, {rules}, but {count} of the folders are not usable\n",
+                config.file.display()
+            ),
+        });
+    }
+    Ok(findings.problems == 0)
+}
+
+impl Findings {
+    fn problem(&mut self, rule: &str, message: &str) {
+        tracing::error!(rule = (!rule.is_empty()).then_some(rule), "{}", printable(message));
+        self.problems += 1;
+    }
+
+    fn inputs(&mut self, rule: &Rule) {
+        let mut tracker = Tracker::new(rule.intake.clone());
+        for fault in tracker.scan(&mut |_, _| {}) {
+            self.problem(&rule.name, &fault.to_string());
+        }
+        if let Some(path) = rule.intake.missing_requirement() {
+            warn(rule, &format!("it waits for {}, which it requires", path.display()));
+        }
+        let is_blind = |file: &Path| {
+            fs::open_plain(file).is_ok_and(|file| fs::writers(&file) == Writers::Unknown)
+        };
+        let mut blind = tracker.files().take(100).any(is_blind);
+        for folder in
+            rule.intake.selector().folders().into_iter().filter(|folder| tracker.has_folder(folder))
+        {
+            let system = System::of(folder).unwrap_or(System::Local);
+            blind |= system != System::Local || !can_lease();
+            if system != System::Local && rule.intake.watch == Watch::Events {
+                warn(
+                    rule,
+                    &format!("{} may raise no events; set `watch = \"auto\"`", folder.display()),
+                );
+            }
+            if [&rule.on_success, &rule.on_failure]
+                .iter()
+                .any(|what| !matches!(what, Disposition::Keep))
+            {
+                self.writable(&rule.name, "the input folder", folder);
+            }
+        }
+        if blind && rule.intake.selector().companions().next().is_none() {
+            warn(rule, BLIND_TO_WRITERS);
+        }
+    }
+
+    fn outputs(&mut self, rule: &Rule) {
+        for folder in destinations(rule)
+            .filter_map(PathTemplate::fixed)
+            .chain(rule.style.staging_dir.as_deref())
+        {
+            self.writable(&rule.name, "the folder", folder);
+        }
+    }
+
+    fn writable(&mut self, rule: &str, what: &str, folder: &Path) {
+        let nearest = existing(folder);
+        let access = rustix::fs::accessat(CWD, nearest, Access::WRITE_OK, AtFlags::EACCESS);
+        let why = match access {
+            _ if !nearest.is_dir() => format!("{} is a file", nearest.display()),
+            Err(error) => format!("{}: {error}", nearest.display()),
+            Ok(()) => return,
+        };
+        self.problem(rule, &format!("cannot write to {what} {}: {why}", folder.display()));
+    }
+}
+
+fn warn(rule: &Rule, message: &str) {
+    tracing::warn!(rule = rule.name, "{}", printable(message));
+}
+
+fn existing(path: &Path) -> &Path {
+    path.ancestors().find(|path| path.exists()).unwrap_or(path)
+}
+
+/// Without `CAP_LEASE`, the kernel tells of writers only for this user's own files.
+fn can_lease() -> bool {
+    rustix::thread::capabilities(None)
+        .is_ok_and(|sets| sets.effective.contains(rustix::thread::CapabilitySet::LEASE))
+}
+
+/// Everywhere that the rule puts files.
+fn destinations(rule: &Rule) -> impl Iterator<Item = &PathTemplate> {
+    let moves = [&rule.on_success, &rule.on_failure].into_iter().filter_map(|what| match what {
+        Disposition::Move(template) => Some(template),
+        Disposition::Keep | Disposition::Delete => None,
+    });
+    let targets = rule.targets().map(|target| &target.template);
+    targets.chain(rule.results.as_ref().map(|results| &results.0)).chain(moves)
+}
+
+/// Tries the earlier rule on a name that the later one would take.
+fn warn_if_hidden(rule: &Rule, earlier: &Rule) {
+    let is_taken =
+        |glob: &&InputGlob| earlier.intake.selector().claims(&glob.folder.join(glob.example()));
+    if let Some(glob) = rule.intake.selector().globs.iter().find(is_taken) {
+        let (name, pattern) = (&earlier.name, glob.folder.join(&glob.pattern));
+        warn(
+            rule,
+            &format!(
+                "the earlier rule `{name}` hides it: that one takes the files of {} first",
+                pattern.display()
+            ),
+        );
+    }
+}
+
+fn warn_if_feeding(rule: &Rule, other: &Rule) {
+    let selector = other.intake.selector();
+    let reaches = |template: &PathTemplate| match template.fixed() {
+        Some(folder) => {
+            selector.looks_into(folder)
+                || selector.folders().iter().any(|input| input.starts_with(folder))
+        }
+        None => rule.intake.selector().folders().iter().any(|folder| selector.looks_into(folder)),
+    };
+    if rule.name != other.name && destinations(rule).any(reaches) {
+        warn(rule, &format!("it may feed rule `{}`, which looks where it puts files", other.name));
+    }
+}

@@ -1,0 +1,78 @@
+//! `runs` and `show`.
+
+use super::{Args, Exit, Failure, args::Runs, output};
+use crate::{
+    journal::{Filter, Journal, Run},
+    run::report,
+    setting::Size,
+};
+
+const ON_A_TERMINAL: u64 = 30;
+const PAGE: u64 = 10_000;
+
+pub fn runs(args: &Args, wanted: &Runs) -> Exit {
+    let journal = Journal::read_only(&args.load()?.state_dir)?;
+    let usual = if output::is_terminal() && !args.json { ON_A_TERMINAL } else { u64::MAX };
+    let mut left = wanted.limit.unwrap_or(usual);
+    let mut filter =
+        Filter { rule: wanted.rule.clone(), status: wanted.status, ..Filter::default() };
+    let mut lines = Vec::new();
+    while left > 0 {
+        filter.limit = left.min(PAGE);
+        let page = journal.runs(&filter)?;
+        let Some(last) = page.last() else { break };
+        (filter.before, left) = (Some(last.id), left - page.len() as u64);
+        match args.json {
+            true => output::print(
+                &page.iter().map(|run| format!("{}\n", report::run_json(run))).collect::<String>(),
+            ),
+            false => lines.extend(page.iter().map(line)),
+        }
+    }
+    if !args.json {
+        let head = ["run_id", "started", "rule", "status", "files", "size", "input", "error"];
+        output::print(&output::table(&head, lines));
+    }
+    Ok(true)
+}
+
+fn line(run: &Run) -> Vec<String> {
+    vec![
+        run.label.clone(),
+        run.started.strftime("%Y-%m-%d %H:%M:%S").to_string(),
+        run.rule.clone(),
+        run.status.to_string(),
+        run.files.to_string(),
+        Size(run.bytes).to_string(),
+        output::near(&report::inputs(run)),
+        run.error.clone().unwrap_or_default(),
+    ]
+}
+
+pub fn show(args: &Args, label: &str) -> Exit {
+    let journal = Journal::read_only(&args.load()?.state_dir)?;
+    let run = find(&journal, label)?;
+    if !args.json {
+        output::print(&output::result_table(&run, &journal.rows(run.id, 0, i64::MAX as u64)?));
+        return Ok(true);
+    }
+    for from in (0..).step_by(PAGE as usize) {
+        let rows = journal.rows(run.id, from, PAGE)?;
+        output::print(
+            &rows
+                .iter()
+                .map(|row| format!("{}\n", report::row_json(row, &run)))
+                .collect::<String>(),
+        );
+        if (rows.len() as u64) < PAGE {
+            break;
+        }
+    }
+    Ok(true)
+}
+
+pub fn find(journal: &Journal, label: &str) -> Result<Run, Failure> {
+    let unknown =
+        || Failure::Usage(format!("there is no run `{label}`; `dropwright runs` lists them"));
+    journal.run(label)?.ok_or_else(unknown)
+}

@@ -1,0 +1,56 @@
+//! The log, on standard error.
+
+use std::io::{self, IsTerminal, Write};
+
+use tracing_subscriber::{EnvFilter, fmt::time::FormatTime};
+
+use super::{args::LogFormat, progress};
+
+struct LocalTime;
+
+/// Writes between the progress bars. A log that cannot be written stops no run.
+struct Stderr;
+
+pub fn start(format: LogFormat, quiet: bool) {
+    let usual = if quiet { "warn" } else { "warn,dropwright=info" };
+    let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new(usual));
+    let log =
+        tracing_subscriber::fmt().with_env_filter(filter).with_target(false).with_writer(|| Stderr);
+    let is_coloured = io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
+    match format {
+        LogFormat::Json => log.json().flatten_event(true).init(),
+        // The system journal stamps each line itself.
+        LogFormat::Text if std::env::var_os("JOURNAL_STREAM").is_some() && !is_coloured => {
+            log.with_ansi(false).without_time().init();
+        }
+        LogFormat::Text => log.with_ansi(is_coloured).with_timer(LocalTime).init(),
+    }
+}
+
+/// The last word of a command that could not do its work.
+pub fn fatal(format: LogFormat, message: &str) {
+    match format {
+        LogFormat::Json => tracing::error!("{message}"),
+        LogFormat::Text => _ = writeln!(Stderr, "error: {message}"),
+    }
+}
+
+impl FormatTime for LocalTime {
+    fn format_time(
+        &self,
+        out: &mut tracing_subscriber::fmt::format::Writer<'_>,
+    ) -> std::fmt::Result {
+        write!(out, "{}", jiff::ZonedDateTime::now().strftime("%Y-%m-%d %H:%M:%S"))
+    }
+}
+
+impl Write for Stderr {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let _ = progress::suspend(|| io::stderr().write_all(bytes));
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

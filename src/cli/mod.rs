@@ -1,0 +1,108 @@
+//! The command line: arguments, and one file per command. The only code that prints.
+
+mod agent;
+mod args;
+mod check;
+mod history;
+mod init;
+mod log;
+mod output;
+mod progress;
+mod retry;
+mod unpack;
+mod why;
+
+use std::{path::PathBuf, process::ExitCode};
+
+use clap::{CommandFactory, Parser};
+
+use args::{Args, Command};
+
+use crate::{
+    config::{Config, ConfigError},
+    fault::Fault,
+    fs::text::printable,
+};
+
+/// Why a command could not do its work.
+enum Failure {
+    Config(ConfigError),
+    Usage(String),
+    Fault(Fault),
+    /// Another agent holds this `state-dir`.
+    Locked(PathBuf),
+}
+
+/// Whether all went well.
+type Exit = Result<bool, Failure>;
+
+pub fn main() -> ExitCode {
+    let args = Args::parse();
+    log::start(args.log_format, args.quiet);
+    let (code, message) = match run(&args) {
+        Ok(is_good) => return ExitCode::from(u8::from(!is_good)),
+        Err(Failure::Fault(fault)) => (1, fault.to_string()),
+        Err(Failure::Config(error)) => (2, error.to_string()),
+        Err(Failure::Usage(message)) => (2, message),
+        Err(Failure::Locked(folder)) => {
+            let remedy = "stop that one, or give this one a `state-dir` of its own";
+            (75, format!("another agent holds {}; {remedy}", folder.display()))
+        }
+    };
+    log::fatal(args.log_format, &printable(&message));
+    ExitCode::from(code)
+}
+
+fn run(args: &Args) -> Exit {
+    let Some(command) = &args.command else { return agent::run(args) };
+    if args.once || args.dry_run || !args.rule.is_empty() {
+        return Err(Failure::Usage(
+            "`--once`, `--dry-run` and `--rule` do not go before a command".into(),
+        ));
+    }
+    match command {
+        Command::Init { dir } => init::run(dir),
+        Command::Check => check::run(args),
+        Command::Unpack(unpack) => unpack::run(args, unpack),
+        Command::Runs(runs) => history::runs(args, runs),
+        Command::Show { run } => history::show(args, run),
+        Command::Why { file } => why::run(args, file),
+        Command::Retry(retry) => retry::run(args, retry),
+        Command::Schema => {
+            output::print(&format!("{:#}\n", crate::config::schema()));
+            Ok(true)
+        }
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(*shell, &mut Args::command(), "dropwright", &mut script);
+            output::print(&String::from_utf8_lossy(&script));
+            Ok(true)
+        }
+    }
+}
+
+impl Args {
+    fn load(&self) -> Result<Config, Failure> {
+        let usual = ["dropwright.toml", "/etc/dropwright/dropwright.toml"].map(PathBuf::from);
+        let file = self.config.clone().or_else(|| usual.into_iter().find(|file| file.exists()));
+        let file = file.ok_or_else(|| {
+            Failure::Usage(
+                "there is no dropwright.toml here or in /etc/dropwright; name one with `--config`, or write one with `dropwright init`"
+                    .into(),
+            )
+        })?;
+        Ok(Config::load(&file)?)
+    }
+}
+
+impl From<ConfigError> for Failure {
+    fn from(error: ConfigError) -> Self {
+        Self::Config(error)
+    }
+}
+
+impl From<Fault> for Failure {
+    fn from(fault: Fault) -> Self {
+        Self::Fault(fault)
+    }
+}

@@ -1,0 +1,140 @@
+//! Standard output: tables for people, lines of JSON for programs.
+
+use std::{
+    io::{self, IsTerminal, Write},
+    path::Path,
+};
+
+use unicode_width::UnicodeWidthStr;
+
+use super::progress;
+use crate::{
+    fault::Result,
+    fs::text::printable,
+    journal::{Journal, Row, Run},
+    run::{Finished, report},
+    setting::Size,
+};
+
+/// A run's table is cut to this many rows on a terminal.
+const SHORT: u64 = 20;
+
+/// A reader that has gone away, as `head` does, stops no run.
+pub fn print(text: &str) {
+    let _ = progress::suspend(|| io::stdout().lock().write_all(text.as_bytes()));
+}
+
+pub fn is_terminal() -> bool {
+    io::stdout().is_terminal()
+}
+
+/// How runs are shown as they end.
+#[derive(Clone, Copy)]
+pub enum Shape {
+    Nothing,
+    Table,
+    Json,
+}
+
+impl Shape {
+    pub fn of(args: &super::Args) -> Self {
+        match (args.json, args.quiet) {
+            (true, _) => Self::Json,
+            (false, true) => Self::Nothing,
+            (false, false) => Self::Table,
+        }
+    }
+
+    pub fn show(self, journal: &Journal, finished: &Finished) {
+        match self {
+            Self::Nothing => {}
+            Self::Json => print(&format!("{}\n", report::run_json(&finished.run))),
+            Self::Table => match short_table(journal, finished) {
+                Ok(text) => print(&text),
+                Err(fault) => tracing::warn!("{fault}"),
+            },
+        }
+    }
+}
+
+fn short_table(journal: &Journal, Finished { run, rows, .. }: &Finished) -> Result<String> {
+    if let Some(rows) = rows {
+        return Ok(result_table(run, rows) + "\n");
+    }
+    let most = if is_terminal() { SHORT } else { i64::MAX as u64 - 1 };
+    let mut rows = journal.rows(run.id, 0, most + 1)?;
+    let is_cut = rows.len() as u64 > most && rows.pop().is_some();
+    let more = if is_cut {
+        format!("… and more: dropwright show {}\n", run.label)
+    } else {
+        String::new()
+    };
+    Ok(format!("{}{more}\n", result_table(run, &rows)))
+}
+
+pub fn result_table(run: &Run, rows: &[Row]) -> String {
+    let mut title =
+        format!("run {} ({}): {}, {}", run.label, run.rule, near(&report::inputs(run)), run.status);
+    if run.files > 0 {
+        title += &format!(
+            ", {} file{}, {}",
+            run.files,
+            if run.files == 1 { "" } else { "s" },
+            Size(run.bytes)
+        );
+    }
+    if run.left_out > 0 {
+        title += &format!(", {} left out by selectors", run.left_out);
+    }
+    let has_details = rows.iter().any(|row| row.detail.is_some());
+    let head =
+        ["target_data_uri", "entry_path", "entry_media_type", "entry_size", "action", "detail"];
+    let cells = |row: &Row| {
+        let size = row.size.map(|size| size.to_string()).unwrap_or_default();
+        let target = near(&report::target(row));
+        let detail = row.detail.clone().unwrap_or_default();
+        vec![
+            target,
+            row.entry_path.clone(),
+            report::media_type(row).into(),
+            size,
+            row.action.into(),
+            detail,
+        ]
+    };
+    let body = match rows.is_empty() {
+        true => String::new(),
+        false => {
+            table(&head[..head.len() - usize::from(!has_details)], rows.iter().map(cells).collect())
+        }
+    };
+    format!("{}\n{body}", printable(&title))
+}
+
+/// On a terminal, a path below the working folder is shown from there.
+pub fn near(path: &str) -> String {
+    static HERE: std::sync::LazyLock<Option<std::path::PathBuf>> = std::sync::LazyLock::new(|| {
+        std::env::current_dir().ok().filter(|here| is_terminal() && here.parent().is_some())
+    });
+    let below = HERE.as_ref().and_then(|here| Path::new(path).strip_prefix(here).ok());
+    below.map_or_else(|| path.to_owned(), |below| below.display().to_string())
+}
+
+/// Columns padded with spaces. Cells beyond the head are dropped.
+pub fn table(head: &[&str], mut rows: Vec<Vec<String>>) -> String {
+    rows.insert(0, head.iter().map(|name| (*name).to_owned()).collect());
+    rows.iter_mut().flatten().for_each(|cell| *cell = printable(cell).into_owned());
+    let width =
+        |column: usize| rows.iter().map(|row| row[column].width()).max().unwrap_or(0).min(120);
+    let widths: Vec<usize> = (0..head.len()).map(width).collect();
+    let mut text = String::new();
+    for row in &rows {
+        for (cell, width) in row.iter().zip(&widths) {
+            text.push_str(cell);
+            text.extend(std::iter::repeat_n(' ', width.saturating_sub(cell.width()) + 2));
+        }
+        text.truncate(text.trim_end_matches(' ').len());
+        text.push('\n');
+    }
+    text
+}

@@ -1,0 +1,49 @@
+//! `retry`: asks the running agent for another run or, if there is none, makes it.
+
+use std::{collections::HashSet, sync::Arc};
+
+use super::{Args, Exit, agent, args::Retry, history, output};
+use crate::{
+    fs::text::printable,
+    journal::{Journal, Lock},
+    run::Runner,
+};
+
+pub fn run(args: &Args, retry: &Retry) -> Exit {
+    let config = args.load()?;
+    let lock = Lock::take(&config.state_dir)?;
+    let runner =
+        Runner::new(Arc::new(Journal::open(&config.state_dir)?), agent::stop_flag()?, None);
+    let mut runs = Vec::new();
+    for label in &retry.runs {
+        runs.push(history::find(&runner.journal, label)?);
+    }
+    if retry.failed {
+        runs.extend(runner.unmended_failures()?);
+    }
+    let (mut inputs, mut is_good) = (HashSet::new(), true);
+    for run in &runs {
+        match runner.retry(run, retry.force) {
+            Ok(paths) => inputs.extend(paths),
+            Err(fault) => {
+                tracing::error!(
+                    "cannot retry run {}: {}",
+                    run.label,
+                    printable(&fault.to_string())
+                );
+                is_good = false;
+            }
+        }
+    }
+    if lock.is_some() && !inputs.is_empty() {
+        return Ok(agent::once(args, config, runner, Some(inputs))? && is_good);
+    }
+    if !args.quiet && !args.json && is_good {
+        output::print(&match inputs.len() {
+            0 => "nothing to retry\n".to_owned(),
+            1 => "handed 1 input to the running agent\n".to_owned(),
+            count => format!("handed {count} inputs to the running agent\n"),
+        });
+    }
+    Ok(is_good)
+}

@@ -1,0 +1,163 @@
+//! `why`: what will become of a file, or where it came from.
+
+use std::{
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::{Duration, Instant, SystemTime, UNIX_EPOCH},
+};
+
+use super::{Args, Exit, output};
+use crate::{
+    agent::Setup,
+    fault::{OnPath, Result},
+    fs::{self, text::printable},
+    intake::{Candidate, Refusal, Tracker},
+    journal::{Journal, Run, State},
+    pattern,
+    run::{Rule, Runner, Standing},
+};
+
+pub fn run(args: &Args, file: &Path) -> Exit {
+    let config = args.load()?;
+    let journal = Arc::new(Journal::read_only(&config.state_dir)?);
+    let rules = Setup::new(config, &journal, &[])?.rules;
+    let runner = Runner::new(journal, Arc::default(), None);
+    let path = spelled(
+        &pattern::absolute(&std::env::current_dir().on("open", Path::new("."))?, file),
+        &rules,
+    );
+
+    let mut lines = Vec::new();
+    let source = runner.journal.source_of(&path)?;
+    if let Some((run, row)) = &source {
+        let entry = row.source_entry.as_ref().unwrap_or(&row.entry_path);
+        lines.push(format!("it is an output of {}", title(run)));
+        lines.push(format!("it came from the entry {entry} of the input {}", row.input_path));
+    }
+    let last = runner.journal.last_run_of(&path)?;
+    let mut refusals = Vec::new();
+    match path.symlink_metadata() {
+        Err(_) => lines.push("it does not exist".into()),
+        Ok(found) if !found.is_file() => {
+            lines.push("no rule takes it: it is a link or a folder, not a regular file".into())
+        }
+        Ok(_) => match rules.iter().find_map(|rule| taken(rule, &path, &mut refusals)) {
+            Some((rule, candidate)) => standing(&runner, rule, candidate, &mut lines)?,
+            None if refusals.is_empty() && (source.is_some() || last.is_some()) => {}
+            None if refusals.is_empty() => {
+                lines.push("no rule takes it: it is in no rule's input folder".into())
+            }
+            None => lines.extend(["no rule takes it".to_owned()].into_iter().chain(refusals)),
+        },
+    }
+    lines.extend(last.iter().flat_map(|run| history(run, &path)));
+
+    let text = match args.json {
+        true => {
+            serde_json::json!({ "file": path.to_string_lossy(), "findings": lines }).to_string()
+        }
+        false => {
+            lines.iter().fold(printable(&path.to_string_lossy()).into_owned(), |text, line| {
+                text + "\n  " + &printable(line)
+            })
+        }
+    };
+    output::print(&(text + "\n"));
+    Ok(true)
+}
+
+/// The path as the configuration spells it, if it was reached through other links.
+fn spelled(path: &Path, rules: &[Arc<Rule>]) -> PathBuf {
+    let Ok(real) = fs::parent(path).canonicalize() else { return path.to_owned() };
+    let real = real.join(path.file_name().unwrap_or_default());
+    let inputs =
+        rules.iter().flat_map(|rule| rule.intake.selector().folders()).map(PathBuf::as_path);
+    let targets =
+        rules.iter().flat_map(|rule| rule.targets()).filter_map(|target| target.template.fixed());
+    let respell =
+        |folder: &Path| Some(folder.join(real.strip_prefix(folder.canonicalize().ok()?).ok()?));
+    inputs.chain(targets).find_map(respell).unwrap_or_else(|| path.to_owned())
+}
+
+fn taken<'r>(
+    rule: &'r Rule,
+    path: &Path,
+    refusals: &mut Vec<String>,
+) -> Option<(&'r Rule, Candidate)> {
+    let refusal = rule.intake.takes(path).err();
+    if refusal == Some(Refusal::Elsewhere) {
+        return None;
+    }
+    let mut tracker = Tracker::new(Arc::clone(&rule.intake));
+    tracker.scan_folder(fs::parent(path));
+    let candidate = tracker.candidate(path, Instant::now());
+    refusals.extend(refusal.map(|refusal| format!("not rule `{}`: {refusal}", rule.name)));
+    Some((rule, candidate?))
+}
+
+fn standing(
+    runner: &Runner,
+    rule: &Rule,
+    mut candidate: Candidate,
+    lines: &mut Vec<String>,
+) -> Result<()> {
+    lines.push(format!("rule `{}` takes it", rule.name));
+    if candidate.files.len() > 1 {
+        lines.push(format!(
+            "it is one of the {} volumes of {}",
+            candidate.files.len(),
+            candidate.input.path
+        ));
+    }
+    lines.extend(candidate.gap.as_ref().map(|name| format!("the volume {name} is missing")));
+    // The agent times this on its own clock. From outside, the last change is the best guess.
+    let changed = |file: &PathBuf| {
+        Some(UNIX_EPOCH + Duration::from_secs(file.metadata().ok()?.ctime().try_into().ok()?))
+    };
+    let latest = candidate.files.iter().filter_map(|(file, _)| changed(file)).max();
+    candidate.unchanged_for =
+        latest.and_then(|time| SystemTime::now().duration_since(time).ok()).unwrap_or_default();
+    let (known, handover) = runner.journal.known(rule.id, &[candidate.path()])?.remove(0);
+    let is_retrying = known.as_ref().is_some_and(|known| known.state == State::Retrying);
+    lines.push(match runner.standing(rule, candidate, known, handover) {
+        Standing::Rests(why) => why.to_owned(),
+        Standing::Waits(wait) => format!("it waits: {wait}"),
+        Standing::Ready(_) if is_retrying => "it is retrying, with pauses of up to a minute".into(),
+        Standing::Ready(_) if rule.collect.is_some() => {
+            "it is ready, and waits for the next `collect` run".into()
+        }
+        Standing::Ready(_) => {
+            "it is ready, and a running agent or `--once` takes it in its turn".into()
+        }
+    });
+    Ok(())
+}
+
+fn history(run: &Run, path: &Path) -> Vec<String> {
+    let mut lines = vec![format!("it was last the input of {}", title(run))];
+    lines.extend(run.error.clone());
+    for input in &run.inputs {
+        match input.moved.as_deref() {
+            Some([]) if input.path == path => lines.push("that run deleted it".into()),
+            moved => {
+                let ours = moved
+                    .into_iter()
+                    .flatten()
+                    .filter(|moved| moved.from == path || moved.to == path);
+                lines.extend(ours.map(|moved| {
+                    format!("that run moved {} to {}", moved.from.display(), moved.to.display())
+                }));
+            }
+        }
+    }
+    if run.status.is_failure() && !run.retried {
+        lines.push(format!("to run it again: dropwright retry {}", run.label));
+    }
+    lines
+}
+
+fn title(run: &Run) -> String {
+    let time = run.started.strftime("%Y-%m-%d %H:%M:%S");
+    format!("run {} of rule `{}` at {time}: {}", run.label, run.rule, run.status)
+}

@@ -1,0 +1,195 @@
+//! From TOML as typed to compiled rules. Loading touches nothing.
+
+mod document;
+mod rule;
+mod settings;
+
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
+
+pub use document::ConfigError;
+use document::Document;
+pub use settings::schema;
+use settings::{RULE_PARTS, RuleSettings, TOP_PARTS, TopSettings};
+
+use crate::{
+    fs,
+    intake::{Intake, Selector},
+    pattern::{self, InputGlob, RelPath},
+    pool,
+    publish::Locations,
+    run::{Protected, Rule},
+    setting::{AtKey, Mistake, Table},
+};
+
+pub struct Config {
+    pub file: PathBuf,
+    pub state_dir: PathBuf,
+    pub workers: usize,
+    pub keep_history: Duration,
+    pub rules: Vec<Rule>,
+}
+
+/// A table, and the file that it stands in.
+#[derive(Clone)]
+struct Sourced<'d> {
+    document: &'d Document,
+    table: Table<'d>,
+}
+
+impl Config {
+    pub fn load(file: &Path) -> Result<Self, ConfigError> {
+        Self::compile(&Document::read(file)?, true)
+    }
+
+    /// A configuration that lies in no file. Its paths start from `base`.
+    pub fn from_text(text: String, base: &Path) -> Result<Self, ConfigError> {
+        Self::compile(&Document::unnamed(text, base), false)
+    }
+
+    fn compile(main: &Document, is_stored: bool) -> Result<Self, ConfigError> {
+        let mut top = main.parse()?;
+        let whole = top.clone();
+        let located = |mistake: Mistake| main.error(whole.locate(mistake));
+        let mut parts = top.split(&TOP_PARTS);
+        let settings: TopSettings = top.read(&TOP_PARTS).map_err(located)?;
+        let base = main.folder();
+        let defaults = defaults(main, &mut parts).map_err(located)?;
+        let locations = locations(&settings, base).at("locations").map_err(located)?;
+        let state_dir = match &settings.state_dir {
+            Some(typed) => path(typed, base).at("state-dir").map_err(located)?,
+            None if base.starts_with("/etc") => "/var/lib/dropwright".into(),
+            None => base.join(".dropwright"),
+        };
+        let mut files = included(&settings.include.0, base).at("include").map_err(located)?;
+        files.retain(|file| file != main.path());
+        let documents =
+            files.iter().map(|file| Document::read(file)).collect::<Result<Vec<_>, _>>()?;
+        let mut tables = rule_tables(main, parts)?;
+        for document in &documents {
+            tables.extend(included_rules(document)?);
+        }
+        if tables.is_empty() && settings.include.0.is_empty() {
+            return Err(located(Mistake::new("there is no rule").hint("add a `[[rule]]` table")));
+        }
+
+        files.push(main.path().to_owned());
+        let protected = Protected { config_files: files, state_dir: Some(state_dir.clone()) };
+        let protected = Arc::new(if is_stored { protected } else { Protected::default() });
+        let (mut selectors, mut rules) = (Vec::<Selector>::new(), Vec::new());
+        for own in tables {
+            let around = rule::Around { base, locations: &locations, protected: &protected };
+            let (selector, rule) = rule::compile(&own, defaults.as_ref(), &around)?;
+            if selectors.iter().any(|earlier| earlier.rule == rule.name) {
+                let mistake = Mistake::new(format!("two rules have the name `{}`", rule.name));
+                return Err(own.document.error(own.table.locate(mistake.key("name"))));
+            }
+            selectors.push(selector);
+            rules.push(rule);
+        }
+        let selectors: Arc<[Selector]> = selectors.into();
+        for (index, rule) in rules.iter_mut().enumerate() {
+            let intake = Arc::into_inner(std::mem::take(&mut rule.intake)).unwrap_or_default();
+            rule.intake = Arc::new(Intake { selectors: Arc::clone(&selectors), index, ..intake });
+        }
+        Ok(Self {
+            file: main.path().to_owned(),
+            state_dir,
+            workers: settings.workers.map_or_else(pool::cores, |workers| workers.get().into()),
+            keep_history: settings.keep_history.0,
+            rules,
+        })
+    }
+}
+
+/// A path that takes no variable but `${env:NAME}`.
+fn path(typed: &str, base: &Path) -> Result<PathBuf, Mistake> {
+    Ok(pattern::absolute(base, fixed_text(typed)?.as_ref()))
+}
+
+fn fixed_text(typed: &str) -> Result<String, Mistake> {
+    let unescaped = typed.replace("$$", "");
+    if unescaped.split("${").skip(1).any(|variable| !variable.starts_with("env:")) {
+        return Err(Mistake::new("the only variable allowed here is `${env:NAME}`"));
+    }
+    pattern::expand_env(typed)
+}
+
+fn defaults<'d>(
+    document: &'d Document,
+    parts: &mut Table<'d>,
+) -> Result<Option<Sourced<'d>>, Mistake> {
+    let Some(value) = parts.keys.remove("defaults") else { return Ok(None) };
+    let table = Table::of(value, "`defaults`")?;
+    let mut plain = table.clone();
+    let own = plain.split(&RULE_PARTS);
+    if let Some(key) = ["name", "input"].into_iter().find(|key| own.keys.contains_key(*key)) {
+        let mistake =
+            Mistake::new(format!("`{key}` cannot have a default")).hint("give it in each rule");
+        return Err(table.locate(mistake.key(key)));
+    }
+    plain.read::<RuleSettings>(&["pipeline"])?;
+    Ok(Some(Sourced { document, table }))
+}
+
+fn locations(settings: &TopSettings, base: &Path) -> Result<Locations, Mistake> {
+    let mut locations =
+        Locations::from([("tmp".into(), pattern::absolute(base, &std::env::temp_dir()))]);
+    for (name, typed) in &settings.locations {
+        locations.insert(name.clone(), path(typed, base)?);
+    }
+    Ok(locations)
+}
+
+/// The files that these globs match, each glob's in the order of their names.
+fn included(globs: &[String], base: &Path) -> Result<Vec<PathBuf>, Mistake> {
+    let mut files = Vec::new();
+    for typed in globs {
+        let glob = InputGlob::new(&fixed_text(typed)?, base, true)?;
+        let below = |path: &Path| RelPath::found(path.strip_prefix(&glob.folder).unwrap_or(path));
+        let is_reached = |entry: &walkdir::DirEntry| {
+            let path = below(entry.path());
+            !path.name().starts_with('.')
+                && (!entry.file_type().is_dir() || glob.reaches_into(&path))
+        };
+        let mut matches = 0;
+        for entry in walkdir::WalkDir::new(&glob.folder)
+            .sort_by_file_name()
+            .into_iter()
+            .filter_entry(is_reached)
+        {
+            let entry = fs::optional(entry)
+                .map_err(|error| Mistake::new(format!("cannot list `{typed}`: {error}")))?;
+            let file = entry.map(walkdir::DirEntry::into_path);
+            if let Some(file) = file.filter(|file| glob.is_match(&below(file)) && !file.is_dir()) {
+                matches += 1;
+                files.extend((!files.contains(&file)).then_some(file));
+            }
+        }
+        if matches == 0 && glob.group_count() == 0 {
+            return Err(Mistake::new(format!("the included file `{typed}` does not exist")));
+        }
+    }
+    Ok(files)
+}
+
+fn included_rules(document: &Document) -> Result<Vec<Sourced<'_>>, ConfigError> {
+    let mut top = document.parse()?;
+    let rules = top.split(&["rule"]);
+    if let Some(key) = top.keys.keys().next() {
+        let mistake = Mistake::unknown("key", key.get_ref(), ["rule"]).bytes(key.span());
+        return Err(document.error(mistake.hint("an included file holds only `[[rule]]` tables")));
+    }
+    rule_tables(document, rules)
+}
+
+fn rule_tables<'d>(
+    document: &'d Document,
+    mut parts: Table<'d>,
+) -> Result<Vec<Sourced<'d>>, ConfigError> {
+    let tables = parts.take_tables("rule").map_err(|mistake| document.error(mistake))?;
+    Ok(tables.into_iter().map(|table| Sourced { document, table }).collect())
+}

@@ -1,0 +1,276 @@
+//! Compiles one rule from its own keys and the defaults.
+
+use std::{path::Path, sync::Arc, time::Duration};
+
+use serde::{Deserialize, de::IntoDeserializer};
+use toml::de::DeValue;
+
+use super::{
+    ConfigError, Sourced, fixed_text, path,
+    settings::{
+        Account, Duplicates, Durability, OnFailure, OnSuccess, Publish, RULE_PARTS, RuleIdentity,
+        RuleSettings,
+    },
+};
+use crate::{
+    intake::{Companion, Intake, Selector},
+    journal::RuleId,
+    pattern::{EntryGlobs, InputGlob, Level, PathTemplate, Reach, Template, Variable},
+    publish::{Locations, Overwrite, Style, Target},
+    run::{Collect, Disposition, Protected, Rule},
+    setting::{AtKey, Mistake, Place, Span, Table},
+    steps::{Pipeline, Placed, Scope},
+    table::Format,
+};
+
+const TARGET_KEYS: [&str; 2] = ["target", "target-data-uri"];
+
+/// What the whole configuration gives each rule.
+pub struct Around<'a> {
+    pub base: &'a Path,
+    pub locations: &'a Locations,
+    pub protected: &'a Arc<Protected>,
+}
+
+/// The rule's `intake` still lacks the selectors of all rules.
+pub fn compile(
+    own: &Sourced<'_>,
+    defaults: Option<&Sourced<'_>>,
+    around: &Around<'_>,
+) -> Result<(Selector, Rule), ConfigError> {
+    let source = |key: &str| {
+        let is_inherited = |defaults: &&Sourced<'_>| defaults.table.keys.contains_key(key);
+        defaults.filter(is_inherited).filter(|_| !own.table.keys.contains_key(key)).unwrap_or(own)
+    };
+    // The defaults have been read on their own, so any other mistake with a place is the rule's.
+    let located = |mistake: Mistake| {
+        let source = if let Place::Key(key) = mistake.place { source(key) } else { own };
+        source.document.error(source.table.locate(mistake))
+    };
+    let mut table = merged(&own.table, defaults.map(|defaults| &defaults.table));
+    let mut parts = table.split(&RULE_PARTS);
+    let settings: RuleSettings = table.read(&RULE_PARTS).map_err(located)?;
+    let identity: RuleIdentity = parts.read(&[]).map_err(located)?;
+    let globs = input_globs(&identity, &settings, around.base).map_err(located)?;
+
+    let input_groups = globs.iter().map(InputGlob::group_count).max().unwrap_or(0);
+    let collects = settings.collect.is_some();
+    let mut scope = Scope {
+        base: around.base,
+        case_sensitive: settings.case_sensitive,
+        collect: collects,
+        locations: around.locations,
+        overwrite: settings.overwrite.unwrap_or(if collects {
+            Overwrite::Rename
+        } else {
+            Overwrite::Always
+        }),
+        id: None,
+        reach: Reach { level: Level::Entry, input_groups, entry_groups: 0, step_ids: Vec::new() },
+    };
+    let pipeline =
+        parts.take_tables("pipeline").and_then(|steps| Pipeline::compile(steps, &mut scope));
+    let pipeline = pipeline.map_err(|mistake| source("pipeline").document.error(mistake))?;
+    let selector =
+        selector(&identity.name, &settings, globs, &pipeline, &scope).map_err(located)?;
+    let rule = rule(identity.name, &settings, pipeline, &scope, around).map_err(located)?;
+    Ok((selector, rule))
+}
+
+fn merged<'d>(own: &Table<'d>, defaults: Option<&Table<'d>>) -> Table<'d> {
+    let mut table = own.clone();
+    let has_target = TARGET_KEYS.iter().any(|key| own.keys.contains_key(*key));
+    for (key, default) in defaults.into_iter().flat_map(|defaults| &defaults.keys) {
+        let name: &str = key.get_ref();
+        match (table.keys.get_mut(name).map(|own| own.get_mut()), default.get_ref()) {
+            (None, _) if has_target && TARGET_KEYS.contains(&name) => {}
+            (None, _) => _ = table.keys.insert(key.clone(), default.clone()),
+            (Some(DeValue::Table(limits)), DeValue::Table(default)) if name == "limits" => {
+                for (key, limit) in default {
+                    limits.entry(key.clone()).or_insert_with(|| limit.clone());
+                }
+            }
+            (Some(_), _) => {}
+        }
+    }
+    table
+}
+
+fn input_globs(
+    identity: &RuleIdentity,
+    settings: &RuleSettings,
+    base: &Path,
+) -> Result<Vec<InputGlob>, Mistake> {
+    if identity.name.trim().is_empty()
+        || identity.name.contains(|c: char| c == '/' || c.is_control())
+    {
+        let mistake =
+            Mistake::new("a rule's name must not be empty, or hold a `/` or a control character");
+        return Err(mistake.key("name"));
+    }
+    if identity.input.0.is_empty() {
+        return Err(Mistake::new("`input` is empty")
+            .hint("give a glob, such as \"inbox/*.zip\"")
+            .key("input"));
+    }
+    let glob = |typed: &String| InputGlob::new(&fixed_text(typed)?, base, settings.case_sensitive);
+    identity.input.0.iter().map(glob).collect::<Result<_, _>>().at("input")
+}
+
+fn selector(
+    name: &str,
+    settings: &RuleSettings,
+    globs: Vec<InputGlob>,
+    pipeline: &Pipeline,
+    scope: &Scope<'_>,
+) -> Result<Selector, Mistake> {
+    let reach = scope.reach.at(Level::Input);
+    let companion = |typed: &Option<String>| {
+        typed.as_deref().map(|text| Companion::compile(text, name, &reach)).transpose()
+    };
+    // The first step that does something with every input decides what an input is.
+    let decides = |placed: &&Placed| {
+        placed.step.opens_archives()
+            || placed.step.uses_entries() && placed.when.is_empty() && !placed.keep_input
+    };
+    Ok(Selector {
+        rule: name.to_owned(),
+        globs,
+        exclude: EntryGlobs::new(&settings.exclude.0, settings.case_sensitive).at("exclude")?,
+        joins_volumes: pipeline
+            .steps
+            .iter()
+            .find(decides)
+            .is_some_and(|first| first.step.opens_archives()),
+        marker: companion(&settings.ready_marker).at("ready-marker")?,
+        checksum: companion(&settings.checksum_file).at("checksum-file")?,
+    })
+}
+
+fn rule(
+    name: String,
+    settings: &RuleSettings,
+    pipeline: Pipeline,
+    scope: &Scope<'_>,
+    around: &Around<'_>,
+) -> Result<Rule, Mistake> {
+    let per_input = scope.reach.at(Level::Input);
+    let moving = |text: &str| {
+        PathTemplate::parse(text, scope.base, &per_input, Some(Variable::InputPath))
+            .map(Disposition::Move)
+    };
+    let marker = settings.done_marker.as_deref().map(|text| Template::parse_path(text, &per_input));
+    Ok(Rule {
+        name,
+        id: RuleId::default(),
+        intake: Arc::new(intake(settings, scope.base)?),
+        collect: settings.collect.as_deref().map(collect).transpose().at("collect")?,
+        parallel: settings.parallel.unwrap_or(true),
+        skips_duplicates: settings.duplicates == Duplicates::Skip,
+        target: target(settings, &pipeline, scope)?,
+        pipeline,
+        overwrite: scope.overwrite,
+        publishes_what_worked: settings.publish == Publish::WhatWorked,
+        style: Arc::new(style(settings, scope.base)?),
+        done_marker: marker.transpose().at("done-marker")?,
+        results: settings
+            .results
+            .as_deref()
+            .map(|text| results(text, scope))
+            .transpose()
+            .at("results")?,
+        results_sha256: settings.results_sha256,
+        on_success: match &settings.on_success {
+            OnSuccess::Keep => Disposition::Keep,
+            OnSuccess::Delete => Disposition::Delete,
+            OnSuccess::Move(text) => moving(text).at("on-success")?,
+        },
+        on_failure: match &settings.on_failure {
+            OnFailure::Keep => Disposition::Keep,
+            OnFailure::Move(text) => moving(text).at("on-failure")?,
+        },
+        limits: settings.limits,
+        protected: Arc::clone(around.protected),
+    })
+}
+
+fn intake(settings: &RuleSettings, base: &Path) -> Result<Intake, Mistake> {
+    let poll_interval = settings.poll_interval.unwrap_or(Span::secs(5)).0;
+    if poll_interval < Duration::from_millis(10) {
+        return Err(Mistake::new("`poll-interval` must be at least \"10ms\"").key("poll-interval"));
+    }
+    let require = settings.require.0.iter().map(|typed| path(typed, base));
+    Ok(Intake {
+        existing: settings.existing,
+        settle: settings.settle.unwrap_or(Span::secs(2)).0,
+        incomplete_timeout: settings.incomplete_timeout.unwrap_or(Span::secs(600)).0,
+        require: require.collect::<Result<_, _>>().at("require")?,
+        watch: settings.watch,
+        poll_interval,
+        ..Intake::default()
+    })
+}
+
+fn target(
+    settings: &RuleSettings,
+    pipeline: &Pipeline,
+    scope: &Scope<'_>,
+) -> Result<Option<Target>, Mistake> {
+    let keys = (settings.target.as_deref(), settings.target_data_uri.as_deref());
+    let target = Target::compile(keys, scope.overwrite, scope.base, scope.locations, &scope.reach)?;
+    let takes_all = |placed: &Placed| {
+        placed.step.target().is_some() && placed.when.is_empty() && !placed.keep_input
+    };
+    if target.is_none() && !pipeline.steps.iter().any(takes_all) {
+        let hint = "give one, or end the pipeline with a `write` step that takes every entry";
+        return Err(Mistake::new("the key `target` is missing").hint(hint));
+    }
+    Ok(target)
+}
+
+fn style(settings: &RuleSettings, base: &Path) -> Result<Style, Mistake> {
+    let account = |typed: &Option<Account>, kind: &str, find: fn(&str) -> Option<u32>| match typed {
+        None => Ok(None),
+        Some(Account::Number(number)) => Ok(Some(*number)),
+        Some(Account::Name(name)) => match find(name).or_else(|| name.parse().ok()) {
+            None => Err(Mistake::new(format!("this machine has no {kind} `{name}`"))),
+            found => Ok(found),
+        },
+    };
+    let staging_dir = settings.staging_dir.as_deref().map(|typed| path(typed, base));
+    Ok(Style {
+        file_mode: settings.file_mode.map(|mode| mode.0),
+        dir_mode: settings.dir_mode.map(|mode| mode.0),
+        owner: account(&settings.owner, "user", |name| Some(uzers::get_user_by_name(name)?.uid()))
+            .at("owner")?,
+        group: account(&settings.group, "group", |name| {
+            Some(uzers::get_group_by_name(name)?.gid())
+        })
+        .at("group")?,
+        mtime: settings.mtime,
+        names: settings.target_names,
+        staging_dir: staging_dir.transpose().at("staging-dir")?,
+        durable: settings.durability == Durability::Full,
+        warned: false.into(),
+    })
+}
+
+fn collect(typed: &str) -> Result<Collect, Mistake> {
+    let time =
+        ["%H:%M", "%H:%M:%S"].iter().find_map(|form| jiff::civil::Time::strptime(form, typed).ok());
+    let span: Result<Span, serde::de::value::Error> = Span::deserialize(typed.into_deserializer());
+    time.map(Collect::At).or(span.ok().map(|span| Collect::After(span.0))).ok_or_else(|| {
+        Mistake::new(format!("\"{typed}\" is neither a duration nor a time"))
+            .hint("write it like \"10m\" or \"02:00\"")
+    })
+}
+
+fn results(typed: &str, scope: &Scope<'_>) -> Result<(PathTemplate, Format), Mistake> {
+    let template = PathTemplate::parse(typed, scope.base, &scope.reach, None)?;
+    let extension = typed.rsplit_once('.').unwrap_or_default().1.to_lowercase();
+    let format = Format::from_extension(&extension).ok_or_else(|| {
+        Mistake::new("the name of a result table must end in its format")
+            .hint("use .csv, .tsv, .json, .jsonl, .xml or .xlsx")
+    })?;
+    Ok((template, format))
+}

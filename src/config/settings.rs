@@ -1,0 +1,189 @@
+//! The keys of a configuration, as typed. Their comments become the JSON Schema.
+
+use std::{collections::BTreeMap, num::NonZero};
+
+use schemars::{JsonSchema, SchemaGenerator, generate::SchemaSettings};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::{
+    intake::{Existing, Watch},
+    meter::Limits,
+    publish::{Mtime, Overwrite, TargetNames},
+    setting::{List, Mode, Span},
+    steps,
+};
+
+/// Keys that are split off and read on their own, so that their mistakes keep their places.
+pub const TOP_PARTS: [&str; 2] = ["rule", "defaults"];
+pub const RULE_PARTS: [&str; 3] = ["name", "input", "pipeline"];
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct TopSettings {
+    /// Holds the journal. The default is `/var/lib/dropwright` for a file under `/etc`, else `.dropwright/` beside it.
+    pub state_dir: Option<String>,
+    /// Runs at one time. The default is the number of cores.
+    pub workers: Option<NonZero<u16>>,
+    /// The age at which finished runs leave the journal. The default is `"90d"`.
+    #[serde(default = "keep_history")]
+    pub keep_history: Span,
+    /// Globs of further files with rules.
+    #[serde(default)]
+    pub include: List,
+    /// Named folders for `target-data-uri`. `tmp` is the system's temporary folder.
+    #[serde(default)]
+    pub locations: BTreeMap<String, String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct RuleIdentity {
+    /// Unique. A renamed rule with the same `input` keeps its history.
+    pub name: String,
+    /// Globs. A file belongs to the first rule that matches it.
+    pub input: List,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct RuleSettings {
+    /// Globs on the path below the input folder.
+    pub exclude: List,
+    /// For all globs of the rule.
+    pub case_sensitive: bool,
+    /// What to do with files that lie there when the rule first sees its folder.
+    pub existing: Existing,
+    /// How long an input must stay unchanged. The default is `"2s"`.
+    pub settle: Option<Span>,
+    /// Template of a file, beside the input, that must exist first.
+    pub ready_marker: Option<String>,
+    /// Template of a `sha256sum` or `md5sum` file, beside the input, that must agree with it.
+    pub checksum_file: Option<String>,
+    /// How long an incomplete input may stay unchanged before it has failed. The default is `"10m"`.
+    pub incomplete_timeout: Option<Span>,
+    /// Paths that must exist, such as a file on a mounted share. Otherwise the rule waits.
+    pub require: List,
+    /// How new files are found.
+    pub watch: Watch,
+    /// The pause between scans when polling. The default is `"5s"`.
+    pub poll_interval: Option<Span>,
+    /// Ready inputs form one run: after a duration from the first, or at a local time such as `"02:00"`.
+    pub collect: Option<String>,
+    /// `false`: one run at a time, in order.
+    pub parallel: Option<bool>,
+    /// What to do with content that this rule has delivered from the same subfolder before.
+    pub duplicates: Duplicates,
+    /// A path template. Ending in `/` appends `${entry_path}`.
+    pub target: Option<String>,
+    /// Instead of `target`: a template inside a named location, as in `"${entry_path}@tmp"`.
+    pub target_data_uri: Option<String>,
+    /// What happens when a target exists. The default is `"always"`; with `collect`, `"rename"`.
+    pub overwrite: Option<Overwrite>,
+    /// What is published when some entries fail.
+    pub publish: Publish,
+    /// The mode of published files.
+    pub file_mode: Option<Mode>,
+    /// The mode of the folders that a run makes.
+    pub dir_mode: Option<Mode>,
+    /// The owner of published files and folders, by name or number.
+    pub owner: Option<Account>,
+    /// The group of published files and folders, by name or number.
+    pub group: Option<Account>,
+    /// The modification time of published files.
+    pub mtime: Mtime,
+    /// Whether names are made fit for Windows clients.
+    pub target_names: TargetNames,
+    /// Where files lie until they are published, on the target's file system. The default is a hidden folder at the target.
+    pub staging_dir: Option<String>,
+    /// Template of an empty file, in the target root, that appears after all outputs.
+    pub done_marker: Option<String>,
+    /// Template of the run's result table. Its extension picks the format.
+    pub results: Option<String>,
+    /// Whether to fill the result table's `sha256` column.
+    pub results_sha256: bool,
+    /// What happens to an input after a good run: `"keep"`, `"delete"` or `{ move = "template" }`.
+    pub on_success: OnSuccess,
+    /// What happens to an input that failed: `"keep"` or `{ move = "template" }`.
+    pub on_failure: OnFailure,
+    /// Whether files are flushed to disk.
+    pub durability: Durability,
+    /// Past a limit the run fails at once.
+    pub limits: Limits,
+}
+
+#[derive(Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Duplicates {
+    #[default]
+    Process,
+    Skip,
+}
+
+#[derive(Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Publish {
+    #[default]
+    AllOrNothing,
+    /// Leave out each entry that failed, with all made from it. The run is `partial`.
+    WhatWorked,
+}
+
+#[derive(Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Durability {
+    #[default]
+    Full,
+    /// Safe against a killed process, not against a power cut.
+    None,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum OnSuccess {
+    #[default]
+    Keep,
+    Delete,
+    /// A template. Ending in `/` appends `${input_path}`.
+    Move(String),
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum OnFailure {
+    #[default]
+    Keep,
+    /// A template. Ending in `/` appends `${input_path}`. `NAME.error.txt` is written beside the file.
+    Move(String),
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "expected a name in quotes or a number")]
+pub enum Account {
+    Number(u32),
+    Name(String),
+}
+
+fn keep_history() -> Span {
+    Span::secs(90 * 86_400)
+}
+
+/// The JSON Schema of a configuration file.
+pub fn schema() -> Value {
+    let mut generator: SchemaGenerator = SchemaSettings::draft07().into_generator();
+    let mut defaults = RuleSettings::json_schema(&mut generator).to_value();
+    let about = "The steps between input and target. With none, the file is delivered as it is.";
+    defaults["properties"]["pipeline"] =
+        json!({ "description": about, "type": "array", "items": steps::schema(&mut generator) });
+    let identity = RuleIdentity::json_schema(&mut generator).to_value();
+    let mut rule = defaults.clone();
+    for key in ["name", "input"] {
+        rule["properties"][key] = identity["properties"][key].clone();
+    }
+    rule["required"] = identity["required"].clone();
+
+    let mut top = generator.into_root_schema_for::<TopSettings>().to_value();
+    top["title"] = json!("dropwright configuration");
+    top["properties"]["defaults"] = defaults;
+    top["properties"]["rule"] = json!({ "type": "array", "items": rule });
+    top
+}
