@@ -12,6 +12,7 @@ use crate::{
     fault::{Code, Fault, Result},
     meter::{Limits, Meter},
     pattern::{Level, Reach, RelPath},
+    publish::{Locations, Overwrite, Target},
     setting::{Size, Table},
     steps::{
         Context, Part, Scope, Step, ops,
@@ -42,6 +43,10 @@ impl Context for Run {
     fn spool(&self) -> Result<Spool> {
         let name = self.spools.replace(self.spools.get() + 1).to_string();
         Spool::create(self.folder.path().join(name), 0o600, false, Arc::clone(&self.meter))
+    }
+
+    fn deliver(&self, _: &Target, _: Entry<'_>) -> Result<()> {
+        unreachable!("only `write` delivers")
     }
 
     fn skip(&self, _: &Head, _: &str) {}
@@ -75,7 +80,16 @@ fn compile(op: &str, keys: &str) -> Part {
     let keys = toml::de::DeTable::parse(keys).unwrap().into_inner();
     let reach = Reach { level: Level::Entry, input_groups: 0, entry_groups: 0, step_ids: vec![] };
     let base = Path::new("/");
-    let mut scope = Scope { base, case_sensitive: false, collect: false, id: None, reach };
+    let (locations, overwrite) = (&Locations::new(), Overwrite::Always);
+    let mut scope = Scope {
+        base,
+        case_sensitive: false,
+        collect: false,
+        locations,
+        overwrite,
+        id: None,
+        reach,
+    };
     (ops::find(op).unwrap().compile)(&Table { keys, bytes: 0..0 }, &mut scope).unwrap()
 }
 
