@@ -7,6 +7,7 @@ mod codec;
 mod compression;
 mod fields;
 mod format;
+mod lend;
 mod names;
 mod rar;
 mod sevenz;

@@ -221,11 +221,6 @@ impl<R: BufRead> Checked<R> {
         Self { reword, ..self }
     }
 
-    /// Whether a reader has been given an error.
-    pub fn has_failed(&self) -> bool {
-        self.fault.is_some()
-    }
-
     fn advance(&mut self) -> Result<()> {
         if self.left > 0 {
             let chunk = self.inner.fill_buf()?;

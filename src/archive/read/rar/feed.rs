@@ -16,9 +16,9 @@ use super::{fault, has_data, volumes::Volumes};
 use crate::{
     archive::read::{
         Member, Visitor,
+        lend::lend,
         stream::{drain, read_buffered},
     },
-    entry::Body,
     fault::{Fault, Result, contained},
     meter::Meter,
 };
@@ -63,14 +63,10 @@ impl Feed {
     /// Shows the next file to the visitor, if there is one, and verifies it.
     pub fn lend(&mut self, visitor: Option<&mut dyn Visitor>, member: &Member) -> Result<()> {
         self.verdict = self.broken.clone().map(Err);
-        if let Some(visitor) = visitor {
-            visitor.take(Body::Stream(self))?;
-            if matches!(self.verdict, Some(Err(_))) {
-                // Whoever met the fault has chosen to go on without this file.
-                return Ok(());
-            }
+        match visitor {
+            Some(visitor) => lend(self, member, visitor),
+            None => drain(self).map_err(|fault| fault.about(&member.name)),
         }
-        drain(self).map_err(|fault| fault.about(&member.name))
     }
 }
 

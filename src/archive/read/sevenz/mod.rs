@@ -18,6 +18,7 @@ use super::{
     Member, Options, Visitor,
     fields::{Fields, bytes_at},
     format::{LONGEST_STUB, expect_magic},
+    lend::lend,
     spans_all_volumes,
     stream::{Checked, Plain, drain},
     unsupported,
@@ -133,9 +134,7 @@ impl BlockReader<'_> {
     fn lend(&mut self, index: usize, member: &Member, visitor: &mut dyn Visitor) -> Result<()> {
         self.pass(index)?;
         let Some(mut file) = self.file() else { return Ok(()) };
-        visitor.take(Body::Stream(&mut file))?;
-        // Whoever met the fault has chosen to go on without this file.
-        if file.has_failed() { Ok(()) } else { drain(&mut file).map_err(|f| f.about(&member.name)) }
+        lend(&mut file, member, visitor)
     }
 
     fn file(&mut self) -> Option<Checked<&mut Plain>> {
