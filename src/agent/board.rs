@@ -17,6 +17,8 @@ pub struct Board {
 pub struct Health {
     /// Why the rule cannot work: a folder that cannot be listed, a required path that is missing.
     pub problems: Vec<String>,
+    /// It has gone longer than its `expect-every` without a success.
+    pub is_overdue: bool,
     /// The inputs that are neither done nor handed to a worker.
     pub waiting: BTreeMap<PathBuf, Waiting>,
 }

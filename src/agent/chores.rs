@@ -2,8 +2,9 @@
 
 use super::{Agent, Setup, keeper::Keeper};
 use crate::{
-    fault::Result,
-    run::{Ended, Outcome},
+    fault::{Fault, Result},
+    fs::text::printable,
+    run::Outcome,
 };
 
 impl Agent {
@@ -13,7 +14,7 @@ impl Agent {
         }
         let mut ended = Vec::new();
         if let Err(fault) = self.chores(setup, &mut ended) {
-            ended.push(Outcome { inputs: Vec::new(), result: Ended::Unrecorded(fault) });
+            self.report_fault(fault);
         }
         self.report(&ended);
     }
@@ -28,6 +29,14 @@ impl Agent {
 }
 
 impl Keeper {
+    /// Deletes what has reached its age. False if something could not be.
+    pub(super) fn expire(&self) -> bool {
+        let warn = |fault: &Fault| {
+            tracing::warn!(rule = self.rule.name, "{}", printable(&fault.to_string()))
+        };
+        self.agent.runner.expire(&self.rule).inspect_err(warn).is_ok()
+    }
+
     /// A `retrying` run whose input someone has taken away would stay so for ever.
     pub(super) fn drop_stale_retries(&self) {
         if self.scout.problems.is_empty() {

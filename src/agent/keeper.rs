@@ -288,8 +288,7 @@ impl Keeper {
     }
 
     fn stall(&mut self, paths: &[&Path], fault: &Fault) {
-        self.agent
-            .report(&[Outcome { inputs: Vec::new(), result: Ended::Unrecorded(fault.clone()) }]);
+        self.agent.report_fault(fault.clone());
         for path in paths {
             self.queue.remove(path);
             self.wait(path, &Wait::Fault(fault.clone()), Instant::now());

@@ -7,6 +7,7 @@ mod agenda;
 mod board;
 mod chores;
 mod dispatch;
+mod herald;
 mod keeper;
 mod lane;
 mod once;
@@ -30,9 +31,9 @@ pub use watch::Reload;
 
 use crate::{
     config::Config,
-    fault::Result,
+    fault::{Fault, Result},
     journal::{Journal, RuleId},
-    run::{Ended, Finished, Outcome, Rule, Runner},
+    run::{Ended, Finished, Outcome, Rule, Runner, notify::Channel},
 };
 
 const TICK: Duration = Duration::from_millis(200);
@@ -60,6 +61,7 @@ pub struct Setup {
     pub rules: Vec<Arc<Rule>>,
     /// Of all configured rules, also those that `--rule` leaves out.
     configured: Vec<RuleId>,
+    channels: Arc<[Channel]>,
     workers: usize,
     keep_history: Duration,
 }
@@ -76,7 +78,13 @@ impl Setup {
             .filter(|rule| only.is_empty() || only.contains(&rule.name))
             .map(Arc::new)
             .collect();
-        Ok(Self { rules, configured, workers: config.workers, keep_history: config.keep_history })
+        Ok(Self {
+            rules,
+            configured,
+            channels: config.channels.into(),
+            workers: config.workers,
+            keep_history: config.keep_history,
+        })
     }
 }
 
@@ -95,6 +103,17 @@ impl Agent {
 
     pub fn is_stopping(&self) -> bool {
         self.runner.stop.load(Relaxed)
+    }
+
+    /// Takes on what a configuration sets for all rules.
+    fn adopt(&self, setup: &Setup) {
+        self.dispatcher.set_workers(setup.workers);
+        self.board.show(&setup.rules);
+        *self.runner.channels.write() = Arc::clone(&setup.channels);
+    }
+
+    fn report_fault(&self, fault: Fault) {
+        self.report(&[Outcome { inputs: Vec::new(), result: Ended::Unrecorded(fault) }]);
     }
 
     fn report(&self, outcomes: &[Outcome]) {

@@ -8,7 +8,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{Agent, GRACE, Setup, TICK, keeper::Keeper};
+use super::{Agent, GRACE, Setup, TICK, herald::Herald, keeper::Keeper};
 use crate::{
     fs::{Stamp, text::printable},
     run::Wait,
@@ -53,8 +53,7 @@ impl Once {
 impl Agent {
     /// Gives whether all went well. `only` limits it to these inputs.
     pub fn once(self: &Arc<Self>, setup: &Setup, only: Option<HashSet<PathBuf>>) -> bool {
-        self.dispatcher.set_workers(setup.workers);
-        self.board.show(&setup.rules);
+        self.adopt(setup);
         self.do_chores(setup);
         let (deadline, only) = (Instant::now() + SETTLE_BUDGET, only.map(Arc::new));
         let keeper = |(rule, health)| {
@@ -77,7 +76,21 @@ impl Agent {
         }
         self.do_chores(setup);
         let has_problems = keepers.iter().any(|keeper| !keeper.scout.problems.is_empty());
-        !has_problems && !self.saw_trouble.load(Relaxed)
+        let is_overdue = only.is_none() && self.check_overdue().unwrap_or(false);
+        self.notify_once();
+        !has_problems && !is_overdue && !self.saw_trouble.load(Relaxed)
+    }
+
+    fn notify_once(self: &Arc<Self>) {
+        let mut herald = Herald::default();
+        if !self.runner.is_dry()
+            && let Err(fault) = herald.send(self)
+        {
+            self.report_fault(fault);
+        }
+        while herald.is_busy() && !self.is_stopping() {
+            thread::sleep(Duration::from_millis(5));
+        }
     }
 
     /// Lets each keeper work until it has nothing left to do.
@@ -119,6 +132,7 @@ impl Keeper {
                 self.scout.tracker.credit(&path, stamp, time);
             }
             self.drop_stale_retries();
+            self.expire();
         }
         // A marker may have been fed to this rule.
         self.stale.extend(self.health.lock().waiting.keys().cloned());

@@ -16,6 +16,7 @@ use sd_notify::NotifyState;
 
 use super::{
     Agent, GRACE, Setup, TICK,
+    herald::Herald,
     keeper::{Keeper, Message},
 };
 
@@ -49,6 +50,8 @@ impl Agent {
             status: String::new(),
         };
         service.start_rules();
+        let agent = Arc::clone(self);
+        thread::spawn(move || agent.tell_the_world());
         tell_systemd(&[NotifyState::Ready]);
         let watchdog = sd_notify::watchdog_enabled().map(|timeout| timeout / 3);
         let (mut last_ping, mut last_status) = (None::<Instant>, None::<Instant>);
@@ -68,13 +71,21 @@ impl Agent {
         }
         service.stop();
     }
+
+    fn tell_the_world(self: &Arc<Self>) {
+        let mut herald = Herald::default();
+        while !self.is_stopping() {
+            // A journal that is out of reach is reported by whatever needs it more.
+            let _ = self.check_overdue().and_then(|_| herald.send(self));
+            thread::sleep(SECOND / 2);
+        }
+    }
 }
 
 impl Service {
     fn start_rules(&mut self) {
         self.retire();
-        self.agent.dispatcher.set_workers(self.setup.workers);
-        self.agent.board.show(&self.setup.rules);
+        self.agent.adopt(&self.setup);
         for (rule, health) in self.agent.board.rules() {
             let folders = rule.intake.selector().folders();
             tracing::info!(
@@ -154,8 +165,12 @@ impl Keeper {
         let journal = Arc::clone(&self.agent.runner.journal);
         let mut asked = HashSet::new();
         let mut next_ask = Instant::now();
+        let mut next_expiry = Instant::now();
         self.recover();
         while !self.is_retired {
+            if Instant::now() >= next_expiry {
+                next_expiry = Instant::now() + if self.expire() { SECOND } else { CHORES };
+            }
             if Instant::now() >= next_ask {
                 next_ask = Instant::now() + SECOND;
                 // A journal that is out of reach is reported by whatever needs it more.

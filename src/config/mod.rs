@@ -1,6 +1,7 @@
 //! From TOML as typed to compiled rules. Loading touches nothing.
 
 mod document;
+mod notify;
 mod rule;
 mod settings;
 
@@ -21,7 +22,7 @@ use crate::{
     pattern::{self, InputGlob, RelPath},
     pool,
     publish::Locations,
-    run::{Protected, Rule},
+    run::{Protected, Rule, notify::Channel},
     setting::{AtKey, Mistake, Table},
 };
 
@@ -31,6 +32,7 @@ pub struct Config {
     pub workers: usize,
     pub keep_history: Duration,
     pub rules: Vec<Rule>,
+    pub channels: Vec<Channel>,
 }
 
 /// A table, and the file that it stands in.
@@ -68,6 +70,7 @@ impl Config {
         files.retain(|file| file != main.path());
         let documents =
             files.iter().map(|file| Document::read(file)).collect::<Result<Vec<_>, _>>()?;
+        let notify = parts.take_tables("notify").map_err(located)?;
         let mut tables = rule_tables(main, parts)?;
         for document in &documents {
             tables.extend(included_rules(document)?);
@@ -95,7 +98,12 @@ impl Config {
             let intake = Arc::into_inner(std::mem::take(&mut rule.intake)).unwrap_or_default();
             rule.intake = Arc::new(Intake { selectors: Arc::clone(&selectors), index, ..intake });
         }
+        let channel = |table: &Table<'_>| {
+            notify::compile(table, &rules, base)
+                .map_err(|mistake| main.error(table.locate(mistake)))
+        };
         Ok(Self {
+            channels: notify.iter().map(channel).collect::<Result<_, _>>()?,
             file: main.path().to_owned(),
             state_dir,
             workers: settings.workers.map_or_else(pool::cores, |workers| workers.get().into()),

@@ -189,6 +189,9 @@ fn rule(
             OnFailure::Keep => Disposition::Keep,
             OnFailure::Move(text) => moving(text).at("on-failure")?,
         },
+        expect_every: settings.expect_every.map(|span| span.0),
+        delete_outputs_after: settings.delete_outputs_after.map(|span| span.0),
+        delete_moved_after: settings.delete_moved_after.map(|span| span.0),
         limits: settings.limits,
         protected: Arc::clone(around.protected),
     })

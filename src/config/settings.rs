@@ -15,7 +15,7 @@ use crate::{
 };
 
 /// Keys that are split off and read on their own, so that their mistakes keep their places.
-pub const TOP_PARTS: [&str; 2] = ["rule", "defaults"];
+pub const TOP_PARTS: [&str; 3] = ["rule", "defaults", "notify"];
 pub const RULE_PARTS: [&str; 3] = ["name", "input", "pipeline"];
 
 #[derive(Deserialize, JsonSchema)]
@@ -73,6 +73,8 @@ pub struct RuleSettings {
     pub parallel: Option<bool>,
     /// What to do with content that this rule has delivered from the same subfolder before.
     pub duplicates: Duplicates,
+    /// With no successful run for this long, the rule is overdue.
+    pub expect_every: Option<Span>,
     /// A path template. Ending in `/` appends `${entry_path}`.
     pub target: Option<String>,
     /// Instead of `target`: a template inside a named location, as in `"${entry_path}@tmp"`.
@@ -105,6 +107,10 @@ pub struct RuleSettings {
     pub on_success: OnSuccess,
     /// What happens to an input that failed: `"keep"` or `{ move = "template" }`.
     pub on_failure: OnFailure,
+    /// The age at which an output is deleted, if it is unchanged.
+    pub delete_outputs_after: Option<Span>,
+    /// The age at which an input that `on-success` moved is deleted, if it is unchanged.
+    pub delete_moved_after: Option<Span>,
     /// Whether files are flushed to disk.
     pub durability: Durability,
     /// Past a limit the run fails at once.
@@ -181,9 +187,11 @@ pub fn schema() -> Value {
     }
     rule["required"] = identity["required"].clone();
 
+    let notify = super::notify::NotifySettings::json_schema(&mut generator);
     let mut top = generator.into_root_schema_for::<TopSettings>().to_value();
     top["title"] = json!("dropwright configuration");
     top["properties"]["defaults"] = defaults;
     top["properties"]["rule"] = json!({ "type": "array", "items": rule });
+    top["properties"]["notify"] = json!({ "type": "array", "items": notify });
     top
 }

@@ -2,8 +2,10 @@
 //! milliseconds of the database's clock.
 
 mod db;
+mod expiry;
 mod history;
 mod inputs;
+mod notices;
 mod places;
 mod rules;
 mod runs;
@@ -19,8 +21,10 @@ use std::{
 use parking_lot::Mutex;
 
 use db::{Db, Mode, Tx};
+pub use expiry::Expiry;
 pub use history::{Filter, Moved, Row, Run, RunInput};
 pub use inputs::{Handover, Known, State};
+pub use notices::Notice;
 pub use rules::RuleId;
 pub use runs::{Claim, Decision, Ending, Fate, Open, RunKey};
 pub use sqlite::Lock;

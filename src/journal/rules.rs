@@ -41,8 +41,9 @@ impl Journal {
                         id
                     }
                     None => {
-                        let sql = "INSERT INTO rules (name, input) VALUES (?1, ?2) RETURNING id";
-                        tx.insert(sql, params![*name, input.as_str()])?
+                        let sql = "INSERT INTO rules (name, input, since) VALUES (?1, ?2, ?3) RETURNING id";
+ let now = tx.now()?;
+ tx.insert(sql, params![*name, input.as_str(), now])?
                     }
                 }));
             }

@@ -5,10 +5,11 @@ use std::path::{Path, PathBuf};
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::{
-    Handover, Journal, Known, Row, RuleId, State, Status, Tx,
+    Expiry, Handover, Journal, Known, Notice, Row, RuleId, State, Status, Tx,
     db::{json, params},
     history::{self, Moved},
     inputs::known,
+    notices,
 };
 use crate::{
     fault::{Code, Fault, Result},
@@ -50,6 +51,7 @@ pub struct Decision<'a, P> {
     pub plan: &'a P,
     pub rows: &'a [Row],
     pub handovers: &'a [Handover],
+    pub expiries: &'a [Expiry],
     /// Subfolder and hash of each input, for `duplicates = "skip"`.
     pub deliveries: &'a [(String, String)],
     pub roots: &'a [(PathBuf, Option<i64>)],
@@ -67,6 +69,7 @@ pub struct Ending<'a> {
     pub inputs: Vec<(&'a Path, Fate<'a>)>,
     /// Planned targets, and the one used instead or `None` if superseded.
     pub changes: &'a [(PathBuf, Option<PathBuf>)],
+    pub notices: Vec<Notice>,
 }
 
 pub enum Fate<'a> {
@@ -187,16 +190,20 @@ impl Journal {
         self.write(durable, |tx| {
             let now = tx.now()?;
             endings.iter().try_for_each(|ending| match holds(tx, ending.run)? {
-                true => ending.store(tx, now),
+                true => ending.store(tx, self.session(), now),
                 false => Ok(()),
             })
         })
     }
 
     /// Notes why a decided run cannot be finished for now. It keeps its plan and its inputs.
-    pub fn postpone(&self, run: &RunKey, error: &str) -> Result<()> {
+    pub fn postpone(&self, ending: &Ending<'_>) -> Result<()> {
         let sql = "UPDATE runs SET status = 'retrying', error = ?3 WHERE id = ?1 AND attempt = ?2";
-        self.write(false, |tx| tx.execute(sql, params![run.id, run.attempt, error]).map(drop))
+        let Ending { run, error, notices, .. } = ending;
+        self.write(false, |tx| match tx.execute(sql, params![run.id, run.attempt, *error])? {
+            0 => Ok(()),
+            _ => notices::queue_for_run(tx, self.session(), run.id, notices),
+        })
     }
 
     /// Erases a run that has published nothing. Its inputs wait again, in their old order.
@@ -323,6 +330,10 @@ impl<P: Serialize> Decision<'_, P> {
         tx.execute(sql, params![*id, json(self.plan)?])?;
         history::store_rows(tx, *id, self.rows)?;
         self.handovers.iter().try_for_each(|handover| handover.store(tx))?;
+        if !self.expiries.is_empty() {
+            let now = tx.now()?;
+            self.expiries.iter().try_for_each(|expiry| expiry.store(tx, self.run, now))?;
+        }
         for (subdir, hash) in self.deliveries {
             let sql = "INSERT INTO deliveries (rule_id, subdir, hash, run_id, label)
                 VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT DO NOTHING";
@@ -338,7 +349,7 @@ impl<P: Serialize> Decision<'_, P> {
 }
 
 impl Ending<'_> {
-    fn store(&self, tx: &mut Tx<'_>, now: i64) -> Result<()> {
+    fn store(&self, tx: &mut Tx<'_>, session: &str, now: i64) -> Result<()> {
         let RunKey { id, started, .. } = *self.run;
         let sql =
             "UPDATE runs SET status = ?2, error = ?3, duration_ms = ?4, files = ?5, bytes = ?6,
@@ -350,6 +361,11 @@ impl Ending<'_> {
         )?;
         tx.execute("DELETE FROM plans WHERE run_id = ?1", params![id])?;
         history::store_rows(tx, id, self.rows)?;
+        notices::queue_for_run(tx, session, id, &self.notices)?;
+        if self.status == Status::Succeeded {
+            let sql = "UPDATE rules SET last_success = ?2, overdue = 0 WHERE id = ?1";
+            tx.execute(sql, params![self.run.rule.0, now])?;
+        }
         for (planned, used) in self.changes {
             history::amend_row(tx, id, planned, used.as_deref())?;
         }

@@ -70,13 +70,18 @@ impl Runner {
         if drafted.is_empty() {
             return Vec::new();
         }
-        let decisions: Vec<_> =
-            drafted
-                .iter()
-                .map(|(attempt, Draft { plan, rows, handovers, deliveries, roots, .. }, _)| {
-                    Decision { run: &attempt.key, plan, rows, handovers, deliveries, roots }
-                })
-                .collect();
+        let decisions: Vec<_> = drafted
+            .iter()
+            .map(|(attempt, draft, _)| Decision {
+                run: &attempt.key,
+                plan: &draft.plan,
+                rows: &draft.rows,
+                handovers: &draft.notes.handovers,
+                expiries: &draft.notes.expiries,
+                deliveries: &draft.deliveries,
+                roots: &draft.roots,
+            })
+            .collect();
         let stored = self.journal.decide(drafted.iter().any(|run| run.1.plan.durable), &decisions);
         let mut decided = Vec::new();
         for (index, (attempt, draft, reservation)) in drafted.into_iter().enumerate() {
@@ -140,7 +145,9 @@ impl Runner {
                 .map(|ready| (ready.path(), fate(ready.checksum.as_ref().map(|c| c.1))))
                 .collect(),
             changes: &[],
+            notices: Vec::new(),
         };
+        let ending = self.with_notices(ending, &attempt.rule.name);
         self.journal.end(false, std::slice::from_ref(&ending))?;
         let run = Summary::of(&ending, &attempt.rule.name).logged();
         Ok(Ended::Run(Box::new(Finished {

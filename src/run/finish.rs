@@ -96,7 +96,18 @@ impl Plan {
     ) -> Ending<'a> {
         let Self { status, files, bytes, left_out, .. } = *self;
         let error = self.error.as_deref();
-        Ending { run, status, error, files, bytes, left_out, rows: &[], inputs, changes }
+        Ending {
+            run,
+            status,
+            error,
+            files,
+            bytes,
+            left_out,
+            rows: &[],
+            inputs,
+            changes,
+            notices: Vec::new(),
+        }
     }
 }
 
@@ -113,11 +124,18 @@ impl Runner {
                     .for_each(|run| _ = run.progress.fault.get_or_insert_with(|| fault.clone()));
             }
         }
-        let endings: Vec<_> =
-            runs.iter().filter(|run| run.is_going()).map(Decided::ending).collect();
+        let ending = |run| self.with_notices(Decided::ending(run), &run.plan.rule);
+        let endings: Vec<_> = runs.iter().filter(|run| run.is_going()).map(ending).collect();
         let stored = if endings.is_empty() { Ok(()) } else { self.journal.end(durable, &endings) };
         runs.iter_mut().for_each(|run| run.reservation = None);
         ended.extend(runs.into_iter().map(|run| self.conclude(run, &stored)));
+    }
+
+    pub(super) fn with_notices<'a>(&self, ending: Ending<'a>, rule: &str) -> Ending<'a> {
+        if self.channels.read().is_empty() {
+            return ending;
+        }
+        Ending { notices: self.notices_of(&Summary::of(&ending, rule).0), ..ending }
     }
 
     fn apply(
@@ -212,8 +230,9 @@ impl Runner {
                 let error = fault.to_string();
                 let ending =
                     Ending { status: Status::Retrying, error: Some(&error), ..run.ending() };
+                let ending = self.with_notices(ending, &run.plan.rule);
                 self.journal
-                    .postpone(&run.key, &error)
+                    .postpone(&ending)
                     .map(|()| finished(Summary::of(&ending, &run.plan.rule)))
             }
             None if run.progress.is_void => {

@@ -7,10 +7,14 @@
 mod attempt;
 mod checksum;
 mod commit;
+mod departure;
 mod draft;
+mod expire;
+mod extras;
 mod finish;
 mod judge;
 mod ledger;
+pub mod notify;
 mod pass;
 mod plan;
 mod recover;
@@ -25,7 +29,7 @@ use std::{
     sync::{Arc, atomic::AtomicBool},
 };
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLock};
 
 pub use attempt::Attempt;
 pub use rule::{Collect, Disposition, Protected, Rule};
@@ -42,6 +46,8 @@ pub struct Runner {
     pub journal: Arc<Journal>,
     pub places: Arc<Places>,
     pub stop: Arc<AtomicBool>,
+    /// Those of the present configuration.
+    pub channels: RwLock<Arc<[notify::Channel]>>,
     reservations: Reservations,
     /// The runs that this process is working on. Any other open run needs recovery.
     live: Arc<Mutex<HashSet<i64>>>,
@@ -80,8 +86,8 @@ struct Live {
 impl Runner {
     pub fn new(journal: Arc<Journal>, stop: Arc<AtomicBool>, rehearsal: Option<PathBuf>) -> Self {
         let places = Places::new(journal.session().to_owned(), Arc::clone(&journal) as _);
-        let (reservations, live) = Default::default();
-        Self { journal, places: Arc::new(places), stop, reservations, live, rehearsal }
+        let (channels, reservations, live) = Default::default();
+        Self { journal, places: Arc::new(places), stop, channels, reservations, live, rehearsal }
     }
 
     pub fn is_dry(&self) -> bool {

@@ -9,7 +9,7 @@ use std::{
 
 use super::{
     Outcome, Rule, Runner,
-    draft::error_file,
+    extras::error_file,
     finish::{Decided, Progress},
     plan::Plan,
 };

@@ -33,6 +33,9 @@ pub struct Rule {
     pub results_sha256: bool,
     pub on_success: Disposition,
     pub on_failure: Disposition,
+    pub expect_every: Option<Duration>,
+    pub delete_outputs_after: Option<Duration>,
+    pub delete_moved_after: Option<Duration>,
     pub limits: Limits,
     pub protected: Arc<Protected>,
 }

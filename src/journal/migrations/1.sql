@@ -2,7 +2,11 @@ CREATE TABLE rules (
     id {serial},
     name TEXT NOT NULL UNIQUE,
     -- The absolute input globs, by which a renamed rule is known again.
-    input TEXT NOT NULL
+    input TEXT NOT NULL,
+    since BIGINT NOT NULL,
+    last_success BIGINT,
+    -- Whether it has been told that the rule is overdue.
+    overdue BIGINT NOT NULL DEFAULT 0
 );
 
 -- Input folders that a rule has seen, for `existing = "ignore"`.
@@ -63,7 +67,9 @@ CREATE TABLE runs (
     files BIGINT NOT NULL DEFAULT 0,
     bytes BIGINT NOT NULL DEFAULT 0,
     left_out BIGINT NOT NULL DEFAULT 0,
-    retried BIGINT NOT NULL DEFAULT 0
+    retried BIGINT NOT NULL DEFAULT 0,
+    -- The status that notifications were last queued for.
+    told TEXT
 );
 CREATE INDEX runs_by_rule ON runs (rule_id, rank);
 CREATE INDEX runs_by_status ON runs (status, id);
@@ -142,3 +148,28 @@ CREATE TABLE places (
 CREATE TABLE mounts (
     path TEXT PRIMARY KEY
 ) {clustered};
+
+-- Notifications that have not been delivered yet.
+CREATE TABLE notices (
+    id {serial},
+    channel TEXT NOT NULL,
+    rule TEXT NOT NULL,
+    event TEXT NOT NULL,
+    body TEXT NOT NULL,
+    session TEXT NOT NULL,
+    tries BIGINT NOT NULL DEFAULT 0,
+    round BIGINT NOT NULL DEFAULT 0
+);
+CREATE INDEX notices_in_turn ON notices (channel, round, id);
+
+-- Files that are deleted once they are old enough, if they still have this size and mtime.
+CREATE TABLE expiries (
+    path TEXT PRIMARY KEY,
+    rule_id BIGINT NOT NULL,
+    run_id BIGINT NOT NULL,
+    written BIGINT NOT NULL,
+    is_moved BIGINT NOT NULL,
+    size BIGINT NOT NULL,
+    mtime BIGINT NOT NULL
+) {clustered};
+CREATE INDEX expiries_by_age ON expiries (rule_id, is_moved, written);

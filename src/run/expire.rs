@@ -1,0 +1,63 @@
+//! `delete-outputs-after` and `delete-moved-after`. Folders stay: they may carry someone's ACL.
+
+use std::{path::Path, time::Duration};
+
+use super::{Rule, Runner};
+use crate::{
+    fault::{OnPath, Result},
+    fs::{self, Stamp, Writers},
+};
+
+const PAGE: u64 = 500;
+
+impl Runner {
+    /// Deletes the rule's files that are due. Goes on past a fault, and gives the last.
+    pub fn expire(&self, rule: &Rule) -> Result<()> {
+        let mut result = Ok(());
+        for (is_moved, age) in [(false, rule.delete_outputs_after), (true, rule.delete_moved_after)]
+        {
+            let Some(age) = age.filter(|_| !self.is_dry()) else { continue };
+            let mut passed = 0;
+            loop {
+                let due = self.journal.expired(rule.id, is_moved, age, passed, PAGE)?;
+                for path in &due {
+                    let is_dealt_with =
+                        self.delete(rule, is_moved, age, path).unwrap_or_else(|fault| {
+                            result = Err(fault);
+                            false
+                        });
+                    passed += u64::from(!is_dealt_with);
+                }
+                if (due.len() as u64) < PAGE || self.stop.load(std::sync::atomic::Ordering::Relaxed)
+                {
+                    break;
+                }
+            }
+        }
+        result
+    }
+
+    /// False if the file must wait for a later round.
+    fn delete(&self, rule: &Rule, is_moved: bool, age: Duration, path: &Path) -> Result<bool> {
+        // No run may replace it between the look and the deletion.
+        let Some(_reservation) = self.reservations.take(vec![path.to_owned()]) else {
+            return Ok(false);
+        };
+        let Some(version) = self.journal.expired_version(rule.id, is_moved, age, path)? else {
+            return Ok(true);
+        };
+        match fs::optional(path.symlink_metadata()).on("open", path)?.map(|found| Stamp::of(&found))
+        {
+            None => self.places.check_mounted(fs::parent(path))?,
+            Some(found) if version == Some((found.size, found.mtime)) => {
+                if fs::open_plain(path).is_ok_and(|file| fs::writers(&file) == Writers::Some) {
+                    return Ok(false);
+                }
+                fs::optional(std::fs::remove_file(path)).on("delete", path)?;
+                tracing::debug!(rule = rule.name, "deleted {path:?}, which had reached its age");
+            }
+            Some(_) => {}
+        }
+        self.journal.forget_expiry(path).map(|()| true)
+    }
+}
