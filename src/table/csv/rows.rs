@@ -123,15 +123,17 @@ impl Shape {
         if count < width && self.options.refuses_missing {
             return ragged(String::new(), "correct the row, or set `missing-columns = \"null\"`");
         }
-        let mut extra = record.fields.iter().skip(width).map(|field| record.value(text, field));
-        match extra.find(|value| !value.trim_matches([' ', '\t']).is_empty()) {
-            Some(value) if self.options.refuses_extra => ragged(
-                format!(", so `{}` has no column", excerpt(value)),
-                "correct the row, or set `extra-columns = \"ignore\"`, or `skip-lines` if the \
-                 header is further down",
-            ),
-            _ => Ok(()),
-        }
+        let values = || record.fields.iter().map(|field| record.value(text, field));
+        let extra = values().skip(width).find(|value| !value.trim_matches([' ', '\t']).is_empty());
+        let Some(extra) = extra.filter(|_| self.options.refuses_extra) else { return Ok(()) };
+        let late_quote = format!(" {}", self.dialect.quote);
+        let remedy = if late_quote != " " && values().any(|value| value.starts_with(&late_quote)) {
+            "if quotes follow a space, set `trim = \"start\"`; else see `extra-columns`"
+        } else {
+            "correct the row, or set `extra-columns = \"ignore\"`, or `skip-lines` if the header \
+             is further down"
+        };
+        ragged(format!(", so `{}` has no column", excerpt(extra)), remedy)
     }
 
     pub fn not_text(&self) -> Fault {

@@ -84,6 +84,7 @@ fn trim_takes_off_spaces_and_tabs() {
         assert_eq!(read(&format!("trim = '{trim}'"), "a,b\n x\t,1\n")[0]["a"], a);
     }
     assert_eq!(read("trim = 'both'", "a,b\n1, \"x,y\" \n")[0]["b"], "x,y");
+    refused("", "a, b\n1, \"x,y\"\n", &["line 2", "`trim"]);
 }
 
 #[test]
