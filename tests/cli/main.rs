@@ -2,6 +2,7 @@
 //! `.ci/run` installs what they need and runs them too.
 
 mod exec;
+mod gzip;
 mod pack;
 mod support;
 mod tables;

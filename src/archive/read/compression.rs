@@ -13,6 +13,7 @@ use super::{
     codec::{Liblzma, liblzma_fault},
     fields::{Fields, bytes_at},
     format::expect_magic,
+    gzip::Gzip,
     stream::{Buffered, Plain, Reader, Witness},
     time,
 };
@@ -21,6 +22,9 @@ use crate::{
     fault::{Fault, Result},
     meter::Meter,
 };
+
+/// A smaller file is not worth a thread.
+const LARGE: u64 = 256 << 10;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Compression {
@@ -73,7 +77,10 @@ impl Compression {
         let start = input.peek()?;
         expect_magic(start, self.magic(start), self.name())?;
         let decoder = self.decoder(input, source.meter())?;
-        Ok(witness.output(decoder, source.len().saturating_mul(16), source.meter()))
+        Ok(match source.len() {
+            size @ ..LARGE => witness.output(decoder, size * 16, source.meter()),
+            _ => witness.output_ahead(decoder, source.meter()),
+        })
     }
 
     pub(super) fn decoder(self, input: Buffered, meter: &Arc<Meter>) -> Result<Reader> {
@@ -93,7 +100,7 @@ impl Compression {
     fn member(self, mut input: Buffered, meter: &Meter) -> Result<Decoder> {
         let memory = meter.limits.max_decoder_memory.0;
         let stream = match self {
-            Self::Gz => return Ok(Decoder::Gz(flate2::bufread::GzDecoder::new(input))),
+            Self::Gz => return Ok(Decoder::Gz(Gzip::new(input)?)),
             Self::Bz2 => return Ok(Decoder::Bz2(bzip2::bufread::BzDecoder::new(input))),
             Self::Zst => {
                 meter.within_decoder_memory(zstd_window(input.peek()?))?;
@@ -146,7 +153,7 @@ fn zstd_window(frame: &[u8]) -> u64 {
 
 /// Reads one member and not a byte more.
 enum Decoder {
-    Gz(flate2::bufread::GzDecoder<Buffered>),
+    Gz(Gzip),
     Bz2(bzip2::bufread::BzDecoder<Buffered>),
     Zst(zstd::Decoder<'static, Buffered>),
     Lzma(Liblzma<Buffered>),
@@ -167,13 +174,18 @@ impl Decoder {
         }
     }
 
-    fn into_input(self) -> Buffered {
-        match self {
-            Self::Gz(decoder) => decoder.into_inner(),
+    /// The decoder of the next member, if there is one.
+    fn next(self, compression: Compression, meter: &Meter) -> Result<Option<Self>> {
+        let mut input = match self {
+            Self::Gz(mut decoder) => {
+                let goes_on = compression.goes_on(decoder.input())?;
+                return goes_on.then(|| decoder.restart().map(|()| Self::Gz(decoder))).transpose();
+            }
             Self::Bz2(decoder) => decoder.into_inner(),
             Self::Zst(decoder) => decoder.finish(),
             Self::Lzma(decoder) => decoder.into_input(),
-        }
+        };
+        compression.goes_on(&mut input)?.then(|| compression.member(input, meter)).transpose()
     }
 }
 
@@ -190,10 +202,8 @@ impl Read for Members {
             if count > 0 {
                 return Ok(count);
             }
-            if let Some(mut input) = self.member.take().map(Decoder::into_input)
-                && self.compression.goes_on(&mut input)?
-            {
-                self.member = Some(self.compression.member(input, &self.meter)?);
+            if let Some(ended) = self.member.take() {
+                self.member = ended.next(self.compression, &self.meter)?;
             }
         }
         Ok(0)

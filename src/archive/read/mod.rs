@@ -3,10 +3,12 @@
 //! A reader verifies every size, checksum and end marker over what it hands out. It reports a cut
 //! as [`Code::Truncated`]; whether more can still arrive is for its caller to know.
 
+mod ahead;
 mod codec;
 mod compression;
 mod fields;
 mod format;
+mod gzip;
 mod lend;
 mod names;
 mod rar;

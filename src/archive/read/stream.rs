@@ -6,6 +6,7 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
+use super::ahead::Ahead;
 use crate::{
     entry::{Body, Source, SourceReader},
     fault::{Fault, Result},
@@ -41,6 +42,11 @@ impl Witness {
     pub fn output(self, decoder: Reader, size: u64, meter: &Arc<Meter>) -> Plain {
         let output = Box::new(Output { decoder, witness: self });
         Box::new(Metered::new(Buffered::new(output, size.min(PLAIN_BUFFER)), meter))
+    }
+
+    /// Likewise, with the decoders on a thread of their own.
+    pub fn output_ahead(self, decoder: Reader, meter: &Arc<Meter>) -> Plain {
+        Box::new(Metered::new(Ahead::new(Box::new(Output { decoder, witness: self })), meter))
     }
 }
 
