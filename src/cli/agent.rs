@@ -81,7 +81,7 @@ fn reloader(config: &Config, runner: &Runner, only: &[String]) -> Reload {
     })
 }
 
-fn check_rule_names(config: &Config, names: &[String]) -> Result<(), String> {
+pub fn check_rule_names(config: &Config, names: &[String]) -> Result<(), String> {
     let known = || config.rules.iter().map(|rule| rule.name.as_str());
     let Some(name) = names.iter().find(|name| known().all(|known| known != *name)) else {
         return Ok(());

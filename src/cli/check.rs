@@ -1,6 +1,6 @@
 //! `check`: the configuration, its folders, and rules that hide or feed each other.
 
-use std::path::Path;
+use std::{os::unix::fs::MetadataExt, path::Path};
 
 use rustix::fs::{Access, AtFlags, CWD};
 
@@ -14,7 +14,7 @@ use crate::{
 
 #[derive(Default)]
 struct Findings {
-    problems: usize,
+    problems: Vec<String>,
 }
 
 pub fn run(args: &Args) -> Exit {
@@ -30,13 +30,18 @@ pub fn run(args: &Args) -> Exit {
         config.rules[..index].iter().for_each(|earlier| warn_if_hidden(rule, earlier));
         config.rules.iter().for_each(|other| warn_if_feeding(rule, other));
     }
-    if !args.quiet {
+    if args.json {
+        let (file, rules) = (config.file.to_string_lossy(), config.rules.len());
+        let summary =
+            serde_json::json!({ "file": file, "rules": rules, "problems": findings.problems });
+        output::print(&format!("{summary}\n"));
+    } else if !args.quiet {
         let rules = format!(
             "{} rule{}",
             config.rules.len(),
             if config.rules.len() == 1 { "" } else { "s" }
         );
-        output::print(&match findings.problems {
+        output::print(&match findings.problems.len() {
             0 => format!("{}: ok, {rules}\n", config.file.display()),
             count => format!(
                 "{}: valid, {rules}, but {count} of the folders are not usable\n",
@@ -44,13 +49,13 @@ pub fn run(args: &Args) -> Exit {
             ),
         });
     }
-    Ok(findings.problems == 0)
+    Ok(findings.problems.is_empty())
 }
 
 impl Findings {
     fn problem(&mut self, rule: &str, message: &str) {
         tracing::error!(rule = (!rule.is_empty()).then_some(rule), "{}", printable(message));
-        self.problems += 1;
+        self.problems.push(message.to_owned());
     }
 
     fn inputs(&mut self, rule: &Rule) {
@@ -69,7 +74,7 @@ impl Findings {
             rule.intake.selector().folders().into_iter().filter(|folder| tracker.has_folder(folder))
         {
             let system = System::of(folder).unwrap_or(System::Local);
-            blind |= system != System::Local || !can_lease();
+            blind |= system != System::Local || !can_lease() && !is_private(folder);
             if system != System::Local && rule.intake.watch == Watch::Events {
                 warn(
                     rule,
@@ -94,6 +99,14 @@ impl Findings {
             .chain(rule.style.staging_dir.as_deref())
         {
             self.writable(&rule.name, "the folder", folder);
+        }
+        let files = rule.targets().filter_map(|target| target.template.as_file());
+        for folder in files.filter(|file| file.is_dir()) {
+            let remedy = "end it in a `/` to publish into it";
+            self.problem(
+                &rule.name,
+                &format!("the target {} is a folder; {remedy}", folder.display()),
+            );
         }
     }
 
@@ -123,6 +136,12 @@ fn can_lease() -> bool {
         .is_ok_and(|sets| sets.effective.contains(rustix::thread::CapabilitySet::LEASE))
 }
 
+/// Whether only this user can put files there.
+fn is_private(folder: &Path) -> bool {
+    let me = rustix::process::geteuid().as_raw();
+    folder.metadata().is_ok_and(|found| found.uid() == me && found.mode() & 0o022 == 0)
+}
+
 /// Everywhere that the rule puts files.
 fn destinations(rule: &Rule) -> impl Iterator<Item = &PathTemplate> {
     let moves = [&rule.on_success, &rule.on_failure].into_iter().filter_map(|what| match what {
@@ -133,10 +152,11 @@ fn destinations(rule: &Rule) -> impl Iterator<Item = &PathTemplate> {
     targets.chain(rule.results.as_ref().map(|results| &results.0)).chain(moves)
 }
 
-/// Tries the earlier rule on a name that the later one would take.
+/// Tries the earlier rule on names that the later one would take.
 fn warn_if_hidden(rule: &Rule, earlier: &Rule) {
-    let is_taken =
-        |glob: &&InputGlob| earlier.intake.selector().claims(&glob.folder.join(glob.example()));
+    let is_taken = |glob: &&InputGlob| {
+        glob.examples().iter().all(|name| earlier.intake.selector().claims(&glob.folder.join(name)))
+    };
     if let Some(glob) = rule.intake.selector().globs.iter().find(is_taken) {
         let (name, pattern) = (&earlier.name, glob.folder.join(&glob.pattern));
         warn(
@@ -151,12 +171,15 @@ fn warn_if_hidden(rule: &Rule, earlier: &Rule) {
 
 fn warn_if_feeding(rule: &Rule, other: &Rule) {
     let selector = other.intake.selector();
-    let reaches = |template: &PathTemplate| match template.fixed() {
-        Some(folder) => {
+    let reaches = |template: &PathTemplate| match (template.as_file(), template.fixed()) {
+        (Some(file), _) => selector.claims(&file),
+        (None, Some(folder)) => {
             selector.looks_into(folder)
                 || selector.folders().iter().any(|input| input.starts_with(folder))
         }
-        None => rule.intake.selector().folders().iter().any(|folder| selector.looks_into(folder)),
+        (None, None) => {
+            rule.intake.selector().folders().iter().any(|folder| selector.looks_into(folder))
+        }
     };
     if rule.name != other.name && destinations(rule).any(reaches) {
         warn(rule, &format!("it may feed rule `{}`, which looks where it puts files", other.name));

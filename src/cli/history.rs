@@ -1,6 +1,6 @@
 //! `runs` and `show`.
 
-use super::{Args, Exit, Failure, args::Runs, output};
+use super::{Args, Exit, Failure, agent, args::Runs, output};
 use crate::{
     journal::{Filter, Journal, Run},
     run::report,
@@ -11,7 +11,15 @@ const ON_A_TERMINAL: u64 = 30;
 const PAGE: u64 = 10_000;
 
 pub fn runs(args: &Args, wanted: &Runs) -> Exit {
-    let journal = Journal::read_only(&args.load()?.state_dir)?;
+    let config = args.load()?;
+    let journal = Journal::read_only(&config.state_dir)?;
+    // A rule that is no longer configured may still have a history.
+    if journal
+        .runs(&Filter { rule: wanted.rule.clone(), limit: 1, ..Filter::default() })?
+        .is_empty()
+    {
+        agent::check_rule_names(&config, wanted.rule.as_slice()).map_err(Failure::Usage)?;
+    }
     let usual = if output::is_terminal() && !args.json { ON_A_TERMINAL } else { u64::MAX };
     let mut left = wanted.limit.unwrap_or(usual);
     let mut filter =

@@ -2,6 +2,7 @@
 
 use std::io::{self, IsTerminal, Write};
 
+use serde_json::json;
 use tracing_subscriber::{EnvFilter, fmt::time::FormatTime};
 
 use super::{args::LogFormat, progress};
@@ -13,7 +14,8 @@ struct Stderr;
 
 pub fn start(format: LogFormat, quiet: bool) {
     let usual = if quiet { "warn" } else { "warn,dropwright=info" };
-    let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new(usual));
+    let chosen = std::env::var("RUST_LOG").ok().filter(|text| !text.is_empty());
+    let filter = chosen.and_then(|text| text.parse().ok()).unwrap_or_else(|| EnvFilter::new(usual));
     let log =
         tracing_subscriber::fmt().with_env_filter(filter).with_target(false).with_writer(|| Stderr);
     let is_coloured = io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
@@ -27,12 +29,16 @@ pub fn start(format: LogFormat, quiet: bool) {
     }
 }
 
-/// The last word of a command that could not do its work.
+/// The last word of a command that could not do its work. No log level hides it.
 pub fn fatal(format: LogFormat, message: &str) {
-    match format {
-        LogFormat::Json => tracing::error!("{message}"),
-        LogFormat::Text => _ = writeln!(Stderr, "error: {message}"),
-    }
+    let now = jiff::Timestamp::now();
+    let line = match format {
+        LogFormat::Json => {
+            json!({ "timestamp": now, "level": "ERROR", "message": message }).to_string()
+        }
+        LogFormat::Text => format!("error: {message}"),
+    };
+    let _ = Stderr.write_all((line + "\n").as_bytes());
 }
 
 impl FormatTime for LocalTime {

@@ -40,7 +40,10 @@ pub fn main() -> ExitCode {
     let args = Args::parse();
     log::start(args.log_format, args.quiet);
     let (code, message) = match run(&args) {
-        Ok(is_good) => return ExitCode::from(u8::from(!is_good)),
+        Ok(is_good) => match output::failure() {
+            Some(message) => (1, message.to_owned()),
+            None => return ExitCode::from(u8::from(!is_good)),
+        },
         Err(Failure::Fault(fault)) => (1, fault.to_string()),
         Err(Failure::Config(error)) => (2, error.to_string()),
         Err(Failure::Usage(message)) => (2, message),

@@ -1,13 +1,15 @@
 //! Standard output: tables for people, lines of JSON for programs.
 
 use std::{
+    borrow::Cow,
     io::{self, IsTerminal, Write},
     path::Path,
+    sync::OnceLock,
 };
 
 use unicode_width::UnicodeWidthStr;
 
-use super::progress;
+use super::{args::Command, progress};
 use crate::{
     fault::Result,
     fs::text::printable,
@@ -17,11 +19,21 @@ use crate::{
 };
 
 /// A run's table is cut to this many rows on a terminal.
-const SHORT: u64 = 20;
+const SHORT: usize = 20;
 
-/// A reader that has gone away, as `head` does, stops no run.
+static FAILURE: OnceLock<String> = OnceLock::new();
+
+/// Output that cannot be written stops no run. A reader that has gone away, as `head` does, is no failure.
 pub fn print(text: &str) {
-    let _ = progress::suspend(|| io::stdout().lock().write_all(text.as_bytes()));
+    let written = progress::suspend(|| io::stdout().lock().write_all(text.as_bytes()));
+    if let Some(error) = written.err().filter(|error| error.kind() != io::ErrorKind::BrokenPipe) {
+        FAILURE.get_or_init(|| format!("cannot write to standard output: {error}"));
+    }
+}
+
+/// Why some output was lost.
+pub fn failure() -> Option<&'static str> {
+    FAILURE.get().map(String::as_str)
 }
 
 pub fn is_terminal() -> bool {
@@ -32,16 +44,20 @@ pub fn is_terminal() -> bool {
 #[derive(Clone, Copy)]
 pub enum Shape {
     Nothing,
-    Table,
+    /// `is_kept`: `show` can print the table again later.
+    Table {
+        is_kept: bool,
+    },
     Json,
 }
 
 impl Shape {
     pub fn of(args: &super::Args) -> Self {
+        let is_kept = !args.dry_run && !matches!(args.command, Some(Command::Unpack(_)));
         match (args.json, args.quiet) {
             (true, _) => Self::Json,
             (false, true) => Self::Nothing,
-            (false, false) => Self::Table,
+            (false, false) => Self::Table { is_kept },
         }
     }
 
@@ -49,7 +65,7 @@ impl Shape {
         match self {
             Self::Nothing => {}
             Self::Json => print(&format!("{}\n", report::run_json(&finished.run))),
-            Self::Table => match short_table(journal, finished) {
+            Self::Table { is_kept } => match short_table(journal, finished, is_kept) {
                 Ok(text) => print(&text),
                 Err(fault) => tracing::warn!("{fault}"),
             },
@@ -57,19 +73,19 @@ impl Shape {
     }
 }
 
-fn short_table(journal: &Journal, Finished { run, rows, .. }: &Finished) -> Result<String> {
-    if let Some(rows) = rows {
-        return Ok(result_table(run, rows) + "\n");
-    }
-    let most = if is_terminal() { SHORT } else { i64::MAX as u64 - 1 };
-    let mut rows = journal.rows(run.id, 0, most + 1)?;
-    let is_cut = rows.len() as u64 > most && rows.pop().is_some();
-    let more = if is_cut {
-        format!("… and more: dropwright show {}\n", run.label)
-    } else {
-        String::new()
+fn short_table(journal: &Journal, finished: &Finished, is_kept: bool) -> Result<String> {
+    let run = &finished.run;
+    let most = if is_terminal() { SHORT } else { isize::MAX as usize - 1 };
+    let rows: Cow<'_, [Row]> = match &finished.rows {
+        Some(rows) => rows.into(),
+        None => journal.rows(run.id, 0, most as u64 + 1)?.into(),
     };
-    Ok(format!("{}{more}\n", result_table(run, &rows)))
+    let more = match (rows.len() > most, is_kept) {
+        (false, _) => String::new(),
+        (true, true) => format!("… and more: dropwright show {}\n", run.label),
+        (true, false) => "… and more: add `| less` to see all\n".to_owned(),
+    };
+    Ok(format!("{}{more}\n", result_table(run, &rows[..rows.len().min(most)])))
 }
 
 pub fn result_table(run: &Run, rows: &[Row]) -> String {

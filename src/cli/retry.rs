@@ -4,8 +4,10 @@ use std::{collections::HashSet, sync::Arc};
 
 use super::{Args, Exit, agent, args::Retry, history, output};
 use crate::{
+    config::Config,
+    fault::{Code, Fault, Result},
     fs::text::printable,
-    journal::{Journal, Lock},
+    journal::{Journal, Lock, Run, Status},
     run::Runner,
 };
 
@@ -23,7 +25,7 @@ pub fn run(args: &Args, retry: &Retry) -> Exit {
     }
     let (mut inputs, mut is_good) = (HashSet::new(), true);
     for run in &runs {
-        match runner.retry(run, retry.force) {
+        match check_wanted(&config, run).and_then(|()| runner.retry(run, retry.force)) {
             Ok(paths) => inputs.extend(paths),
             Err(fault) => {
                 tracing::error!(
@@ -46,4 +48,16 @@ pub fn run(args: &Args, retry: &Retry) -> Exit {
         });
     }
     Ok(is_good)
+}
+
+/// An input that no rule takes would come back from where it was moved, and then just lie there.
+fn check_wanted(config: &Config, run: &Run) -> Result<()> {
+    let is_taken = |path| config.rules.iter().any(|rule| rule.intake.selector().claims(path));
+    match run.inputs.iter().find(|input| !is_taken(&input.path)) {
+        Some(input) if run.status != Status::Retrying => {
+            let cause = format!("no rule takes {} any more", input.path.display());
+            Err(Fault::new(Code::Unavailable, cause, "drop it where a rule looks"))
+        }
+        _ => Ok(()),
+    }
 }

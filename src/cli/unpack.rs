@@ -56,7 +56,8 @@ pub fn run(args: &Args, unpack: &Unpack) -> Exit {
 fn configuration(unpack: &Unpack) -> Result<String, toml::ser::Error> {
     let mut step = toml::Table::try_from(&unpack.step)?;
     step.insert("op".into(), "unpack".into());
-    let is_folder = !unpack.target.contains("${entry_");
+    // An empty target, as from an unset shell variable, must not become `/`.
+    let is_folder = !unpack.target.contains("${entry_") && !unpack.target.is_empty();
     let target = format!("{}{}", unpack.target, if is_folder { "/" } else { "" });
     let overwrite = unpack.overwrite.as_str();
     // The files are named on the command line, so the glob is one that matches none.

@@ -80,7 +80,8 @@ impl Document {
         let line = before.matches('\n').count() + 1;
         let column = before.chars().rev().take_while(|char| *char != '\n').count() + 1;
         let place = self.is_named.then(|| format!("{}:{line}:{column}", self.path.display()));
-        ConfigError { place, message: mistake.message, hint: mistake.hint }
+        let hint = mistake.unknown_key.and_then(|key| super::homes::of(&key)).or(mistake.hint);
+        ConfigError { place, message: mistake.message, hint }
     }
 }
 

@@ -1,6 +1,7 @@
 //! From TOML as typed to compiled rules. Loading touches nothing.
 
 mod document;
+mod homes;
 mod notify;
 mod rule;
 mod settings;
@@ -66,7 +67,10 @@ impl Config {
             None if base.starts_with("/etc") => "/var/lib/dropwright".into(),
             None => base.join(".dropwright"),
         };
-        let mut files = included(&settings.include.0, base).at("include").map_err(located)?;
+        let glob = |typed: &String| InputGlob::new(&fixed_text(typed)?, base, true);
+        let includes: Result<Vec<_>, _> = settings.include.0.iter().map(glob).collect();
+        let includes = includes.at("include").map_err(located)?;
+        let mut files = included(&includes).at("include").map_err(located)?;
         files.retain(|file| file != main.path());
         let documents =
             files.iter().map(|file| Document::read(file)).collect::<Result<Vec<_>, _>>()?;
@@ -80,7 +84,8 @@ impl Config {
         }
 
         files.push(main.path().to_owned());
-        let protected = Protected { config_files: files, state_dir: Some(state_dir.clone()) };
+        let protected =
+            Protected { config_files: files, includes, state_dir: Some(state_dir.clone()) };
         let protected = Arc::new(if is_stored { protected } else { Protected::default() });
         let (mut selectors, mut rules) = (Vec::<Selector>::new(), Vec::new());
         for own in tables {
@@ -153,10 +158,11 @@ fn locations(settings: &TopSettings, base: &Path) -> Result<Locations, Mistake> 
 }
 
 /// The files that these globs match, each glob's in the order of their names.
-fn included(globs: &[String], base: &Path) -> Result<Vec<PathBuf>, Mistake> {
+fn included(globs: &[InputGlob]) -> Result<Vec<PathBuf>, Mistake> {
     let mut files = Vec::new();
-    for typed in globs {
-        let glob = InputGlob::new(&fixed_text(typed)?, base, true)?;
+    for glob in globs {
+        let whole = glob.folder.join(&glob.pattern);
+        let typed = whole.display();
         let below = |path: &Path| RelPath::found(path.strip_prefix(&glob.folder).unwrap_or(path));
         let is_reached = |entry: &walkdir::DirEntry| {
             let path = below(entry.path());

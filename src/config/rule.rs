@@ -42,10 +42,18 @@ pub fn compile(
         let is_inherited = |defaults: &&Sourced<'_>| defaults.table.keys.contains_key(key);
         defaults.filter(is_inherited).filter(|_| !own.table.keys.contains_key(key)).unwrap_or(own)
     };
-    // The defaults have been read on their own, so any other mistake with a place is the rule's.
-    let located = |mistake: Mistake| {
-        let source = if let Place::Key(key) = mistake.place { source(key) } else { own };
+    let error_in = |source: &Sourced<'_>, mut mistake: Mistake| {
+        // A default may fit one rule and not the next.
+        let name = own.table.keys.get("name").and_then(|name| name.get_ref().as_str());
+        if let Some(name) = name.filter(|_| !std::ptr::eq(source, own)) {
+            mistake.message = format!("for rule `{name}`: {}", mistake.message);
+        }
         source.document.error(source.table.locate(mistake))
+    };
+    // The defaults have been read on their own, so any other mistake with a place is the rule's.
+    let located = |mistake: Mistake| match mistake.place {
+        Place::Key(key) => error_in(source(key), mistake),
+        _ => error_in(own, mistake),
     };
     let mut table = merged(&own.table, defaults.map(|defaults| &defaults.table));
     let mut parts = table.split(&RULE_PARTS);
@@ -70,7 +78,7 @@ pub fn compile(
     };
     let pipeline =
         parts.take_tables("pipeline").and_then(|steps| Pipeline::compile(steps, &mut scope));
-    let pipeline = pipeline.map_err(|mistake| source("pipeline").document.error(mistake))?;
+    let pipeline = pipeline.map_err(|mistake| error_in(source("pipeline"), mistake))?;
     let selector =
         selector(&identity.name, &settings, globs, &pipeline, &scope).map_err(located)?;
     let rule = rule(identity.name, &settings, pipeline, &scope, around).map_err(located)?;
@@ -155,10 +163,7 @@ fn rule(
     around: &Around<'_>,
 ) -> Result<Rule, Mistake> {
     let per_input = scope.reach.at(Level::Input);
-    let moving = |text: &str| {
-        PathTemplate::parse(text, scope.base, &per_input, Some(Variable::InputPath))
-            .map(Disposition::Move)
-    };
+    let moving = |text: &str| moving(text, scope.base, &per_input);
     let marker = settings.done_marker.as_deref().map(|text| Template::parse_path(text, &per_input));
     Ok(Rule {
         name,
@@ -197,6 +202,15 @@ fn rule(
     })
 }
 
+fn moving(text: &str, base: &Path, reach: &Reach) -> Result<Disposition, Mistake> {
+    let template = PathTemplate::parse(text, base, reach, Some(Variable::InputPath))?;
+    if template.as_file().is_some_and(|file| file.extension().is_none()) {
+        let mistake = Mistake::new(format!("every input would be renamed to `{text}`"));
+        return Err(mistake.hint(format!("for a folder, write \"{text}/\"")));
+    }
+    Ok(Disposition::Move(template))
+}
+
 fn intake(settings: &RuleSettings, base: &Path) -> Result<Intake, Mistake> {
     let poll_interval = settings.poll_interval.unwrap_or(Span::secs(5)).0;
     if poll_interval < Duration::from_millis(10) {
@@ -221,10 +235,7 @@ fn target(
 ) -> Result<Option<Target>, Mistake> {
     let keys = (settings.target.as_deref(), settings.target_data_uri.as_deref());
     let target = Target::compile(keys, scope.overwrite, scope.base, scope.locations, &scope.reach)?;
-    let takes_all = |placed: &Placed| {
-        placed.step.target().is_some() && placed.when.is_empty() && !placed.keep_input
-    };
-    if target.is_none() && !pipeline.steps.iter().any(takes_all) {
+    if target.is_none() && !pipeline.steps.iter().any(Placed::takes_all) {
         let hint = "give one, or end the pipeline with a `write` step that takes every entry";
         return Err(Mistake::new("the key `target` is missing").hint(hint));
     }

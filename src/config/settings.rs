@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, num::NonZero};
 
 use schemars::{JsonSchema, SchemaGenerator, generate::SchemaSettings};
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer, de};
 use serde_json::{Value, json};
 
 use crate::{
@@ -104,8 +104,10 @@ pub struct RuleSettings {
     /// Whether to fill the result table's `sha256` column.
     pub results_sha256: bool,
     /// What happens to an input after a good run: `"keep"`, `"delete"` or `{ move = "template" }`.
+    #[serde(deserialize_with = "on_success")]
     pub on_success: OnSuccess,
     /// What happens to an input that failed: `"keep"` or `{ move = "template" }`.
+    #[serde(deserialize_with = "on_failure")]
     pub on_failure: OnFailure,
     /// The age at which an output is deleted, if it is unchanged.
     pub delete_outputs_after: Option<Span>,
@@ -167,6 +169,16 @@ pub enum OnFailure {
 pub enum Account {
     Number(u32),
     Name(String),
+}
+
+fn on_success<'de, D: Deserializer<'de>>(value: D) -> Result<OnSuccess, D::Error> {
+    let forms = r#"write "keep", "delete" or { move = "done/" }"#;
+    OnSuccess::deserialize(value).map_err(|_| de::Error::custom(forms))
+}
+
+fn on_failure<'de, D: Deserializer<'de>>(value: D) -> Result<OnFailure, D::Error> {
+    let forms = r#"write "keep" or { move = "failed/" }"#;
+    OnFailure::deserialize(value).map_err(|_| de::Error::custom(forms))
 }
 
 fn keep_history() -> Span {

@@ -15,7 +15,7 @@ use std::{
 use super::Intake;
 use crate::{
     entry::Input,
-    fault::{Fault, OnPath, Result},
+    fault::{Code, Fault, OnPath, Result},
     fs::{self, Stamp},
     pattern::RelPath,
     volume::{Set, Volume},
@@ -90,6 +90,12 @@ impl Tracker {
         let (now, mut faults) = (Instant::now(), Vec::new());
         for folder in intake.selector().folders() {
             self.walk(folder, &known, now, visit, &mut faults);
+        }
+        let plain = intake.selector().globs.iter().filter(|glob| glob.group_count() == 0);
+        for path in plain.map(|glob| glob.folder.join(&glob.pattern)).filter(|path| path.is_dir()) {
+            let cause = format!("{} is a folder, and `input` names files", path.display());
+            let remedy = format!("for the files in it, write \"{}/*\"", path.display());
+            faults.push(Fault::new(Code::Unavailable, cause, remedy));
         }
         let round = self.round;
         let gone = self.files.iter().filter(|(_, seen)| seen.round != round);

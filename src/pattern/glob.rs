@@ -84,19 +84,29 @@ impl InputGlob {
         })
     }
 
-    /// A path that the pattern is likely to match: each wildcard is given its first choice.
-    pub fn example(&self) -> String {
+    /// Two unlike paths that the pattern is likely to match.
+    pub fn examples(&self) -> [String; 2] {
+        [self.example("x/x", 'x', false), self.example("q7", '7', true)]
+    }
+
+    fn example(&self, any_path: &str, any_char: char, takes_last: bool) -> String {
         let mut example = String::new();
         let mut chars = self.pattern.chars().peekable();
         while let Some(char) = chars.next() {
             match char {
-                '*' if chars.next_if_eq(&'*').is_some() => example.push_str("x/x"),
-                '*' | '?' => example.push('x'),
+                '*' if chars.next_if_eq(&'*').is_some() => example.push_str(any_path),
+                '*' if takes_last => example.extend([any_char; 3]),
+                '*' | '?' => example.push(any_char),
                 '[' | '{' => {
-                    let choices: String =
+                    let inside: String =
                         chars.by_ref().take_while(|c| !matches!(c, ']' | '}')).collect();
-                    let first = choices.split(',').next().unwrap_or_default();
-                    example.extend(first.chars().take(if char == '[' { 1 } else { usize::MAX }));
+                    let mut choices = inside.split(if char == '[' { "" } else { "," });
+                    let is_some = |choice: &&str| !choice.is_empty();
+                    example.extend(if takes_last {
+                        choices.rfind(is_some)
+                    } else {
+                        choices.find(is_some)
+                    });
                 }
                 other => example.push(other),
             }

@@ -68,17 +68,30 @@ impl PathTemplate {
         self.fixed.as_deref()
     }
 
+    /// The one path that it gives, if it has no variable.
+    pub fn as_file(&self) -> Option<PathBuf> {
+        match (&self.root.pieces[..], &self.below.pieces[..]) {
+            ([], [Piece::Text(name)]) => Some(self.fixed()?.join(name)),
+            _ => None,
+        }
+    }
+
     pub fn level(&self) -> Level {
         self.root.level().max(self.below.level())
     }
 
     /// The folder that nothing is ever written outside of.
     pub fn root(&self, values: &dyn Lookup) -> Result<PathBuf> {
+        let (start, folders) = self.root_parts(values)?;
+        Ok(if folders.is_empty() { start.to_owned() } else { start.join(folders) })
+    }
+
+    /// The root, cut where its variables begin.
+    pub fn root_parts<'a>(&'a self, values: &'a dyn Lookup) -> Result<(&'a Path, RelPath)> {
         let start = self.fixed.as_deref().unwrap_or_else(|| {
             values.input_dir().ancestors().nth(self.ups).unwrap_or(Path::new("/"))
         });
-        let folders = self.root.folder(values)?;
-        Ok(if folders.is_empty() { start.to_owned() } else { start.join(folders) })
+        Ok((start, self.root.folder(values)?))
     }
 
     pub fn below_root(&self, values: &dyn Lookup) -> Result<RelPath> {
@@ -109,10 +122,12 @@ fn split_root(mut pieces: Vec<Piece>) -> (Template, Template) {
 }
 
 /// Joins a typed path to an absolute folder and resolves `.` and `..` by name, so that one place
-/// has one spelling in the journal.
+/// has one spelling in the journal. A leading `~` is the home folder.
 pub fn absolute(base: &Path, path: &Path) -> PathBuf {
+    let at_home =
+        path.strip_prefix("~").ok().and_then(|rest| Some(std::env::home_dir()?.join(rest)));
     let mut out = PathBuf::new();
-    for component in base.join(path).components() {
+    for component in base.join(at_home.as_deref().unwrap_or(path)).components() {
         match component {
             Component::ParentDir => _ = out.pop(),
             other => out.push(other),

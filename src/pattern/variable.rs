@@ -95,8 +95,11 @@ impl Reach {
 
     fn allows(&self, variable: &Variable, text: &str) -> Result<(), Mistake> {
         let group = |index: usize, count: usize, of: &str| match index > count {
-            true => Err(Mistake::new(format!("`${{{text}}}` has no value: {of} {count} groups"))
-                .hint("each `*`, `?`, `[…]`, `{…}` and `**` is one group, counted from 1")),
+            true => Err(Mistake::new(format!(
+                "`${{{text}}}` has no value: {of} {count} group{}",
+                if count == 1 { "" } else { "s" }
+            ))
+            .hint("each `*`, `?`, `[…]`, `{…}` and `**` is one group, counted from 1")),
             false => Ok(()),
         };
         if variable.level() > self.level {

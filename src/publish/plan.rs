@@ -175,7 +175,10 @@ impl Planner<'_> {
                 return Ok((Action::Renamed, free, How::Create));
             }
             Overwrite::Never => Action::Skipped("the target exists"),
-            Overwrite::IfNewer if Stamp::of(&new()?).mtime <= Stamp::of(old).mtime => {
+            // The staged file's time is rounded as the old one's was.
+            Overwrite::IfNewer
+                if Stamp::of(&new()?).modified().min(file.mtime) <= Stamp::of(old).modified() =>
+            {
                 Action::Skipped("the target is not older")
             }
             Overwrite::IfChanged if self.is_same(staged, &new()?, &path, old)? => Action::Unchanged,

@@ -84,5 +84,10 @@ fn look(folder: &Path, follow: bool) -> Result<bool> {
 
 pub fn in_the_way(path: &Path, is: &str, needed: &str) -> Fault {
     let cause = format!("{} is a {is} where a {needed} is needed", path.display());
-    Fault::new(Code::Clash, cause, "rename one of the two, or change the target")
+    let or = if is == "folder" {
+        "end `target` in a `/` to publish into it"
+    } else {
+        "change the target"
+    };
+    Fault::new(Code::Clash, cause, format!("rename one of the two, or {or}"))
 }

@@ -9,6 +9,7 @@ use std::{
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::{TargetNames, names};
 use crate::{
     fault::Result,
     pattern::{Level, Lookup, PathTemplate, Reach, RelPath, Template, Variable},
@@ -79,6 +80,17 @@ impl Target {
             }
         };
         Ok(Some(Self { template, overwrite, location }))
+    }
+
+    /// The target root. `target-names` also holds for the folders that variables add to it.
+    pub fn root(&self, values: &dyn Lookup, style: TargetNames) -> Result<PathBuf> {
+        if style == TargetNames::AsIs {
+            return self.template.root(values);
+        }
+        let (start, folders) = self.template.root_parts(values)?;
+        Ok(names::for_windows(&folders)?
+            .names()
+            .fold(start.to_owned(), |path, name| path.join(name)))
     }
 }
 

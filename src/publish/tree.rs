@@ -42,6 +42,8 @@ pub(super) struct Output {
     pub trusted: usize,
     pub overwrite: Overwrite,
     pub withdrawn: bool,
+    /// Of its entry. The staged file has another under `mtime = "now"`.
+    pub mtime: Timestamp,
 }
 
 pub(super) struct Folder {
@@ -79,8 +81,13 @@ impl Tree {
         let folder = self.folder(staging, fs::parent(&path), trusted)?;
         let staged = folder.join(path.file_name().unwrap_or_default());
         self.taken.insert(path.clone(), 0);
-        self.files.push(Output { path, wanted, trusted, overwrite, withdrawn: false });
+        let mtime = Timestamp::UNIX_EPOCH;
+        self.files.push(Output { path, wanted, trusted, overwrite, withdrawn: false, mtime });
         Ok((self.files.len() - 1, staged))
+    }
+
+    pub fn note_mtime(&mut self, index: usize, mtime: Timestamp) {
+        self.files[index].mtime = mtime;
     }
 
     /// Adds a small file about the run, and has `write` fill it.
@@ -155,7 +162,7 @@ impl Tree {
         self.staged(&self.files[index].path)
     }
 
-    pub(super) fn has_file(&self, path: &Path) -> bool {
+    pub fn has_file(&self, path: &Path) -> bool {
         self.taken.contains_key(path)
     }
 

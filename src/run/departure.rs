@@ -1,6 +1,7 @@
 //! Plans where a run's inputs go: `on-success` and `on-failure`.
 
 use std::{
+    collections::HashSet,
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -21,26 +22,35 @@ use crate::{
 };
 
 impl Attempt {
-    fn disposition(&self) -> &Disposition {
+    fn disposition(&self, taken: &Taken, is_delivered: bool) -> &Disposition {
         if self.status.is_failure() {
             return &self.rule.on_failure;
         }
-        if matches!(self.rule.on_success, Disposition::Delete) && !self.delivered_everything() {
-            let input = &self.inputs[0].head.path;
+        if matches!(self.rule.on_success, Disposition::Delete) && !is_delivered {
             tracing::warn!(
                 rule = self.rule.name,
                 "{input:?} is kept, not deleted: not all of it was delivered",
-                input = input.as_str()
+                input = taken.head.path.as_str()
             );
             return &Disposition::Keep;
         }
         &self.rule.on_success
     }
 
-    fn delivered_everything(&self) -> bool {
-        self.status == Status::Duplicate
-            || self.status == Status::Succeeded
-                && self.made.rows.iter().all(|l| l.row.action != "skipped")
+    /// Tells whether all that was selected of an input has been delivered, and that was something.
+    fn delivered(&self) -> impl Fn(&Taken) -> bool {
+        let skipped = self.made.rows.iter().filter(|listed| listed.row.action == "skipped");
+        let skipped: HashSet<usize> = skipped.map(|listed| listed.origin.input_index()).collect();
+        // A file that is made of several inputs is listed under one of them.
+        let is_merged = self.rule.pipeline.steps.iter().any(|placed| placed.step.converts());
+        move |taken| {
+            let index = taken.head.origin.input_index();
+            let is_whole = if is_merged { skipped.is_empty() } else { !skipped.contains(&index) };
+            self.status == Status::Duplicate
+                || self.status == Status::Succeeded
+                    && is_whole
+                    && self.made.contributors.contains(&index)
+        }
     }
 
     pub(super) fn plan_inputs(
@@ -48,10 +58,11 @@ impl Attempt {
         runner: &Runner,
         notes: &mut Notes,
     ) -> Result<Vec<PlannedInput>> {
-        let disposition = self.disposition();
-        let expires = self.rule.delete_moved_after.is_some() && self.delivered_everything();
+        let is_delivered = self.delivered();
         let mut inputs = Vec::new();
         for (index, taken) in self.inputs.iter().enumerate() {
+            let disposition = self.disposition(taken, is_delivered(taken));
+            let expires = self.rule.delete_moved_after.is_some() && is_delivered(taken);
             let mut input = PlannedInput {
                 path: taken.ready.path().to_owned(),
                 hash: taken.hash(),

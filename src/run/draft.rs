@@ -52,10 +52,12 @@ impl Attempt {
 
     pub(super) fn draft(&mut self, runner: &Runner) -> Result<Draft> {
         let judge = RunJudge::new(runner, self);
-        let planned = match publish::plan(&self.made.outputs, &self.staging, &judge) {
-            Ok(planned) => planned,
-            Err(fault) => self.fail(fault).map(|()| publish::Planned::default())?,
-        };
+        let checked = judge.guard_new_files().and_then(|()| self.check_room_for_extras());
+        let planned =
+            match checked.and_then(|()| publish::plan(&self.made.outputs, &self.staging, &judge)) {
+                Ok(planned) => planned,
+                Err(fault) => self.fail(fault).map(|()| publish::Planned::default())?,
+            };
         let mut notes = Notes::default();
         self.list(planned.files, &mut notes)?;
         let (mut reports, mut markers) = (Tree::default(), Tree::default());
@@ -76,7 +78,9 @@ impl Attempt {
 
         let rows: Vec<Row> = self.made.rows.drain(..).map(|listed| listed.row).collect();
         let written = || rows.iter().filter(|row| report::was_written(row));
-        let is_delivery = self.rule.skips_duplicates && self.status == Status::Succeeded;
+        let is_delivery = self.rule.skips_duplicates
+            && self.status == Status::Succeeded
+            && rows.iter().any(|row| row.action != "skipped");
         let [report_moves, marker_moves] = extras;
         let plan = Plan {
             rule: self.rule.name.clone(),

@@ -2,7 +2,7 @@
 
 use std::{
     collections::BTreeMap,
-    io::{BufWriter, Write},
+    io::{BufWriter, Read, Write},
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -16,14 +16,36 @@ use super::{
 };
 use crate::{
     entry::Values,
-    fault::Result,
+    fault::{Code, Fault, Result},
+    fs::{self, text::printable},
     journal::{Row, Status},
     pattern::RelPath,
     publish::{self, Destination, Move, Overwrite, Tree},
     table::{self, Format},
 };
 
+/// Follows the reason in an error file, and tells such a file from others.
+const ERROR_FILE_MARK: &str = "\n\nstatus: ";
+
 impl Attempt {
+    /// Fails if the run's result table or marker would replace one of its outputs.
+    pub(super) fn check_room_for_extras(&self) -> Result<()> {
+        let Self { rule, made, .. } = self;
+        let values = |head| Values::new(&self.values, head);
+        let whole =
+            rule.results.iter().flat_map(|results| results.0.path(&values(&self.inputs[0].head)));
+        let split = made.rows.iter().filter_map(|listed| Some(listed.table.as_ref()?.path()));
+        let markers = made.roots.iter().filter_map(|(root, head)| {
+            Some((root.join(rule.done_marker.as_ref()?.path(&values(head)).ok()?), "done-marker"))
+        });
+        let mut extras = whole.chain(split).map(|path| (path, "results")).chain(markers);
+        let Some((path, key)) = extras.find(|(path, _)| made.outputs.has_file(path)) else {
+            return Ok(());
+        };
+        let cause = format!("an entry and `{key}` have the same target, {}", path.display());
+        Err(Fault::new(Code::Clash, cause, format!("give `{key}` a name that no entry has")))
+    }
+
     pub(super) fn write_tables(&mut self, reports: &mut Tree) -> Result<()> {
         let rule = Arc::clone(&self.rule);
         let Some((template, format)) = &rule.results else { return Ok(()) };
@@ -59,8 +81,8 @@ impl Attempt {
             return Ok(());
         }
         let mut text = format!(
-            "{}\n\nstatus: {}\nrule: {}\nrun: {}\ntime: {}\n",
-            self.error.as_deref().unwrap_or_default(),
+            "{}{ERROR_FILE_MARK}{}\nrule: {}\nrun: {}\ntime: {}\n",
+            printable(self.error.as_deref().unwrap_or_default()),
             self.status,
             self.rule.name,
             self.key.label,
@@ -68,9 +90,9 @@ impl Attempt {
         );
         let failed =
             self.made.rows.iter().filter(|l| l.row.action == "failed" && !l.origin.is_input());
-        text.extend(
-            failed.map(|l| format!("failed: {}\n", l.row.detail.as_deref().unwrap_or_default())),
-        );
+        text.extend(failed.map(|l| {
+            format!("failed: {}\n", printable(l.row.detail.as_deref().unwrap_or_default()))
+        }));
         for input in inputs {
             let lead = input.volumes.iter().find(|volume| volume.path == input.path);
             let Some(moved) = lead.and_then(|lead| lead.to.as_ref()) else { continue };
@@ -79,7 +101,10 @@ impl Attempt {
                 RelPath::found(error_file(&moved.path).strip_prefix(&root).unwrap_or(&moved.path));
             let write = |out: &mut (dyn Write + Send)| Ok(out.write_all(text.as_bytes())?);
             let to = Destination { root, below };
-            spare(&to.path(), reports.write(&mut self.staging, &to, Overwrite::Always, write))?;
+            // An input may have been moved to that very name.
+            let overwrite =
+                if is_error_file(&to.path()) { Overwrite::Always } else { Overwrite::Rename };
+            spare(&to.path(), reports.write(&mut self.staging, &to, overwrite, write))?;
         }
         Ok(())
     }
@@ -125,6 +150,12 @@ impl Attempt {
 
 pub fn error_file(moved: &Path) -> PathBuf {
     moved.with_added_extension("error.txt")
+}
+
+fn is_error_file(path: &Path) -> bool {
+    let mut start = Vec::new();
+    let read = fs::open_plain(path).and_then(|file| file.take(64 << 10).read_to_end(&mut start));
+    read.is_ok() && String::from_utf8_lossy(&start).contains(ERROR_FILE_MARK)
 }
 
 fn write_table(

@@ -12,8 +12,12 @@ use crate::{
     fault::{Code, Fault, OnPath, Result},
     fs::{self, Stamp},
     journal::State,
+    pattern::RelPath,
     publish::Judge,
 };
+
+const JOURNAL: &str = "the journal";
+const CONFIGURATION: &str = "a configuration file";
 
 pub struct RunJudge<'a> {
     runner: &'a Runner,
@@ -31,8 +35,40 @@ impl<'a> RunJudge<'a> {
         Self { runner, attempt, has_later_run, real, own }
     }
 
+    /// Fails if an output would become part of the configuration or of the journal.
+    /// [`Judge::guard`] sees only files that exist.
+    pub fn guard_new_files(&self) -> Result<()> {
+        let Attempt { rule, made, .. } = self.attempt;
+        let includes = rule.protected.includes.iter().map(|glob| (&glob.folder, Some(glob)));
+        for (folder, glob) in includes.chain(rule.protected.state_dir.iter().map(|dir| (dir, None)))
+        {
+            let folder = self.real_folder(folder);
+            let is_near = |root: PathBuf| root.starts_with(&folder) || folder.starts_with(root);
+            if !made.roots.keys().any(|root| is_near(self.real_folder(root))) {
+                continue;
+            }
+            for path in made.outputs.wants() {
+                let real = self.real(path);
+                let Ok(below) = real.strip_prefix(&folder).map(RelPath::found) else { continue };
+                match glob {
+                    Some(glob) if glob.is_match(&below) => {
+                        return Err(refusal(path, CONFIGURATION));
+                    }
+                    None if is_journal_file(below.as_str()) => return Err(refusal(path, JOURNAL)),
+                    _ => {}
+                }
+            }
+        }
+        Ok(())
+    }
+
     fn real_folder(&self, folder: &Path) -> PathBuf {
-        let resolve = || folder.canonicalize().unwrap_or_else(|_| folder.to_owned());
+        // As far as it exists.
+        let through = |above: &Path| {
+            let real = above.canonicalize().ok()?;
+            Some(real.iter().chain(folder.strip_prefix(above).ok()?).collect())
+        };
+        let resolve = || folder.ancestors().find_map(through).unwrap_or_else(|| folder.to_owned());
         self.real.borrow_mut().entry(folder.to_owned()).or_insert_with(resolve).clone()
     }
 
@@ -76,17 +112,15 @@ impl Judge for RunJudge<'_> {
         let state_dir = rule.protected.state_dir.as_ref().map(|folder| self.real_folder(folder));
         let is_journal = |folder: PathBuf| {
             let name = real.file_name().unwrap_or_default().to_string_lossy();
-            folder.starts_with(&real)
-                || fs::parent(&real) == folder
-                    && (name.starts_with("journal.") || name == "agent.lock")
+            folder.starts_with(&real) || fs::parent(&real) == folder && is_journal_file(&name)
         };
         let is_config =
             |file: &PathBuf| self.real(file).starts_with(&real) || self.real_folder(file) == real;
         let holds_folder = |folder: &&PathBuf| self.real_folder(folder).starts_with(&real);
         let what = if state_dir.is_some_and(is_journal) {
-            "the journal"
+            JOURNAL
         } else if rule.protected.config_files.iter().any(is_config) {
-            "a configuration file"
+            CONFIGURATION
         } else if rule.intake.selector().folders().iter().any(holds_folder)
             || self.is_input(&real)?
         {
@@ -94,8 +128,7 @@ impl Judge for RunJudge<'_> {
         } else {
             return Ok(());
         };
-        let cause = format!("publishing {} would overwrite {what}", path.display());
-        Err(Fault::new(Code::Clash, cause, "choose a target outside that folder"))
+        Err(refusal(path, what))
     }
 
     fn is_superseded(&self, path: &Path) -> Result<bool> {
@@ -110,4 +143,13 @@ impl Judge for RunJudge<'_> {
     fn made(&self, root: &Path, birth: Option<i64>) -> Result<bool> {
         self.runner.journal.made_root(self.attempt.rule.id, root, birth)
     }
+}
+
+fn is_journal_file(name: &str) -> bool {
+    name.starts_with("journal.") || name == "agent.lock"
+}
+
+fn refusal(path: &Path, what: &str) -> Fault {
+    let cause = format!("publishing {} would write to {what}", path.display());
+    Fault::new(Code::Clash, cause, "choose a target outside that folder")
 }

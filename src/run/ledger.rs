@@ -38,7 +38,8 @@ pub struct Lessons {
 
 impl Listed {
     pub fn of(head: &Head, rule: &Rule, values: &RunValues, input_path: Arc<str>) -> Self {
-        let splits = rule.results.as_ref().filter(|results| results.0.level() >= Level::Entry);
+        let varies = if rule.collect.is_some() { Level::Input } else { Level::Entry };
+        let splits = rule.results.as_ref().filter(|results| results.0.level() >= varies);
         let table =
             splits.and_then(|results| Destination::of(&results.0, &Values::new(values, head)).ok());
         let row = Row {

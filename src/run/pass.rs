@@ -46,6 +46,8 @@ pub struct Made {
     /// Each target root, with an entry that went there.
     pub roots: BTreeMap<PathBuf, Head>,
     pub left_out: u64,
+    /// The inputs of which an entry reached a target, or a step that may merge it with others.
+    pub contributors: BTreeSet<usize>,
 }
 
 type Stages<'r> = [(&'r Placed, Box<dyn Stage + 'r>)];
@@ -123,7 +125,9 @@ impl<'a> Pass<'a> {
 
     fn stage(&self, target: &Target, entry: Entry<'_>) -> Result<()> {
         let head = &entry.head;
-        let to = Destination::of(&target.template, &Values::new(self.values, head))?;
+        let values = Values::new(self.values, head);
+        let root = target.root(&values, self.rule.style.names)?;
+        let to = Destination { root, below: target.template.below_root(&values)? };
         if let Kind::Link(leads_to) = &head.kind
             && !to.holds_link_to(leads_to)
         {
@@ -131,6 +135,7 @@ impl<'a> Pass<'a> {
             return Ok(());
         }
         let (mut made, mut staging) = (self.made.borrow_mut(), self.staging.borrow_mut());
+        made.contributors.insert(head.origin.input_index());
         if !made.roots.contains_key(&to.root) {
             made.roots.insert(to.root.clone(), head.clone());
         }
@@ -138,6 +143,7 @@ impl<'a> Pass<'a> {
             return made.outputs.add_folder(&mut staging, &to, target.overwrite);
         }
         let (output, staged) = made.outputs.add(&mut staging, &to, target.overwrite)?;
+        made.outputs.note_mtime(output, head.mtime);
         let number = made.rows.len();
         let (output, location) = (Some(output), target.location.clone());
         made.rows.push(Listed { output, location, ..self.listed(head) });
@@ -199,11 +205,14 @@ impl Rest<'_, '_, '_> {
         if placed.step.uses_entries() && !head.origin.is_input() {
             pass.used.borrow_mut().insert(head.origin.clone());
         }
-        let mut put =
-            |entry: Entry<'_>| match placed.step.uses_entries() && !placed.step.opens_archives() {
-                true => each_volume(entry, |entry| stage.put(entry, &mut rest)),
-                false => stage.put(entry, &mut rest),
-            };
+        let converts = placed.step.converts();
+        if converts {
+            pass.made.borrow_mut().contributors.insert(head.origin.input_index());
+        }
+        let mut put = |entry: Entry<'_>| match converts {
+            true => each_volume(entry, |entry| stage.put(entry, &mut rest)),
+            false => stage.put(entry, &mut rest),
+        };
         if !placed.keep_input {
             return put(Entry { head, body });
         }
@@ -224,7 +233,8 @@ impl Context for Pass<'_> {
 
     fn spool(&self) -> Result<Spool> {
         let target = self.rule.targets().next();
-        let root = target.map(|target| target.template.root(&Values::new(self.values, self.first)));
+        let values = Values::new(self.values, self.first);
+        let root = target.map(|target| target.root(&values, self.rule.style.names));
         let root = root.transpose()?.unwrap_or_else(std::env::temp_dir);
         // A root that is swapped takes everything in it along.
         let is_swapped = target.is_some_and(|target| target.overwrite == Overwrite::ReplaceFolder);

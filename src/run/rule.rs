@@ -8,7 +8,7 @@ use crate::{
     intake::Intake,
     journal::RuleId,
     meter::Limits,
-    pattern::{PathTemplate, Template},
+    pattern::{InputGlob, PathTemplate, Template},
     publish::{Overwrite, Style, Target},
     steps::Pipeline,
     table::Format,
@@ -58,6 +58,8 @@ pub enum Disposition {
 #[derive(Debug, Default)]
 pub struct Protected {
     pub config_files: Vec<PathBuf>,
+    /// A new file that one of them matches would be read as rules.
+    pub includes: Vec<InputGlob>,
     pub state_dir: Option<PathBuf>,
 }
 

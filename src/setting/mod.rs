@@ -1,6 +1,7 @@
 //! What every module needs to read its own settings: value types, and mistakes that know their place.
 
 mod units;
+mod wording;
 
 use std::ops::Range;
 
@@ -18,6 +19,8 @@ pub struct Mistake {
     pub message: String,
     pub hint: Option<String>,
     pub place: Place,
+    /// Set for an unknown key, which may be right for another table.
+    pub unknown_key: Option<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -31,7 +34,7 @@ pub enum Place {
 
 impl Mistake {
     pub fn new(message: impl Into<String>) -> Self {
-        Self { message: message.into(), hint: None, place: Place::Unknown }
+        Self { message: message.into(), hint: None, place: Place::Unknown, unknown_key: None }
     }
 
     /// `kind` is what was looked for: `"key"`, `"step"`, `"variable"`.
@@ -108,7 +111,8 @@ impl<'i> Table<'i> {
 
     /// Takes out a list of tables. One table stands for a list of one.
     pub fn take_tables(&mut self, name: &str) -> Result<Vec<Self>, Mistake> {
-        let what = format!("each item of `{name}`");
+        let example = if name == "pipeline" { ", such as { op = \"unpack\" }," } else { "" };
+        let what = format!("each item of `{name}`{example}");
         let Some(value) = self.keys.remove(name) else { return Ok(Vec::new()) };
         match value.get_ref() {
             DeValue::Array(items) => {
@@ -123,7 +127,7 @@ impl<'i> Table<'i> {
         let value = Spanned::new(self.bytes.clone(), DeValue::Table(self.keys.clone()));
         T::deserialize(ValueDeserializer::from(value)).map_err(|error| {
             let bytes = error.span().unwrap_or_else(|| self.bytes.clone());
-            reword(error.message(), siblings).bytes(bytes)
+            wording::reword(error.message(), key_at(&self.keys, bytes.start), siblings).bytes(bytes)
         })
     }
 
@@ -138,22 +142,10 @@ impl<'i> Table<'i> {
     }
 }
 
-/// Serde lists the valid words only in its message: "unknown field `a`, expected one of `b`, `c`".
-fn reword(message: &str, siblings: &[&str]) -> Mistake {
-    let mut words = message.split('`').skip(1).step_by(2);
-    let word = words.next().unwrap_or_default();
-    if message.starts_with("unknown field") {
-        Mistake::unknown("key", word, words.chain(siblings.iter().copied()))
-    } else if message.starts_with("unknown variant") {
-        Mistake::unknown("value", word, words)
-    } else if message.starts_with("missing field") {
-        Mistake::new(format!("the key `{word}` is missing"))
-    } else if let Some((_, expected)) =
-        message.strip_prefix("invalid type").and_then(|m| m.rsplit_once(", expected "))
-    {
-        // Without the value, which may be a password.
-        Mistake::new(format!("this value has the wrong type; expected {expected}"))
-    } else {
-        Mistake::new(message)
-    }
+/// The innermost key whose value holds this byte.
+fn key_at<'t>(table: &'t DeTable<'_>, byte: usize) -> Option<&'t str> {
+    table.iter().find_map(|(key, value)| {
+        let inner = value.get_ref().as_table().and_then(|inner| key_at(inner, byte));
+        inner.or(value.span().contains(&byte).then_some(key.get_ref()))
+    })
 }

@@ -81,7 +81,8 @@ impl<'de> Deserialize<'de> for Size {
 
 impl<'de> Deserialize<'de> for Span {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let text = match Scalar::deserialize(deserializer)? {
+        let wrong = |_| de::Error::custom("a duration is written like \"2s\" or \"10m\"");
+        let text = match Scalar::deserialize(deserializer).map_err(wrong)? {
             Scalar::Number(number) => number.to_string(),
             Scalar::Text(text) => text,
         };

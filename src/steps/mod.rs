@@ -88,6 +88,11 @@ pub trait Step: Send + Sync {
     fn uses_entries(&self) -> bool {
         true
     }
+
+    /// Whether it makes files of the content of entries, and perhaps one of several.
+    fn converts(&self) -> bool {
+        self.uses_entries() && !self.opens_archives()
+    }
 }
 
 /// A step at work in one run.

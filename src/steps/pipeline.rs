@@ -57,10 +57,22 @@ struct Routing {
     keep_input: bool,
 }
 
+impl Placed {
+    /// Whether it publishes every entry, so that none goes on.
+    pub fn takes_all(&self) -> bool {
+        self.step.target().is_some() && self.when.is_empty() && !self.keep_input
+    }
+}
+
 impl Pipeline {
     pub fn compile(tables: Vec<Table<'_>>, scope: &mut Scope<'_>) -> Result<Self, Mistake> {
         let (mut steps, mut open) = (Vec::new(), None);
         for table in tables {
+            if steps.last().is_some_and(Placed::takes_all) {
+                let mistake = Mistake::new("no entry reaches this step, as `write` takes them all");
+                let hint = "give that step a `when`, or `keep-input = true`";
+                return Err(table.locate(mistake.hint(hint)));
+            }
             steps.extend(place(&table, &mut open, scope).map_err(|mistake| table.locate(mistake))?);
         }
         match open {

@@ -30,7 +30,10 @@ pub struct Selection {
 impl Selection {
     pub fn compile(keys: Keys, scope: &mut Scope<'_>) -> Result<Self, Mistake> {
         let regex = keys.entry_regex.as_deref().map(Regex::new).transpose().map_err(|error| {
-            Mistake::new(format!("bad regular expression: {error}"))
+            // The lines before the last draw the expression and a caret.
+            let error = error.to_string();
+            let cause = error.rsplit("error: ").next().unwrap_or_default();
+            Mistake::new(format!("bad regular expression: {cause}"))
                 .hint("for a glob such as \"*.csv\", use `entry-selector`")
         });
         let globs = |list: List| EntryGlobs::new(&list.0, scope.case_sensitive);

@@ -1,9 +1,16 @@
 //! Tests through the binary. Those marked `#[ignore]` need other programs, root or a server;
 //! `.ci/run` installs what they need and runs them too.
 
+mod commands;
+mod config;
+mod cookbook;
+mod delivery;
 mod exec;
 mod gzip;
 mod pack;
+mod reference;
+mod results;
+mod routing;
 mod support;
 mod tables;
 mod unpack;

@@ -131,6 +131,15 @@ impl Site {
         self.run(&["show", run["run_id"].as_str().unwrap(), "--json"]).ok().lines()
     }
 
+    /// Some columns of a run's result table, named with spaces between them. Each row is `a, b`.
+    pub fn table(&self, run: &Value, columns: &str) -> Vec<String> {
+        let text = |cell: &Value| cell.as_str().map_or_else(|| cell.to_string(), str::to_owned);
+        let line = |row: &Value| {
+            columns.split(' ').map(|column| text(&row[column])).collect::<Vec<_>>().join(", ")
+        };
+        self.rows(run).iter().map(line).collect()
+    }
+
     /// Starts a watching agent, which logs to `agent.log`.
     pub fn watch(&self) -> Agent {
         self.spawn(&mut self.program(BINARY))

@@ -19,7 +19,7 @@ fn repack(keys: &str, files: &[(&str, &str)]) -> Site {
 }
 
 /// The members of a zip in order, each as `name=content`, read by the `zip` crate.
-fn members(site: &Site, path: &str) -> Vec<String> {
+pub fn members(site: &Site, path: &str) -> Vec<String> {
     let mut archive = zip::ZipArchive::new(File::open(site.path(path)).unwrap()).unwrap();
     let count = archive.len();
     let member = |index| {

@@ -9,15 +9,15 @@ use std::{
 use crate::support::{Agent, BINARY, Outcome, Site};
 
 /// A server on the loopback interface that notes the head of each request.
-struct Server {
-    url: String,
+pub struct Server {
+    pub url: String,
     requests: Arc<Mutex<Vec<String>>>,
 }
 
 impl Server {
     /// `answer` gets the path and the number of earlier requests. It gives all that follows
     /// `HTTP/1.1 `; after an answer that ends in `…`, the server says no more but stays on the line.
-    fn new(answer: impl Fn(&str, usize) -> String + Send + 'static) -> Self {
+    pub fn new(answer: impl Fn(&str, usize) -> String + Send + 'static) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
         let requests = Arc::new(Mutex::new(Vec::new()));
@@ -56,7 +56,7 @@ fn listing(csv: &str, keys: &str) -> Site {
     site
 }
 
-fn ok(body: &str) -> String {
+pub fn ok(body: &str) -> String {
     format!("200 OK\nContent-Length: {}\n\n{body}", body.len())
 }
 

@@ -3,7 +3,7 @@
 mod decode_csv;
 mod decode_json;
 mod encode;
-mod fetch;
+pub mod fetch;
 mod map;
 mod samples;
 mod split;

@@ -1,0 +1,133 @@
+//! `runs`, `show`, `why` and `retry`.
+
+use crate::support::{Site, zip};
+
+/// Its runs fail until the file `mended` exists.
+fn gated(keys: &str) -> Site {
+    Site::rule(&format!("pipeline = [{{ op = 'exec', command = ['cat', 'mended', '-'] }}]\n{keys}"))
+}
+
+#[test]
+fn runs_lists_the_newest_first_and_filters() {
+    let site = gated("");
+    assert!(site.run(&["runs", "--json"]).ok().stdout.is_empty() && !site.exists(".dropwright"));
+    let bad = site.write("in/a", "").once().failed(&[]);
+    let good = site.write("mended", "").write("in/b", "").once().succeeded();
+    let ids = |args: &[&str]| -> Vec<_> {
+        let runs = site.run(&[&["runs", "--json"], args].concat()).ok().lines();
+        runs.iter().map(|run| run["run_id"].clone()).collect()
+    };
+    let (bad, good) = (&bad["run_id"], &good["run_id"]);
+    assert_eq!(ids(&["--rule", "r"]), [good.clone(), bad.clone()]);
+    assert_eq!(ids(&["--status", "failed"]), std::slice::from_ref(bad));
+    assert_eq!(ids(&["--limit", "1"]), std::slice::from_ref(good));
+    site.run(&["runs"]).ok().prints(&["succeeded", "exited with status 1"]);
+    site.run(&["runs", "--status", "faild"]).exits(2).says(&["failed"]);
+    site.run(&["runs", "--rule", "rr"]).exits(2).says(&["unknown rule `rr`"]);
+}
+
+#[test]
+fn show_takes_an_id_or_its_number() {
+    let site = Site::rule("");
+    let printed = site.write("in/a", "").run(&["--once"]).ok().stdout;
+    assert_eq!(site.run(&["show", "1"]).ok().stdout.trim(), printed.trim());
+    site.run(&["show", "2"]).exits(2).says(&["no run `2`", "dropwright runs"]);
+}
+
+#[test]
+fn why_says_what_keeps_a_file_from_running() {
+    let site = Site::rule(
+        "input = 'in/*.{zip,part}*'\nexclude = 'old*'\nready-marker = '${input_name}.ok'",
+    );
+    for (file, words) in [
+        ("in/a.zip", &["rule `r` takes it", "ready-marker", "a.zip.ok"][..]),
+        ("in/a.txt", &["no rule takes it", "does not match"]),
+        ("in/old.zip", &["`exclude`"]),
+        ("in/.a.zip", &["temporary name"]),
+        ("in/b.zip.ok", &["marker"]),
+        ("in/b.zip", &["it is ready"]),
+        ("elsewhere", &["no rule's input folder"]),
+    ] {
+        site.write(file, "").run(&["why", file]).ok().prints(words);
+    }
+    site.run(&["why", "in/none.zip"]).ok().prints(&["does not exist"]);
+    Site::rule("settle = '1h'").write("in/a", "").run(&["why", "in/a"]).prints(&["settle"]);
+    assert!(!site.exists(".dropwright"));
+}
+
+#[test]
+fn why_traces_outputs_and_moved_inputs() {
+    let site = Site::rule("pipeline = [{ op = 'unpack' }]\non-failure = { move = 'failed/' }");
+    let run = site.write("in/a.zip", zip(&[("d/x", "")])).once().succeeded();
+    site.run(&["why", "out/d/x"]).prints(&[run["run_id"].as_str().unwrap(), "d/x", "in/a.zip"]);
+    site.run(&["why", "in/a.zip"]).prints(&["processed, and is kept", "succeeded"]);
+    site.write("in/b", "text").once().failed(&[]);
+    for file in ["in/b", "failed/b"] {
+        site.run(&["why", file]).prints(&["cannot detect", "failed/b", "dropwright retry"]);
+    }
+    assert_eq!(
+        site.run(&["why", "in/b", "--json"]).lines()[0]["file"],
+        site.path("in/b").to_str().unwrap()
+    );
+}
+
+#[test]
+fn retry_takes_an_input_back_and_runs_only_that() {
+    let site = gated("on-failure = { move = 'failed/' }\non-success = { move = 'done/' }");
+    let run = site.write("in/d/a", "1").once().failed(&[]);
+    site.write("mended", "").write("in/other", "");
+    site.run(&["retry", run["run_id"].as_str().unwrap(), "--json"]).succeeded();
+    site.assert_files("out", &[("d/a", "1")]);
+    assert_eq!((site.names("failed").len(), site.names("done")), (0, vec!["d/a".into()]));
+    site.run(&["retry", "--failed"]).ok().prints(&["nothing to retry"]);
+    site.run(&["retry", "1"]).exits(1).says(&["is gone"]);
+}
+
+#[test]
+fn retry_failed_runs_each_failure_once() {
+    let site = gated("");
+    site.write("in/a", "1").write("in/b", "2").once().exits(1);
+    assert_eq!(site.run(&["retry", "--failed", "--json"]).exits(1).lines().len(), 2);
+    assert_eq!(
+        site.write("mended", "").run(&["retry", "--failed", "--json"]).ok().lines().len(),
+        2
+    );
+    site.assert_files("out", &[("a", "1"), ("b", "2")]);
+}
+
+#[test]
+fn retry_delivers_a_good_run_again_unless_its_input_was_deleted() {
+    let site = Site::rule("duplicates = 'skip'");
+    site.write("in/a", "1").once().succeeded();
+    site.sh("rm out/a");
+    site.run(&["retry", "1", "--json"]).succeeded();
+    assert!(site.exists("out/a"));
+
+    let site = Site::rule("on-success = 'delete'");
+    site.write("in/a", "1").once().succeeded();
+    site.run(&["retry", "1"]).exits(1).says(&["was deleted"]);
+}
+
+#[test]
+fn retry_says_so_if_no_rule_takes_the_input_any_more() {
+    let site = gated("on-failure = { move = 'failed/' }");
+    site.write("in/a", "1").once().failed(&[]);
+    site.write("dropwright.toml", site.text("dropwright.toml").replace("in/**", "in/*.zip"));
+    site.run(&["retry", "1"]).exits(1).says(&["no rule takes"]);
+    assert!(site.exists("failed/a"));
+}
+
+#[test]
+fn all_of_them_work_beside_a_running_agent() {
+    for keys in ["", "on-failure = { move = 'failed/' }"] {
+        let site = gated(keys);
+        let agent = site.write("in/a", "1").watch();
+        site.until("it fails", || site.run(&["runs"]).ok().stdout.contains("failed"));
+        site.run(&["check"]).ok();
+        site.run(&["show", "1"]).ok().prints(&["exited with status 1"]);
+        site.run(&["why", "in/a"]).ok().prints(&["dropwright retry"]);
+        site.write("mended", "").run(&["retry", "--failed"]).ok().prints(&["running agent"]);
+        site.until("it is delivered", || site.exists("out/a"));
+        agent.stop();
+    }
+}

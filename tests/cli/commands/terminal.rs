@@ -1,0 +1,34 @@
+//! What only a terminal gets: short tables, and progress bars.
+
+use crate::support::{BINARY, Site, zip};
+
+/// Runs the binary on a terminal of 100 columns, and gives all that it wrote there.
+fn on_terminal(site: &Site, args: &str) -> String {
+    site.write("run.sh", format!("stty cols 100 rows 40; TERM=xterm NO_COLOR=1 '{BINARY}' {args}"));
+    site.sh("script -qc 'sh run.sh' screen > /dev/null -f; cat screen")
+}
+
+#[test]
+#[ignore = "needs script, from util-linux"]
+fn long_tables_are_shortened_and_say_how_to_see_the_rest() {
+    let names: Vec<_> = (100..200).map(|number| format!("file-{number}")).collect();
+    let site = Site::pipeline("{ op = 'unpack' }");
+    site.write("in/a.zip", zip(&names.iter().map(|name| (&**name, "")).collect::<Vec<_>>()));
+    for (args, hint) in
+        [("--dry-run", "| less"), ("unpack in/a.zip", "| less"), ("--once", "dropwright show")]
+    {
+        let screen = on_terminal(&site, args);
+        assert!(screen.contains("file-119") && !screen.contains("file-120"), "{screen}");
+        assert!(screen.contains(hint), "{screen}");
+    }
+    assert!(on_terminal(&site, "show 1").contains("file-199"));
+}
+
+#[test]
+#[ignore = "needs script, from util-linux"]
+fn a_long_run_gets_a_bar() {
+    let site = Site::pipeline(
+        "{ op = 'exec', timeout = '1m', command = ['sh', '-c', 'until grep -q \"B/5 B\" screen; do sleep 0.1; done'] }",
+    );
+    assert!(on_terminal(site.write("in/a", "12345"), "--once").contains("succeeded"));
+}

@@ -1,0 +1,6 @@
+//! The configuration: its layers, globs and templates, and what it refuses.
+
+mod globs;
+mod layers;
+mod mistakes;
+mod variables;

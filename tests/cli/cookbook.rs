@@ -1,0 +1,153 @@
+//! The recipes in `config/`, each run from its input to its outputs.
+
+use std::fs;
+
+use crate::{
+    pack::members,
+    support::{Site, zip},
+    tables::fetch::{Server, ok},
+};
+
+const PROJECT: &str = env!("CARGO_MANIFEST_DIR");
+
+/// A site with the recipe as it is, except that inputs need not settle.
+fn recipe(name: &str) -> Site {
+    let text = fs::read_to_string(format!("{PROJECT}/config/{name}.toml")).unwrap();
+    Site::new(&format!("{text}\n[defaults]\nsettle = '0s'\n"))
+}
+
+#[test]
+fn the_cookbook_lists_every_recipe() {
+    let page = fs::read_to_string(format!("{PROJECT}/docs/cookbook.md")).unwrap();
+    for file in fs::read_dir(format!("{PROJECT}/config")).unwrap() {
+        let name = file.unwrap().file_name().into_string().unwrap();
+        let is_recipe =
+            name.ends_with(".toml") && !["sample.toml", "starter.toml"].contains(&&*name);
+        if is_recipe {
+            assert!(page.contains(&format!("(../config/{name})")), "{name}");
+            assert!(
+                include_str!("cookbook.rs")
+                    .contains(&format!("recipe({:?})", name.replace(".toml", "")))
+            );
+        }
+    }
+}
+
+#[test]
+fn partner_drop() {
+    let sender = Site::pipeline("{ op = 'pack', password = 'new one' }");
+    sender.write("in/a.csv", "1").once().succeeded();
+    let archive = &sender.files("out")["a.zip"];
+
+    let site = recipe("partner-drop");
+    site.write("passwords/acme.txt", "old one\nnew one\n").write("passwords/beta.txt", "other\n");
+    site.write("inbox/acme/Q1.zip", archive).once().succeeded();
+    site.write("inbox/acme/again.zip", archive).once().ended("duplicate", &[]);
+    site.write("inbox/beta/Q1.zip", archive).once().failed(&["password"]);
+    site.write("inbox/new/Q1.zip", archive).once().ended("retrying", &["passwords/new.txt"]);
+    site.assert_files("out", &[("acme/Q1/a.csv", "1")]);
+    assert_eq!(site.names("failed"), ["beta/Q1.zip", "beta/Q1.zip.error.txt"]);
+    assert_eq!((site.names("done").len(), site.names("results").len()), (2, 3));
+}
+
+#[test]
+fn targz_to_zip() {
+    let site = recipe("targz-to-zip");
+    site.write("a", "1").sh("mkdir inbox d; ln -s a link; tar -czf inbox/src-1.0.tar.gz a d link");
+    site.once().succeeded();
+    assert_eq!(members(&site, "out/src-1.0.zip"), ["a=1", "d/=", "link=a"]);
+    assert!(site.names("inbox").is_empty());
+}
+
+#[test]
+fn split_export() {
+    let site = recipe("split-export");
+    let export = b"Branch;Status;Sum\nK\xf6ln;open;1,50\nBonn;cancelled;2\nBonn;paid;3\n";
+    assert_eq!(site.write("inbox/export-7.csv", export).once().ok().stdout, "");
+    site.write("inbox/export-7.csv.done", "").once().succeeded();
+    site.assert_files(
+        "out",
+        &[
+            ("Köln/export-7.csv", "\u{feff}Branch,Status,Sum\nKöln,open,\"1,50\"\n"),
+            ("Bonn/export-7.csv", "\u{feff}Branch,Status,Sum\nBonn,paid,3\n"),
+        ],
+    );
+    assert_eq!(site.names("done"), ["export-7.csv", "export-7.csv.done"]);
+}
+
+#[test]
+fn csv_zip_to_xml_zip() {
+    let site = recipe("csv-zip-to-xml-zip");
+    site.write("inbox/a.zip", zip(&[("eu/o.csv", "Order No\n7\n"), ("readme", "")]))
+        .once()
+        .succeeded();
+    let [member] = &members(&site, "out/a-xml.zip")[..] else { panic!("not one member") };
+    let text: String = member.strip_prefix("eu/o.xml=").unwrap().lines().map(str::trim).collect();
+    assert!(text.ends_with("<orders><order><Order_No>7</Order_No></order></orders>"), "{text}");
+    site.write("inbox/b.zip", zip(&[("good.csv", "n\n1\n"), ("bad.csv", "n\n\"1\n")]));
+    site.once().failed(&["bad.csv, line 2"]);
+    assert_eq!(site.names("out"), ["a-xml.zip"]);
+}
+
+#[test]
+fn convert_and_route() {
+    let site = recipe("convert-and-route");
+    let files = [("a.csv", "n\n1\n"), ("x/b.pdf", "2"), ("y/b.pdf", "3"), ("c.txt", "4")];
+    site.write("inbox/Q1.zip", zip(&files)).once().succeeded();
+    site.assert_files("import", &[("Q1/a.jsonl", "{\"n\":\"1\"}\n")]);
+    site.assert_files("documents", &[("2024/b.pdf", "2"), ("2024/b (1).pdf", "3")]);
+    site.assert_files("other", &[("Q1/c.txt", "4")]);
+}
+
+#[test]
+fn daily_logs() {
+    let site = recipe("daily-logs");
+    for name in ["web1/a.log.1", "web1/a.log.2", "web1/a.log", "web2/a.log.1"] {
+        site.write(format!("inbox/{name}"), name);
+    }
+    site.once().succeeded();
+    assert_eq!(site.names("inbox"), ["web1/a.log"]);
+    let archives = site.names("archive");
+    assert_eq!(archives.len(), 2);
+    site.run(&["unpack", &format!("archive/{}", archives[0]), "--target", "back"]).ok();
+    site.assert_files("back", &[("a.log.1", "web1/a.log.1"), ("a.log.2", "web1/a.log.2")]);
+}
+
+#[test]
+fn site_deploy() {
+    let site = recipe("site-deploy");
+    let first = [("index.html", "1"), ("old.html", "1")];
+    site.write("inbox/1.zip", zip(&first)).once().succeeded();
+    site.write("inbox/2.zip", zip(&[("dist/index.html", "2")])).once().succeeded();
+    site.write("inbox/3.zip", "no archive").once().failed(&[]);
+    site.assert_files("www", &[("site/index.html", "2")]);
+    site.run(&["retry", "1"]).ok();
+    site.assert_files("www/site", &first);
+}
+
+#[test]
+#[ignore = "needs gpg"]
+fn decrypt() {
+    let site = recipe("decrypt");
+    site.write("pay.csv", "1").write("a.zip", zip(&[("d/b", "2")])).write("inbox/bad.gpg", "text");
+    site.sh("mkdir -m 700 keys; export GNUPGHOME=$PWD/keys
+        gpg --batch --passphrase '' --quick-generate-key me future-default
+        for file in pay.csv a.zip; do gpg --batch -r me -o inbox/$file.gpg --encrypt $file; done");
+    let outcome = site.once();
+    site.sh("gpgconf --homedir keys --kill gpg-agent");
+    outcome.exits(1);
+    site.assert_files("out", &[("pay.csv", "1"), ("d/b", "2")]);
+    assert!(site.text("failed/bad.gpg.error.txt").contains("gpg: "));
+}
+
+#[test]
+fn urls_to_zip() {
+    let (site, server) = (recipe("urls-to-zip"), Server::new(|path, _| ok(path)));
+    site.write(
+        "dropwright.toml",
+        site.text("dropwright.toml").replace("files.example.com", "127.0.0.1"),
+    );
+    let list = r#"{"files": [{"url": "@/17", "path": "docs/offer.pdf"}, {"url": "@/a.png"}]}"#;
+    site.write("inbox/order-7.json", list.replace('@', &server.url)).once().succeeded();
+    assert_eq!(members(&site, "out/order-7.zip"), ["docs/offer.pdf=/17", "a.png=/a.png"]);
+}

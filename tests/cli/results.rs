@@ -1,0 +1,153 @@
+//! Result tables: their columns, their formats, and how they split.
+
+use std::{fs::File, io::read_to_string};
+
+use serde_json::{Value, json};
+
+use crate::support::{Site, zip};
+
+const AWKWARD: &str = "=a,\"b\"\t<&\n\u{1b}é.txt";
+
+fn unpacked(keys: &str, files: &[(&str, &str)]) -> (Site, Value) {
+    let site = Site::rule(&format!("pipeline = [{{ op = 'unpack' }}]\n{keys}"));
+    let run = site.write("in/a.zip", zip(files)).once().succeeded();
+    (site, run)
+}
+
+/// The `entry_path` column of a table, read by a parser of its format.
+fn entry_paths(site: &Site, format: &str) -> Vec<String> {
+    let path = format!("results/r.{format}");
+    let of_json = |row: Value| row["entry_path"].as_str().unwrap().to_owned();
+    let texts = |xml: &str, is_wanted: fn(&roxmltree::Node) -> bool| {
+        let document = roxmltree::Document::parse(xml).unwrap();
+        let text = |node: roxmltree::Node| {
+            node.descendants().filter(|n| n.is_text()).filter_map(|n| n.text()).collect()
+        };
+        document.descendants().filter(is_wanted).map(text).collect::<Vec<String>>()
+    };
+    match format {
+        "csv" | "tsv" => {
+            let separator = if format == "csv" { b',' } else { b'\t' };
+            let reader = csv::ReaderBuilder::new().delimiter(separator).from_path(site.path(path));
+            reader.unwrap().records().map(|row| row.unwrap()[1].to_owned()).collect()
+        }
+        "json" => serde_json::from_str::<Vec<_>>(&site.text(&path))
+            .unwrap()
+            .into_iter()
+            .map(of_json)
+            .collect(),
+        "jsonl" => site.text(&path).lines().map(|line| of_json(line.parse().unwrap())).collect(),
+        "xml" => texts(&site.text(&path), |node| node.has_tag_name("entry_path")),
+        _ => {
+            let mut book = zip::ZipArchive::new(File::open(site.path(path)).unwrap()).unwrap();
+            let sheet = read_to_string(book.by_name("xl/worksheets/sheet1.xml").unwrap()).unwrap();
+            texts(&sheet, |node| node.has_tag_name("c") && node.prev_siblings().count() == 2)
+                .split_off(1)
+        }
+    }
+}
+
+#[test]
+fn every_format_holds_any_name_in_the_archive_s_order() {
+    for format in ["csv", "tsv", "json", "jsonl", "xml", "xlsx"] {
+        let keys = format!("results = 'results/r.{format}'");
+        let (site, _) = unpacked(&keys, &[("z", ""), (AWKWARD, ""), ("b", "")]);
+        let expected = match format {
+            "csv" | "tsv" => format!("'{AWKWARD}"),
+            "xml" | "xlsx" => AWKWARD.replace('\u{1b}', "\u{fffd}"),
+            _ => AWKWARD.to_owned(),
+        };
+        assert_eq!(entry_paths(&site, format), ["z", &expected, "b"], "{format}");
+    }
+}
+
+#[test]
+fn every_column() {
+    let site = Site::rule(
+        "pipeline = [{ op = 'unpack', strip-components = 1 }]
+        results = 'results/${rule}.json'\nresults-sha256 = true",
+    );
+    let run = site.write("in/a.zip", zip(&[("top/foo.txt", "hello")])).once().succeeded();
+    let row = json!({
+        "target_data_uri": site.path("out/foo.txt"),
+        "entry_path": "foo.txt",
+        "entry_media_type": "text/plain",
+        "entry_size": 5,
+        "entry_update_time": "2024-05-06T07:08:10Z",
+        "action": "created",
+        "detail": "",
+        "source_entry": "top/foo.txt",
+        "sha256": site.sh("printf hello | sha256sum")[..64],
+        "input_path": site.path("in/a.zip"),
+        "rule": "r",
+        "run_id": run["run_id"],
+    });
+    assert_eq!(
+        site.text("results/r.json").parse::<Value>().unwrap().to_string(),
+        json!([row]).to_string()
+    );
+    assert_eq!(site.rows(&run), [row]);
+}
+
+#[test]
+fn sha256_is_of_what_was_published_and_only_on_request() {
+    for step in ["", "{ op = 'pack' }", "{ op = 'exec', command = 'rev' }"] {
+        let site = Site::rule(&format!("results-sha256 = true\npipeline = [{step}]"));
+        let run = site.write("in/a", "some text\n".repeat(300_000)).once().succeeded();
+        assert_eq!(site.table(&run, "sha256"), [&site.sh("sha256sum out/*")[..64]], "{step}");
+    }
+    let (site, run) = unpacked("", &[("a", "1")]);
+    assert_eq!(site.table(&run, "sha256"), [""]);
+}
+
+#[test]
+fn entry_variables_split_the_table() {
+    let files = [("d/a.csv", ""), ("b.txt", ""), ("c.csv", "")];
+    let (site, _) = unpacked("results = 'results/${entry_extension}.jsonl'", &files);
+    assert_eq!(site.sh("cd results; grep -c . *"), "csv.jsonl:2\ntxt.jsonl:1\n");
+    let (site, _) = unpacked("results = 'out/${entry_path}.xml'", &files[..2]);
+    assert_eq!(site.names("out"), ["b.txt", "b.txt.xml", "d/a.csv", "d/a.csv.xml"]);
+}
+
+#[test]
+fn failed_and_empty_runs_have_a_table_too() {
+    let site = Site::rule("pipeline = [{ op = 'unpack' }]\nresults = 'results/${input_name}.csv'");
+    let run = site.write("in/bad", "no archive").once().failed(&[]);
+    assert_eq!(site.table(&run, "target_data_uri entry_path action"), [", bad, failed"]);
+    assert!(site.text("results/bad.csv").contains("cannot detect archive format"));
+    site.write("in/none", zip(&[])).once().ended("empty", &[]);
+    assert_eq!(site.text("results/none.csv").lines().count(), 1);
+}
+
+#[test]
+fn what_a_selector_leaves_out_is_counted_not_listed() {
+    let site = Site::pipeline("{ op = 'unpack', entry-selector = 'a' }");
+    site.write("in/x.zip", zip(&[("a", ""), ("hidden-1", ""), ("hidden-2", "")]));
+    let table = site.run(&["--once"]).ok().stdout;
+    assert!(table.contains("2 left out") && !table.contains("hidden"), "{table}");
+}
+
+#[test]
+fn control_characters_reach_neither_the_terminal_nor_the_log() {
+    let name = "a\u{1b}[2J\nb\u{9b}";
+    let site = Site::rule("pipeline = [{ op = 'unpack' }]\non-failure = { move = 'failed/' }");
+    site.write(format!("in/{name}.zip"), zip(&[(name, "")]));
+    site.write(format!("in/{name}.bad"), zip(&[(&format!("../{name}"), "")]));
+    let output = format!("out/{name}");
+    for args in [
+        &["--dry-run"][..],
+        &["--once"],
+        &["runs"],
+        &["show", "1"],
+        &["show", "2"],
+        &["why", &output],
+    ] {
+        let outcome = site.run(args);
+        let text = outcome.stdout + &outcome.stderr;
+        assert!(
+            text.contains("[2J") && !text.contains(['\u{1b}', '\u{9b}']) && !text.contains("\nb"),
+            "{text}"
+        );
+    }
+    assert!(!site.text(&format!("failed/{name}.bad.error.txt")).contains('\u{1b}'));
+}
