@@ -8,6 +8,9 @@ use oem_cp::{
 
 use crate::fault::{Code, Fault, Result};
 
+/// Of a name in a message.
+const SHOWN: usize = 300;
+
 #[derive(Clone, Copy)]
 pub enum Names {
     Web(&'static Encoding),
@@ -33,7 +36,7 @@ impl Names {
         text.ok_or_else(|| {
             let cause = "the name is neither in UTF-8 nor in the `name-encoding`";
             Fault::new(Code::BadPath, cause, "set `name-encoding` to the sender's code page")
-                .about(String::from_utf8_lossy(bytes))
+                .about(String::from_utf8_lossy(&bytes[..bytes.len().min(SHOWN)]))
         })
     }
 

@@ -60,9 +60,10 @@ struct Contents<'a, 'r> {
     pending: Option<(RelPath, Pending)>,
     /// The hard links to each member. They get their content in a second pass.
     links: BTreeMap<u32, Vec<(u32, RelPath, Pending)>>,
-    /// With `empty-folders`: the folders that are listed, and those that hold something.
+    /// With `empty-folders`: the folders that are listed.
     folders: BTreeMap<RelPath, Head>,
-    filled: HashSet<RelPath>,
+    /// The folders that hold something.
+    filled: HashSet<String>,
 }
 
 struct Seen {
@@ -95,7 +96,7 @@ impl Contents<'_, '_> {
             self.count = 0;
             read::read(source, &options, &mut Copies(&mut self))?;
         }
-        let empty = self.folders.into_iter().filter(|(path, _)| !self.filled.contains(path));
+        let empty = self.folders.into_iter().filter(|(path, _)| !self.filled.contains(path.as_str()));
         empty.into_iter().try_for_each(|(_, head)| self.route.empty_folder(head))
     }
 
@@ -152,13 +153,15 @@ impl Contents<'_, '_> {
         }
     }
 
-    fn note_folders(&mut self, member: &Member, path: &RelPath, head: &Head) {
-        if member.kind == MemberKind::Folder {
-            self.folders.insert(path.clone(), head.clone());
-        }
-        let mut folder = path.parent();
-        while !folder.is_empty() && self.filled.insert(folder.clone()) {
-            folder = folder.parent();
+    /// One short path can imply two thousand folders, so they count towards the archive's names.
+    fn note_folders_above(&mut self, path: &RelPath) {
+        /// About how often a run keeps the path of a folder.
+        const COPIES: u64 = 4;
+        let mut folder = path.dir();
+        while !folder.is_empty() && !self.filled.contains(folder) {
+            self.filled.insert(folder.to_owned());
+            self.name_bytes += COPIES * folder.len() as u64;
+            folder = folder.rsplit_once('/').map_or("", |(above, _)| above);
         }
     }
 
@@ -279,10 +282,11 @@ impl Visitor for Contents<'_, '_> {
             return Ok(false);
         }
         let mut head = self.head(index, member, &path)?;
-        if self.route.step.keeps_empty_folders {
-            self.note_folders(member, &path, &head);
-        }
+        self.note_folders_above(&path);
         if member.kind == MemberKind::Folder {
+            if self.route.step.keeps_empty_folders {
+                self.folders.insert(path, head.clone());
+            }
             return self.route.notice(&head, &member.kind).map(|()| false);
         }
         let content = seen.content;

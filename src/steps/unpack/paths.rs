@@ -1,10 +1,22 @@
 //! What becomes of the paths in an archive.
 
-use crate::{fault::Result, pattern::RelPath, setting::AutoOr};
+use crate::{
+    fault::{Code, Fault, Result},
+    pattern::RelPath,
+    setting::AutoOr,
+    table::excerpt,
+};
+
+/// `PATH_MAX`, less the closing NUL.
+pub const LONGEST_PATH: usize = 4095;
 
 /// Checks a member's name, and drops a leading `/` or drive letter.
 pub fn checked(name: &str) -> Result<RelPath> {
     match name.as_bytes() {
+        bytes if bytes.len() > LONGEST_PATH => {
+            let cause = format!("a path of {} bytes is too long for Linux", bytes.len());
+            Err(Fault::new(Code::BadPath, cause, "send it with a shorter name").about(excerpt(name)))
+        }
         [letter, b':', b'/', ..] if letter.is_ascii_alphabetic() => RelPath::new(&name[3..]),
         _ => RelPath::new(name),
     }

@@ -2,16 +2,13 @@
 
 use std::io::Read;
 
-use super::{Unpack, paths::Strip};
+use super::{Unpack, paths::{LONGEST_PATH, Strip}};
 use crate::{
     archive::read::MemberKind,
     entry::{Body, Entry, Head, Kind, Sink},
     fault::{Code, Fault, Result},
     steps::Context,
 };
-
-/// `PATH_MAX`, less the closing NUL.
-const LONGEST_LINK: u64 = 4095;
 
 /// Shared by an archive and all archives inside it.
 pub struct Route<'a> {
@@ -82,9 +79,9 @@ impl Route<'_> {
     pub fn link(&mut self, mut head: Head, target: Body<'_>) -> Result<()> {
         let mut bytes = Vec::new();
         let read =
-            target.reader().and_then(|r| Ok(r.take(LONGEST_LINK + 1).read_to_end(&mut bytes)?));
+            target.reader().and_then(|r| Ok(r.take(LONGEST_PATH as u64 + 1).read_to_end(&mut bytes)?));
         read.map_err(|fault| fault.about(&head.path))?;
-        if bytes.is_empty() || bytes.len() as u64 > LONGEST_LINK || bytes.contains(&0) {
+        if bytes.is_empty() || bytes.len() > LONGEST_PATH || bytes.contains(&0) {
             let (cause, remedy) = ("the link does not hold a path", "set `links = \"skip\"`");
             return Err(Fault::new(Code::BadPath, cause, remedy).about(&head.path));
         }

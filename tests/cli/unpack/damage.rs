@@ -102,7 +102,7 @@ fn offsets(length: usize) -> impl Iterator<Item = usize> {
 #[test]
 fn a_cut_at_any_offset_is_incomplete() {
     for (name, bytes, _) in samples() {
-        let cuts: Vec<_> = offsets(bytes.len()).map(|at| bytes[..at].to_vec()).collect();
+        let cuts: Vec<_> = (0..bytes.len()).map(|at| bytes[..at].to_vec()).collect();
         for ((run, _), cut) in unpack_all("", &name, &cuts).1.iter().zip(&cuts) {
             assert_eq!(
                 run["status"],

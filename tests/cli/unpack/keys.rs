@@ -108,21 +108,6 @@ fn symbolic_links_are_skipped_unless_kept() {
 }
 
 #[test]
-fn no_link_leads_a_write_outside() {
-    for files in [
-        &[("up", "-> .."), ("up/evil", "1")][..],
-        &[("d/here", "-> .."), ("up", "-> d/here/.."), ("up/evil", "1")],
-        &[("evil", "=> ../dropwright.toml")],
-    ] {
-        let site = dropped("links = 'keep'", "a.tar", tar(files));
-        site.once();
-        assert!(
-            !site.exists("evil") && !site.exists("out/evil") && !site.path("out/up").is_symlink()
-        );
-    }
-}
-
-#[test]
 fn hard_links_become_files() {
     let files = [
         ("a", "old"),

@@ -6,13 +6,28 @@ use super::make::{self, compressed, containers, tar_header, tar_member};
 use crate::support::{BINARY, Outcome, Site};
 
 /// Runs with 2 GiB of address space and a minute of processor time, far less than a bomb would take.
+fn capped(site: &Site) -> Outcome {
+    let script = "ulimit -v 2097152 -t 60; MALLOC_ARENA_MAX=2 exec \"$0\" --once --json";
+    Outcome::of(site.program("bash").args(["-c", script, BINARY]))
+}
+
+fn limited(steps: &str, limits: &str, input: impl AsRef<[u8]>) -> Site {
+    let site = Site::rule(&format!("pipeline = [{steps}]\nlimits = {{ {limits} }}"));
+    site.write("in/a", input);
+    site
+}
+
+#[track_caller]
+fn pipeline_refuses(steps: &str, limits: &str, input: impl AsRef<[u8]>, words: &str) {
+    let site = limited(steps, limits, input);
+    let run = capped(&site).failed(&[words]);
+    assert!(run["error"].as_str().unwrap().len() < 5000);
+    assert!(!site.exists("out") && site.leftovers().is_empty());
+}
+
 #[track_caller]
 fn refuses(limits: &str, archive: impl AsRef<[u8]>, words: &str) {
-    let site = Site::rule(&format!("pipeline = [{{ op = 'unpack' }}]\nlimits = {{ {limits} }}"));
-    site.write("in/a", archive);
-    let capped = "ulimit -v 2097152 -t 60; MALLOC_ARENA_MAX=2 exec \"$0\" --once --json";
-    Outcome::of(site.program("bash").args(["-c", capped, BINARY])).failed(&[words]);
-    assert!(!site.exists("out") && site.leftovers().is_empty());
+    pipeline_refuses("{ op = 'unpack' }", limits, archive, words);
 }
 
 #[test]
@@ -80,4 +95,52 @@ fn headers_are_bounded() {
             .concat();
     let crc = crc32fast::hash(&start).to_le_bytes();
     refuses("", [b"7z\xbc\xaf\x27\x1c\0\x04", &crc[..], &start, &header].concat(), "max-entries");
+}
+
+#[test]
+fn names_and_the_folders_they_imply_are_bounded() {
+    let keeping = "{ op = 'unpack', empty-folders = true }";
+    pipeline_refuses(keeping, "", make::tar_of_names(["d/".repeat(4 << 20) + "a"]), "too long");
+    let deep = make::tar_of_names((0..2000).map(|top| format!("{top}/{}a", "d/".repeat(1900))));
+    refuses("max-decoder-memory = '50MB'", deep, "max-decoder-memory");
+    let long = make::tar_of_names((0..2000).map(|index| format!("{index:01000}")));
+    let none = "{ op = 'unpack', entry-selector = 'none' }";
+    pipeline_refuses(none, "max-decoder-memory = '1MB'", long, "max-decoder-memory");
+}
+
+#[test]
+fn archives_inside_archives_share_the_limits() {
+    let wrap = |inner: Vec<u8>| make::zip(&["0.zip", "1.zip", "2.zip"].map(|name| (name, &inner)));
+    let bomb = (0..4).fold(make::zip(&[("a", "0")]), |inner, _| wrap(inner));
+    let steps = "{ op = 'unpack', depth = 8 }";
+    pipeline_refuses(steps, "max-entries = 50", &bomb, "max-entries");
+    pipeline_refuses(steps, &format!("max-unpacked-size = {}", bomb.len()), &bomb, "max-unpacked-size");
+}
+
+#[test]
+fn a_record_without_end_is_refused() {
+    for (decode, start) in [("csv", "a,b\n1,\""), ("csv", "a"), ("json", "[{\"a\":\"")] {
+        let endless = compressed("zst", &vec![b'x'; 1 << 20]).repeat(200);
+        let input = [compressed("zst", start.as_bytes()), endless].concat();
+        let steps = format!(
+            "{{ op = 'unpack' }}, {{ op = 'decode-{decode}' }}, {{ op = 'encode', format = 'csv' }}"
+        );
+        pipeline_refuses(&steps, "max-record-size = '1MB'", input, "max-record-size");
+    }
+}
+
+#[test]
+fn a_run_waits_for_free_space() {
+    let site = limited("{ op = 'unpack' }", "min-free-space = '1000TB'", make::zip(&[("a", "1")]));
+    capped(&site).ended("retrying", &["min-free-space"]);
+    assert!(!site.exists("out") && site.leftovers().is_empty());
+}
+
+#[test]
+fn an_input_that_keeps_taking_the_process_down_has_failed() {
+    let site = limited("{ op = 'exec', command = ['sh', '-c', 'kill -9 $PPID'] }", "max-crashes = 2", "1");
+    let survivor = (0..5).map(|_| capped(&site)).enumerate().find(|(_, run)| run.code.is_some());
+    let (crashes, outcome) = survivor.unwrap();
+    assert!(crashes >= 2);
+    outcome.failed(&["max-crashes"]);
 }

@@ -71,6 +71,15 @@ pub fn tar_member(mut header: tar::Header, data: &[u8]) -> Vec<u8> {
     [header.as_bytes(), data, &vec![0; data.len().wrapping_neg() % 512]].concat()
 }
 
+/// A tar of empty files with names of any length.
+pub fn tar_of_names(names: impl IntoIterator<Item = String>) -> Vec<u8> {
+    let member = |name: String| {
+        let long = tar_header("", EntryType::GNULongName, name.len() as u64);
+        [tar_member(long, name.as_bytes()), tar_member(tar_header("a", EntryType::Regular, 0), b"")]
+    };
+    names.into_iter().flat_map(member).chain([vec![0; 1024]]).collect::<Vec<_>>().concat()
+}
+
 /// Solid.
 pub fn seven_z(files: Files<'_>) -> Vec<u8> {
     let mut writer = ArchiveWriter::new(Cursor::new(Vec::new())).unwrap();
@@ -96,12 +105,18 @@ pub fn rar(files: Files<'_>) -> Vec<u8> {
     [bytes, block(&[5, 0, 0])].concat()
 }
 
-/// Stored.
+/// Stored. Content that begins with `-> ` makes a symbolic link.
 pub fn zip<T: AsRef<[u8]>>(files: &[(&str, T)]) -> Vec<u8> {
     let mut zip = Zip::default();
     for (name, bytes) in files {
-        let bytes = bytes.as_ref();
+        let link = bytes.as_ref().strip_prefix(b"-> ");
+        let bytes = link.unwrap_or(bytes.as_ref());
         zip.add(name, Stored, bytes, bytes.len() as u64, crc32fast::hash(bytes));
+        if let (Some(_), Some(record)) = (link, zip.directory.last_mut()) {
+            const UNIX: u8 = 3;
+            record[5] = UNIX;
+            record[40..42].copy_from_slice(&0o120777u16.to_le_bytes());
+        }
     }
     zip.finish()
 }

@@ -1,5 +1,6 @@
 //! `unpack` and `filter`.
 
+mod containment;
 mod corpus;
 mod damage;
 mod formats;
