@@ -6,7 +6,7 @@ mod damage;
 mod formats;
 mod keys;
 mod limits;
-mod make;
+pub mod make;
 mod peers;
 
 use serde_json::Value;
