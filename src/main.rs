@@ -20,6 +20,7 @@ mod setting;
 mod steps;
 mod table;
 mod volume;
+mod web;
 
 fn main() -> std::process::ExitCode {
     cli::main()

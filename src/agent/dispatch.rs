@@ -106,6 +106,11 @@ impl Dispatcher {
         self.state.lock().active.iter().map(|active| active.about.clone()).collect()
     }
 
+    /// The runs that wait for a worker.
+    pub fn queued(&self) -> Vec<Running> {
+        self.state.lock().queues.iter().flatten().map(|task| task.about.clone()).collect()
+    }
+
     fn wake(self: &Arc<Self>, state: &mut State) {
         if state.turn().is_none() || self.changed.notify_one() || state.threads > state.active.len()
         {

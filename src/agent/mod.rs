@@ -106,7 +106,7 @@ impl Agent {
     }
 
     /// Takes on what a configuration sets for all rules.
-    fn adopt(&self, setup: &Setup) {
+    pub fn adopt(&self, setup: &Setup) {
         self.dispatcher.set_workers(setup.workers);
         self.board.show(&setup.rules);
         *self.runner.channels.write() = Arc::clone(&setup.channels);

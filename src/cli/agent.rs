@@ -18,8 +18,9 @@ use crate::{
     config::Config,
     fault::{Code, Fault, OnPath},
     journal::{Journal, Lock},
-    run::Runner,
+    run::{Finished, Runner},
     setting::Mistake,
+    web::Web,
 };
 
 pub fn run(args: &Args) -> Exit {
@@ -45,11 +46,15 @@ pub fn run(args: &Args) -> Exit {
         return once(args, config, runner, None);
     }
 
-    let reload = reloader(&config, &runner, &args.rule);
+    let web = config.http.clone().map(Web::new);
+    let reader = web.as_ref().map(|_| Journal::read_only(&config.state_dir)).transpose()?;
+    let reload = reloader(&config, &runner, &args.rule, web.clone());
     let setup = Setup::new(config, &runner.journal, &args.rule)?;
     // A service's standard output is its log, which has a line for each run already.
     let shape = if args.json || output::is_terminal() { Shape::of(args) } else { Shape::Nothing };
-    let (agent, _bars) = start(args, runner, shape);
+    let (agent, _bars) = start(args, runner, shape, web.clone());
+    agent.adopt(&setup);
+    let _server = web.zip(reader).map(|(web, reader)| web.serve(Arc::clone(&agent), reader)).transpose()?;
     agent.watch(setup, &hangup, &reload);
     Ok(true)
 }
@@ -57,27 +62,44 @@ pub fn run(args: &Args) -> Exit {
 /// The caller holds the lock.
 pub fn once(args: &Args, config: Config, runner: Runner, only: Option<HashSet<PathBuf>>) -> Exit {
     let setup = Setup::new(config, &runner.journal, &args.rule)?;
-    let (agent, _bars) = start(args, runner, Shape::of(args));
+    let (agent, _bars) = start(args, runner, Shape::of(args), None);
     Ok(agent.once(&setup, only))
 }
 
-fn start(args: &Args, runner: Runner, shape: Shape) -> (Arc<Agent>, progress::Shown) {
-    let agent =
-        Agent::new(runner, Box::new(move |runner, finished| shape.show(&runner.journal, finished)));
+fn start(
+    args: &Args,
+    runner: Runner,
+    shape: Shape,
+    web: Option<Arc<Web>>,
+) -> (Arc<Agent>, progress::Shown) {
+    let observer = move |runner: &Runner, finished: &Finished| {
+        web.iter().for_each(|web| web.count(&finished.run));
+        shape.show(&runner.journal, finished);
+    };
+    let agent = Agent::new(runner, Box::new(observer));
     let dispatcher = Arc::clone(&agent.dispatcher);
     (agent, progress::show(args.quiet, move || dispatcher.running()))
 }
 
-fn reloader(config: &Config, runner: &Runner, only: &[String]) -> Reload {
+fn reloader(config: &Config, runner: &Runner, only: &[String], web: Option<Arc<Web>>) -> Reload {
     let (file, state_dir) = (config.file.clone(), config.state_dir.clone());
     let (journal, only) = (Arc::clone(&runner.journal), only.to_vec());
+    let listen = config.http.as_ref().map(|http| http.listen);
     Arc::new(move || {
         let config = Config::load(&file).map_err(|error| error.to_string())?;
         check_rule_names(&config, &only)?;
         if config.state_dir != state_dir {
             return Err("`state-dir` has changed, which takes a restart".into());
         }
-        Setup::new(config, &journal, &only).map_err(|fault| fault.to_string())
+        let http = config.http.clone();
+        if http.as_ref().map(|http| http.listen) != listen {
+            return Err("`listen` in `[http]` has changed, which takes a restart".into());
+        }
+        let setup = Setup::new(config, &journal, &only).map_err(|fault| fault.to_string())?;
+        if let Some((web, http)) = web.as_ref().zip(http) {
+            web.change(http);
+        }
+        Ok(setup)
     })
 }
 

@@ -2,6 +2,7 @@
 
 mod document;
 mod homes;
+mod http;
 mod notify;
 mod rule;
 mod settings;
@@ -14,6 +15,7 @@ use std::{
 
 pub use document::ConfigError;
 use document::Document;
+pub use http::Http;
 pub use settings::schema;
 use settings::{RULE_PARTS, RuleSettings, TOP_PARTS, TopSettings};
 
@@ -34,6 +36,7 @@ pub struct Config {
     pub keep_history: Duration,
     pub rules: Vec<Rule>,
     pub channels: Vec<Channel>,
+    pub http: Option<Http>,
 }
 
 /// A table, and the file that it stands in.
@@ -71,6 +74,8 @@ impl Config {
         let includes: Result<Vec<_>, _> = settings.include.0.iter().map(glob).collect();
         let includes = includes.at("include").map_err(located)?;
         let mut files = included(&includes).at("include").map_err(located)?;
+        let http = settings.http.as_ref().map(|http| http.compile(&top, base));
+        let http = http.transpose().map_err(located)?;
         files.retain(|file| file != main.path());
         let documents =
             files.iter().map(|file| Document::read(file)).collect::<Result<Vec<_>, _>>()?;
@@ -114,6 +119,7 @@ impl Config {
             workers: settings.workers.map_or_else(pool::cores, |workers| workers.get().into()),
             keep_history: settings.keep_history.0,
             rules,
+            http,
         })
     }
 }

@@ -34,6 +34,7 @@ pub struct TopSettings {
     /// Named folders for `target-data-uri`. `tmp` is the system's temporary folder.
     #[serde(default)]
     pub locations: BTreeMap<String, String>,
+    pub http: Option<super::http::HttpSettings>,
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -118,6 +118,19 @@ impl Intake {
             None => Ok(found),
         }
     }
+
+    /// Whether the rule has a use for the file: as an input, a further volume, a marker or a checksum file.
+    pub fn welcomes(&self, file: &Path) -> Result<(), Refusal> {
+        let (own, name) = (self.selector(), file.file_name().unwrap_or_default().to_string_lossy());
+        let is_companion = own.companions().any(|companion| companion.could_be(&name))
+            && own.looks_into(fs::parent(file))
+            && !name.starts_with(HIDDEN);
+        match self.takes(file) {
+            Err(_) if is_companion => Ok(()),
+            Err(Refusal::NoMatch) if own.claims(file) => Ok(()),
+            taken => taken.map(drop),
+        }
+    }
 }
 
 fn is_hidden_folder(name: &str, glob: &InputGlob) -> bool {

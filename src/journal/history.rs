@@ -81,7 +81,7 @@ const ACTIONS: [&str; 6] = ["created", "replaced", "renamed", "unchanged", "skip
 const RUNS: &str = "SELECT runs.id, label, name, status, error, started, duration_ms, files, bytes,
     left_out, retried FROM runs JOIN rules ON rules.id = rule_id";
 
-const ROW: &str =
+pub(super) const ROW: &str =
     "target, uri, entry_path, size, mtime, action, detail, source_entry, sha256, input_path";
 
 pub(super) fn local_time(milliseconds: i64) -> ZonedDateTime {
@@ -160,11 +160,21 @@ impl Journal {
 }
 
 /// A pattern for `LIKE … ESCAPE '!'` that finds `text` anywhere.
-fn containing(text: &str) -> String {
+pub(super) fn containing(text: &str) -> String {
     format!("%{}%", text.replace('!', "!!").replace('%', "!%").replace('_', "!_"))
 }
 
 fn runs(tx: &mut Tx<'_>, clause: &str, params: &[Value<'_>]) -> Result<Vec<Run>> {
+    runs_with(tx, clause, params, i64::MAX as u64)
+}
+
+/// Reads no more than `inputs` of each run's inputs.
+pub(super) fn runs_with(
+    tx: &mut Tx<'_>,
+    clause: &str,
+    params: &[Value<'_>],
+    inputs: u64,
+) -> Result<Vec<Run>> {
     let mut runs = tx.all(&format!("{RUNS} WHERE {clause}"), params, |row| {
         Ok(Run {
             id: row.get(0)?,
@@ -182,14 +192,14 @@ fn runs(tx: &mut Tx<'_>, clause: &str, params: &[Value<'_>]) -> Result<Vec<Run>>
         })
     })?;
     for run in &mut runs {
-        let sql = "SELECT path, moved FROM run_inputs WHERE run_id = ?1 ORDER BY path";
+        let sql = "SELECT path, moved FROM run_inputs WHERE run_id = ?1 ORDER BY path LIMIT ?2";
         let read = |row: &Columns<'_>| Ok(RunInput { path: row.get(0)?, moved: row.json(1)? });
-        run.inputs = tx.all(sql, params![run.id], read)?;
+        run.inputs = tx.all(sql, params![run.id, inputs], read)?;
     }
     Ok(runs)
 }
 
-fn row(row: &Columns<'_>) -> Result<Row> {
+pub(super) fn row(row: &Columns<'_>) -> Result<Row> {
     let action: String = row.get(5)?;
     Ok(Row {
         target: row.get(0)?,

@@ -66,22 +66,23 @@ impl Journal {
         every: Duration,
         notices: impl FnOnce() -> Vec<Notice>,
     ) -> Result<bool> {
-        const LATE: &str = "id = ?1 AND coalesce(last_success, since) < ?2";
-        let (limit, told) = self.read(|tx| {
+        const LATE: &str = "CAST(CASE WHEN coalesce(last_success, since) < ?2 THEN 1 ELSE 0 END AS BIGINT)";
+        let (limit, found) = self.read(|tx| {
             let limit = tx.now()? - every.as_millis() as i64;
-            let sql = format!("SELECT overdue FROM rules WHERE {LATE}");
-            Ok((limit, tx.one(&sql, params![rule.0, limit], |row| row.get::<bool>(0))?))
+            let sql = format!("SELECT {LATE}, overdue FROM rules WHERE id = ?1");
+            Ok((limit, tx.one(&sql, params![rule.0, limit], |row| Ok((row.get(0)?, row.get(1)?)))?))
         })?;
-        if told == Some(false) {
+        let (is_late, was_told): (bool, bool) = found.unwrap_or_default();
+        if is_late != was_told {
             self.write(false, |tx| {
-                let sql = format!("UPDATE rules SET overdue = 1 WHERE {LATE} AND overdue = 0");
-                match tx.execute(&sql, params![rule.0, limit])? {
-                    0 => Ok(()),
-                    _ => queue(tx, self.session(), &notices()),
+                let sql = format!("UPDATE rules SET overdue = ?3 WHERE id = ?1 AND overdue <> ?3 AND {LATE} = ?3");
+                match tx.execute(&sql, params![rule.0, limit, is_late])? {
+                    1 if is_late => queue(tx, self.session(), &notices()),
+                    _ => Ok(()),
                 }
             })?;
         }
-        Ok(told.is_some())
+        Ok(is_late)
     }
 }
 

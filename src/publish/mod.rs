@@ -17,6 +17,7 @@ mod style;
 mod survey;
 mod target;
 mod tree;
+mod upload;
 mod writer;
 
 pub use apply::{How, Move};
@@ -29,4 +30,5 @@ pub use staging::{Staging, witness};
 pub use style::{Mtime, Style, TargetNames};
 pub use target::{Destination, Locations, Overwrite, Target};
 pub use tree::Tree;
+pub use upload::Upload;
 pub use writer::{Done, Writer};

@@ -3,8 +3,8 @@
 use std::{path::PathBuf, time::Duration};
 
 use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
 use url::Url;
-use xxhash_rust::xxh3::xxh3_64;
 
 use super::{Runner, report};
 use crate::{
@@ -44,7 +44,7 @@ impl Channel {
             Recipient::Url(url) => url.to_string(),
             Recipient::Command(words, _) => words.join("\0"),
         };
-        format!("{:016x}", xxh3_64(recipient.as_bytes()))
+        hex::encode(&Sha256::digest(recipient)[..8])
     }
 
     pub fn wants(&self, rule: &str, event: &str) -> bool {
@@ -86,12 +86,12 @@ impl Runner {
     pub(super) fn notices_of(&self, run: &Run) -> Vec<Notice> {
         self.notices(&run.rule, run.status.name(), || {
             let detail = run.error.clone().unwrap_or_else(|| {
-                format!("{}: {} files, {}", report::inputs(run), run.files, Size(run.bytes))
+                let plural = if run.files == 1 { "" } else { "s" };
+                format!("{} file{plural}, {}", run.files, Size(run.bytes))
             });
-            (
-                report::run_json(run),
-                format!("run {} of rule {} {}. {detail}", run.label, run.rule, verb(run)),
-            )
+            let (label, rule, input) = (&run.label, &run.rule, report::inputs(run));
+            let sentence = format!("run {label} of rule {rule} {}: {input}: {detail}", verb(run));
+            (report::run_json(run), sentence)
         })
     }
 
@@ -125,6 +125,7 @@ impl Runner {
         let text =
             printable(&sentence).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
         body["text"] = format!("dropwright: {text}").into();
+        body["mrkdwn"] = false.into();
         let notice = |channel| Notice {
             channel,
             rule: rule.into(),

@@ -73,6 +73,9 @@ CREATE TABLE runs (
 );
 CREATE INDEX runs_by_rule ON runs (rule_id, rank);
 CREATE INDEX runs_by_status ON runs (status, id);
+-- For the status page: its filters, and its chart.
+CREATE INDEX runs_by_rule_and_status ON runs (rule_id, status, id);
+CREATE INDEX runs_by_time ON runs (status, started, rule_id);
 
 CREATE TABLE run_inputs (
     run_id BIGINT NOT NULL,

@@ -1,0 +1,74 @@
+// @ts-check
+// The list of runs, with its filters and its search.
+
+import { Poller, get } from "./api.js";
+import { make, part, show, table } from "./dom.js";
+import { bind, link, onMove, place } from "./place.js";
+import { badge, clock, duration, runName, size } from "./words.js";
+
+/** @typedef {import("./api.js").Run} ListedRun */
+
+const RUNS_PER_PAGE = 50;
+const RUN_COLUMNS = ["Status.short", "Input.main", "Rule.label", "Started.short", "Files.number.minor", "Size.number.minor", "Took.number.minor"];
+
+/** Whether the list shows the whole answer to the present question. */
+let isAnswered = false;
+
+export const runsPoller = new Poller(async (signal) => {
+  const filter = { rule: place("rule"), status: place("status"), search: place("search") };
+  /** @type {ListedRun[]} */
+  const runs = [];
+  /** @type {string | number | null} */
+  let before = place("before");
+  // A search of a long history comes back in parts.
+  do {
+    /** @type {{runs: ListedRun[], next: number | null}} */
+    const page = await get("api/runs", { ...filter, before, limit: RUNS_PER_PAGE - runs.length }, signal);
+    runs.push(...page.runs);
+    before = page.next;
+    if (!isAnswered) showRuns(runs, make("p.nothing", {}, "Searching older runs…"));
+  } while (before !== null && runs.length < RUNS_PER_PAGE);
+  isAnswered = true;
+  const isFiltered = Object.values(filter).some(Boolean) || place("before");
+  const none = make("p.nothing", {}, isFiltered ? "No run matches." : "There has been no run yet.");
+  const newest = place("before") ? make("a", { href: link({ before: null }) }, "Newest") : null;
+  const older = before !== null && make("a", { href: link({ before }), "data-key": "older" }, "Older");
+  showRuns(runs, !runs.length && none, make("nav.pages", { "aria-label": "Pages of runs" }, newest, older));
+});
+
+/**
+ * @param {ListedRun[]} runs
+ * @param {...import("./dom.js").Child} below
+ */
+function showRuns(runs, ...below) {
+  show("runs", runs.length > 0 && table(RUN_COLUMNS, runs.map(runRow)), ...below);
+}
+
+/** @param {ListedRun} run */
+function runRow(run) {
+  const search = place("search").toLowerCase();
+  // If the search found an output, the run's table opens at that output.
+  const entry = run.inputs.some((input) => input.toLowerCase().includes(search)) ? null : place("search");
+  const name = make("a", { href: link({ run: run.run_id, entry, from: null }), title: run.inputs[0] ?? "" }, runName(run));
+  const folder = run.input_count === 1 && make("span.faint", {}, ` in ${run.inputs[0].split("/").at(-2) || "/"}`);
+  const hasEnded = run.status !== "running";
+  const cells = [
+    [badge(run.status)],
+    [name, folder, run.retried && make("span.faint", {}, " · retried"), run.error && make("p.error", {}, run.error)],
+    [run.rule],
+    [clock(run.started)],
+    [hasEnded && run.files.toLocaleString()],
+    [hasEnded && size(run.bytes)],
+    [hasEnded && duration(run.duration_ms / 1000)],
+  ];
+  return { key: run.run_id, cells };
+}
+
+bind("search", HTMLInputElement, { before: null });
+bind("rule", HTMLSelectElement, { before: null });
+bind("status", HTMLSelectElement, { before: null });
+onMove(["search", "rule", "status", "before"], () => {
+  isAnswered = false;
+  runsPoller.start();
+});
+onMove(["before"], () => place("before") && part("runs-title").scrollIntoView());

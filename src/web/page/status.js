@@ -1,0 +1,104 @@
+// @ts-check
+// The rules, and what runs and waits right now.
+
+import { Poller, get } from "./api.js";
+import { make, part, show, typed } from "./dom.js";
+import { link, place } from "./place.js";
+import { offerUpload } from "./upload.js";
+import { ago, badge, counted, duration, runName, size } from "./words.js";
+
+/** @typedef {{input: string, size: number, bytes_read: number, bytes_written: number, seconds: number}} Running */
+/** @typedef {{input: string, reason: string, seconds: number}} Waiting */
+
+/**
+ * @typedef {object} Rule
+ * @property {string} name
+ * @property {string[]} input
+ * @property {string} health
+ * @property {string[]} problems
+ * @property {string | null} last_success
+ * @property {import("./api.js").Run | null} last_run
+ * @property {number} waiting_count
+ * @property {Waiting[]} waiting
+ * @property {Running[]} running
+ */
+
+/** @type {{version: string, hostname: string, can_change: boolean, max_upload: number, rules: Rule[]}} */
+export let agent = { version: "", hostname: "", can_change: false, max_upload: 0, rules: [] };
+
+export const statusPoller = new Poller(async (signal) => {
+  agent = await get("api/status", {}, signal);
+  const { rules } = agent;
+  const ailing = rules.filter((rule) => rule.health !== "ok").length;
+  document.title = `${ailing ? `(${ailing}) ` : ""}dropwright on ${agent.hostname}`;
+  show("host", `${agent.hostname} · ${agent.version}`);
+  show("rules", ...(rules.length ? rules.map(ruleCard) : [make("p.nothing", {}, "There is no rule.")]));
+  const now = [...rules.flatMap(runningItems), ...rules.flatMap(waitingItems)];
+  show("now", ...(now.length ? now : [make("li.nothing", {}, "Nothing is running, and nothing is waiting.")]));
+  showChoices();
+  part("sign-out").hidden = !agent.can_change;
+});
+
+function showChoices() {
+  const names = new Set(["", ...agent.rules.map((rule) => rule.name), place("rule")]);
+  show("rule", ...[...names].map((name) => make("option", { value: name, "data-key": name }, name || "All rules")));
+  typed("rule", HTMLSelectElement).value = place("rule");
+}
+
+/** @param {Rule} rule */
+function ruleCard(rule) {
+  const { name, last_run: last, last_success: success } = rule;
+  const title = make("h3", {}, make("a", { href: link({ rule: name, before: null, run: null }) }, name));
+  const waiting = rule.waiting_count ? ` · ${rule.waiting_count.toLocaleString()} waiting` : null;
+  return make(
+    "article.rule.card",
+    { "data-key": name },
+    make("div.heading", {}, title, badge(rule.health)),
+    ...rule.input.map((glob) => make("code.faint", {}, glob)),
+    ...rule.problems.map((problem) => make("p.error", {}, problem)),
+    last && make("p", {}, badge(last.status), " ", make("a", { href: link({ run: last.run_id }) }, runName(last))),
+    make(
+      "div.heading",
+      { "data-key": "foot" },
+      make("p.faint", {}, ...(success ? ["Last success ", ago(success)] : ["No success yet"]), waiting),
+      agent.can_change && make("button", { type: "button", "data-upload": name, "aria-label": `Upload to ${name}` }, "Upload"),
+    ),
+  );
+}
+
+/**
+ * @param {Rule} rule
+ * @param {string} state
+ * @param {Running | Waiting} item
+ * @param {...Element} details
+ */
+function nowItem(rule, state, { input, seconds }, ...details) {
+  const aside = make("span.faint", {}, `${rule.name} · ${duration(seconds)}`);
+  const head = make("div.heading", {}, badge(state), make("span", {}, input), aside);
+  return make("li", { "data-key": `${state}/${rule.name}/${input}` }, head, ...details);
+}
+
+/** @param {Rule} rule */
+function runningItems(rule) {
+  return rule.running.map((run) =>
+    nowItem(
+      rule,
+      "running",
+      run,
+      make("progress", { max: run.size || 1, value: run.bytes_read, "aria-label": "Read so far" }),
+      make("p.faint", {}, `${size(run.bytes_read)} of ${size(run.size)} read, ${size(run.bytes_written)} written`),
+    ),
+  );
+}
+
+/** @param {Rule} rule */
+function waitingItems(rule) {
+  const items = rule.waiting.map((wait) => nowItem(rule, "waiting", wait, make("p.faint", {}, wait.reason)));
+  const more = rule.waiting_count - items.length;
+  return more ? [...items, make("li.faint", {}, `and ${counted(more, "more input")} of ${rule.name}`)] : items;
+}
+
+part("rules").addEventListener("click", ({ target }) => {
+  const rule = agent.rules.find(({ name }) => target instanceof HTMLElement && name === target.dataset.upload);
+  if (rule) offerUpload(rule, agent.max_upload);
+});

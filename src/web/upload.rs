@@ -1,0 +1,143 @@
+//! `PUT /drop/RULE/NAME`.
+
+use std::{path::PathBuf, sync::Arc};
+
+use http_body_util::BodyExt;
+use hyper::{
+    StatusCode,
+    body::{Body, Bytes, Incoming},
+};
+use serde_json::json;
+use tokio::{
+    sync::{mpsc, oneshot},
+    time::timeout,
+};
+
+use super::{
+    Site,
+    query::unknown,
+    reply::{self, Amend, Answer, Refusal, blocking},
+    server::STALL_TIMEOUT,
+};
+use crate::{
+    intake::{self, Intake},
+    meter::{Limits, Meter},
+    pattern::RelPath,
+    publish::Upload,
+    run::{Rule, Runner, Wait},
+    setting::Size,
+};
+
+/// Each takes a thread and a connection, and the page must still get both.
+pub const AT_ONCE: usize = 128;
+
+/// If the channel closes without `End`, the upload was broken off.
+enum Piece {
+    Data(Bytes),
+    End,
+}
+
+pub async fn receive(site: &Site, rule: &str, name: &str, body: Incoming) -> Answer {
+    let rule = find(site, rule)?;
+    let (folder, name) = destination(&rule.intake, name)?;
+    let most = site.settings().max_upload;
+    within(body.size_hint().lower(), most)?;
+    let _place = site.uploads.try_acquire().map_err(|_| {
+        let message = format!("{AT_ONCE} uploads are under way; try again later");
+        Refusal(StatusCode::SERVICE_UNAVAILABLE, message)
+    })?;
+    let (sender, pieces) = mpsc::channel(4);
+    let (ready, is_ready) = oneshot::channel();
+    let agent = Arc::clone(&site.agent);
+    let stored =
+        tokio::spawn(blocking(move || store(&agent.runner, &rule, &folder, &name, ready, pieces)));
+    // The first read answers `Expect: 100-continue`, so it waits until the name is known to be free.
+    let sent = if is_ready.await.is_ok() { forward(body, sender, most).await } else { Ok(0) };
+    // Even a refusal waits for this, so that nothing is left when the client hears of it.
+    let stored = stored.await.unwrap_or_else(|_| Err(broken_off()));
+    let (size, path) = (sent?, stored?);
+    let created = json!({ "path": path.to_string_lossy(), "size": size });
+    Ok(reply::json(&created).coded(StatusCode::CREATED))
+}
+
+fn find(site: &Site, name: &str) -> Answer<Arc<Rule>> {
+    let rules: Vec<Arc<Rule>> = site.agent.board.rules().into_iter().map(|shown| shown.0).collect();
+    let names = rules.iter().map(|rule| rule.name.as_str());
+    let found = rules.iter().find(|rule| rule.name == name).cloned();
+    found.ok_or_else(|| Refusal::missing(unknown("rule", name, names).1))
+}
+
+/// The first of the rule's input folders in which it would take this name.
+fn destination(intake: &Intake, typed: &str) -> Answer<(PathBuf, RelPath)> {
+    let name = RelPath::new(typed).ok().filter(|name| !name.is_empty() && name.as_str() == typed);
+    let name = name.ok_or_else(|| {
+        Refusal::bad("the name must be a plain path below the input folder, without `.` or `..`")
+    })?;
+    let mut why = intake::Refusal::NoMatch;
+    for glob in &intake.selector().globs {
+        match intake.welcomes(&glob.folder.join(&name)) {
+            Ok(()) => return Ok((glob.folder.clone(), name)),
+            Err(intake::Refusal::NoMatch | intake::Refusal::Elsewhere) => {}
+            Err(refusal) => why = refusal,
+        }
+    }
+    let globs: Vec<&str> = intake.selector().globs.iter().map(|glob| &*glob.pattern).collect();
+    let (rule, globs) = (&intake.selector().rule, globs.join("`, `"));
+    Err(Refusal::bad(format!("rule `{rule}` would not take {name}: {why}; it takes `{globs}`")))
+}
+
+fn within(size: u64, most: Size) -> Answer<()> {
+    if size <= most.0 {
+        return Ok(());
+    }
+    let message = format!("the file is larger than {most}; raise `max-upload` in `[http]`");
+    Err(Refusal(StatusCode::PAYLOAD_TOO_LARGE, message))
+}
+
+fn broken_off() -> Refusal {
+    Refusal::bad("the upload broke off; send the file again")
+}
+
+/// Gives the size. If the other side has given up, the reason is its to tell.
+async fn forward(mut body: Incoming, sender: mpsc::Sender<Piece>, most: Size) -> Answer<u64> {
+    let stalled = |_| {
+        let message = format!("nothing arrived for {STALL_TIMEOUT:?}; send the file again");
+        Refusal(StatusCode::REQUEST_TIMEOUT, message)
+    };
+    let mut size = 0u64;
+    while let Some(frame) = timeout(STALL_TIMEOUT, body.frame()).await.map_err(stalled)? {
+        let Ok(data) = frame.map_err(|_| broken_off())?.into_data() else { continue };
+        size = size.saturating_add(data.len() as u64);
+        within(size, most)?;
+        if sender.send(Piece::Data(data)).await.is_err() {
+            return Ok(size);
+        }
+    }
+    let _ = sender.send(Piece::End).await;
+    Ok(size)
+}
+
+fn store(
+    runner: &Runner,
+    rule: &Rule,
+    folder: &std::path::Path,
+    name: &RelPath,
+    ready: oneshot::Sender<()>,
+    mut pieces: mpsc::Receiver<Piece>,
+) -> Answer<PathBuf> {
+    if let Some(path) = rule.intake.missing_requirement() {
+        let message = format!("{}; try again later", Wait::Required(path.clone()));
+        return Err(Refusal(StatusCode::SERVICE_UNAVAILABLE, message));
+    }
+    // `max-upload` bounds the size. The rule's `min-free-space` holds here too.
+    let limits = Limits { max_unpacked_size: Size(u64::MAX), ..rule.limits };
+    let meter = Arc::new(Meter::new(limits, Arc::clone(&runner.stop)));
+    let mut upload = Upload::begin(folder, name, &runner.places, meter)?;
+    ready.send(()).map_err(|()| broken_off())?;
+    while let Piece::Data(data) = pieces.blocking_recv().ok_or_else(broken_off)? {
+        upload.write(&data)?;
+    }
+    let path = upload.finish()?;
+    tracing::info!(rule = rule.name, "received {path:?} over HTTP");
+    Ok(path)
+}

@@ -1,0 +1,124 @@
+//! `delete-outputs-after` and `delete-moved-after`.
+
+use crate::support::{Site, zip};
+
+const UNPACK: &str = "pipeline = [{ op = 'unpack' }]";
+
+/// Everything that was kept for an hour is due now.
+fn age(site: &Site) -> &Site {
+    site.write("dropwright.toml", site.text("dropwright.toml").replace("'1h'", "'0s'"))
+}
+
+#[test]
+fn old_outputs_go_and_changed_or_foreign_files_stay() {
+    let site = Site::rule(&format!("{UNPACK}\ndelete-outputs-after = '1h'"));
+    let names = ["sub/old", "edited", "grown", "taken", "linked"];
+    site.write("in/a.zip", zip(&names.map(|name| (name, "1")))).once().succeeded();
+    site.once().ok();
+    assert_eq!(site.names("out").len(), 5);
+
+    site.write("out/edited", "2").write("out/foreign", "1");
+    site.sh("cd out; cp -p grown ../was; echo -n 2 >> grown; touch -r ../was grown; rm taken");
+    site.sh("ln -sf ../was out/linked");
+    age(&site).run(&["--once", "--dry-run"]).ok();
+    assert!(site.exists("out/sub/old"));
+    assert!(site.once().ok().lines().is_empty());
+    let left = [("edited", "2"), ("foreign", "1"), ("grown", "12"), ("linked", "-> ../was")];
+    site.assert_files("out", &left);
+    assert!(site.exists("out/sub") && site.exists("in/a.zip") && site.exists("was"));
+}
+
+#[test]
+fn a_watching_agent_deletes_in_time_even_after_the_history_is_gone() {
+    let site = Site::rule("on-success = { move = 'done/' }\ndelete-outputs-after = '1h'\ndelete-moved-after = '1h'");
+    site.write("dropwright.toml", format!("keep-history = '0s'\n{}", site.text("dropwright.toml")));
+    site.write("in/a", "a").once().succeeded();
+    site.until("the run is forgotten", || site.once().ok().code == Some(0) && site.run(&["runs", "--json"]).lines().is_empty());
+    assert!(site.exists("out/a") && site.exists("done/a"));
+    site.write("dropwright.toml", site.text("dropwright.toml").replace("'1h'", "'1s'"));
+    let _agent = site.write("in/b", "b").watch();
+    site.until("all are deleted", || ["in", "out", "done"].iter().all(|folder| site.names(folder).is_empty()));
+}
+
+#[test]
+fn the_age_counts_from_the_latest_run_that_wrote_it() {
+    for overwrite in ["always", "if-changed"] {
+        let site = Site::rule(&format!("{UNPACK}\noverwrite = '{overwrite}'\ndelete-outputs-after = '1h'"));
+        site.write("in/a.zip", zip(&[("once", "1"), ("twice", "2")])).once().succeeded();
+        let journal = rusqlite::Connection::open(site.path(".dropwright/journal.sqlite")).unwrap();
+        let backdate = |minutes: i64| {
+            let sql = format!("UPDATE expiries SET written = written - {minutes} * 60000");
+            journal.execute_batch(&sql).unwrap();
+        };
+        backdate(40);
+        site.write("in/b.zip", zip(&[("twice", "2")])).once().succeeded();
+        backdate(40);
+        site.once().ok();
+        assert_eq!(site.names("out"), ["twice"], "{overwrite}");
+        backdate(40);
+        site.once().ok();
+        site.assert_files("out", &[]);
+    }
+}
+
+#[test]
+fn what_the_rule_did_not_write_is_not_its_to_delete() {
+    let site = Site::rule(&format!(
+        "input = 'in/*.zip'\n{UNPACK}\noverwrite = 'if-changed'\ndelete-outputs-after = '1h'
+        [[rule]]\nname = 'keeps'\ninput = 'in/*.jar'\n{UNPACK}\ntarget = 'out/'"
+    ));
+    site.write("out/foreign", "1");
+    site.write("in/a.zip", zip(&[("foreign", "1"), ("shared", "2"), ("own", "3")])).once().succeeded();
+    // The same size and mtime.
+    site.write("in/b.jar", zip(&[("shared", "4")])).once().succeeded();
+    age(&site).once().ok();
+    site.assert_files("out", &[("foreign", "1"), ("shared", "4")]);
+}
+
+#[test]
+fn a_file_that_is_open_for_writing_waits() {
+    let site = Site::rule("delete-outputs-after = '1h'");
+    site.write("in/a", "a").once().succeeded();
+    let writer = std::fs::File::options().append(true).open(site.path("out/a")).unwrap();
+    age(&site).once().ok();
+    assert!(site.exists("out/a"));
+    drop(writer);
+    site.until("it is deleted", || site.once().code == Some(0) && !site.exists("out/a"));
+}
+
+#[test]
+fn only_inputs_that_were_delivered_whole_are_deleted() {
+    let site = Site::rule(
+        "pipeline = [{ op = 'unpack', entry-selector = '*.txt', max-entry-size = 3 }]
+        on-success = { move = 'done/' }\non-failure = { move = 'done/' }
+        ready-marker = '${input_name}.ok'\ndelete-moved-after = '1h'",
+    );
+    let inputs = [
+        ("good", zip(&[("a.txt", "a")])),
+        ("edited", zip(&[("b.txt", "b")])),
+        ("empty", zip(&[("c.csv", "c")])),
+        ("skipped", zip(&[("d.txt", "d"), ("e.txt", "too long")])),
+        ("failed", b"this is no archive".to_vec()),
+    ];
+    for (name, bytes) in inputs {
+        site.write(format!("in/{name}"), bytes).write(format!("in/{name}.ok"), "");
+    }
+    site.once().exits(1);
+    site.write("done/edited", "now something else");
+    age(&site).once().ok();
+    let left = ["edited", "empty", "empty.ok", "failed", "failed.error.txt", "failed.ok", "skipped", "skipped.ok"];
+    assert_eq!(site.names("done"), left);
+    assert_eq!(site.names("out"), ["a.txt", "b.txt", "d.txt"]);
+}
+
+#[test]
+fn an_input_that_was_retried_and_failed_stays() {
+    let site = Site::rule(
+        "pipeline = [{ op = 'exec', command = ['test', '!', '-e', 'broken'], output = 'input' }]
+        on-success = { move = 'done/' }\non-failure = { move = 'done/' }\ndelete-moved-after = '1h'",
+    );
+    site.write("in/a", "a").once().succeeded();
+    site.write("broken", "").run(&["retry", "1", "--json"]).failed(&[]);
+    age(&site).once().ok();
+    assert_eq!(site.names("done"), ["a", "a.error.txt"]);
+}

@@ -1,0 +1,141 @@
+//! `/api/…`.
+
+use serde_json::{Value, json};
+
+use super::{Served, TOKEN, UNPACK};
+use crate::support::{Site, zip};
+
+fn inputs(runs: &[Value]) -> Vec<&str> {
+    runs.iter().map(|run| run["inputs"][0].as_str().unwrap().rsplit('/').next().unwrap()).collect()
+}
+
+/// Three runs of `r`, of which the second failed, and then one of `other`.
+fn history() -> Served {
+    let site = Site::rule(&format!(
+        "{UNPACK}\n[[rule]]\nname = 'other'\ninput = 'in/*.txt'\ntarget = 'copies/'"
+    ));
+    site.write("in/a.zip", zip(&[("100%.csv", "1"), ("x.csv", "22")])).once().succeeded();
+    site.write("in/b.zip", "this is no archive").once().failed(&[]);
+    site.write("in/c.zip", zip(&[("Invoice.pdf", "333")])).once().succeeded();
+    site.write("in/d.txt", "4444").once().succeeded();
+    Served::start(site, &format!("token = '{TOKEN}'"))
+}
+
+#[test]
+fn runs_are_filtered_searched_and_paged() {
+    let served = history();
+    let cases: [(&str, &[&str]); 10] = [
+        ("", &["d.txt", "c.zip", "b.zip", "a.zip"]),
+        ("rule=r", &["c.zip", "b.zip", "a.zip"]),
+        ("rule=gone", &[]),
+        ("status=failed", &["b.zip"]),
+        ("rule=r&status=succeeded", &["c.zip", "a.zip"]),
+        ("search=B.ZIP", &["b.zip"]),
+        ("search=out/invoice", &["c.zip"]),
+        ("search=%25", &["a.zip"]),
+        ("search=.zip&status=succeeded", &["c.zip", "a.zip"]),
+        ("search=.zip&rule=other", &[]),
+    ];
+    for (query, expected) in cases {
+        assert_eq!(inputs(&served.runs(query)), expected, "{query}");
+    }
+    for query in ["rule=r", "search=.zip"] {
+        let first = served.json(&format!("/api/runs?{query}&limit=2"));
+        let rest = served.json(&format!("/api/runs?{query}&limit=2&before={}", first["next"]));
+        assert_eq!(inputs(first["runs"].as_array().unwrap()), ["c.zip", "b.zip"]);
+        assert_eq!(inputs(rest["runs"].as_array().unwrap()), ["a.zip"]);
+        assert_eq!(rest["next"], Value::Null);
+    }
+}
+
+#[test]
+fn a_table_is_paged_searched_and_downloaded() {
+    let served = history();
+    let run = served.json("/api/runs/1");
+    assert_eq!((&run["row_count"], &run["input_fates"][0]["fate"]), (&json!(2), &json!("kept")));
+    let (path, rows) = (format!("/api/runs/{}", run["run_id"].as_str().unwrap()), served.rows(&run));
+    let page = |query: &str| served.json(&format!("{path}/rows?{query}"));
+    assert_eq!(page("limit=1"), json!({ "rows": [rows[0]], "next": 1 }));
+    assert_eq!(page("from=1"), json!({ "rows": [rows[1]], "next": null }));
+    assert_eq!(page("search=X.csv"), json!({ "rows": [rows[1]], "next": null }));
+    assert_eq!(served.json(&format!("{path}/table.json")), json!(rows));
+    let csv = served.get(&format!("{path}/table.csv")).is(200, "/out/x.csv,x.csv,text/csv,2,");
+    assert!(csv.head.contains("content-disposition: attachment"), "{csv:?}");
+}
+
+#[test]
+fn activity_counts_runs_and_failures() {
+    let served = history();
+    for (query, length, sums) in [("", 24, [3, 1]), ("by=day&rule=other", 30, [1, 0])] {
+        let periods = served.json(&format!("/api/activity?{query}"))["periods"].clone();
+        let periods = periods.as_array().unwrap();
+        let sum = |key| periods.iter().map(|period| period[key].as_u64().unwrap()).sum::<u64>();
+        assert_eq!((periods.len(), ["good", "failed"].map(sum)), (length, sums));
+    }
+}
+
+#[test]
+fn bad_requests_say_what_is_wrong() {
+    let served = history();
+    let cases = [
+        ("/api/runs?status=faild", 400, "did you mean `failed`"),
+        ("/api/runs?rul=r", 400, "did you mean `rule`"),
+        ("/api/runs?limit=0", 400, "from 1 to 500"),
+        ("/api/runs?before=x", 400, "`before`"),
+        ("/api/runs?search=%00", 400, "NUL"),
+        ("/api/runs/99", 404, "there is no run"),
+        ("/api/runs/%ff", 400, "UTF-8"),
+        ("/api/runs/1/table.pdf", 400, "unknown format"),
+        ("/api/activity?by=week", 400, "`hour`"),
+        ("/api", 404, "nothing at this path"),
+    ];
+    for (path, status, words) in cases {
+        served.get(path).is(status, words);
+    }
+}
+
+#[test]
+fn status_says_what_waits_what_runs_and_what_is_wrong() {
+    let served = Served::rule(
+        "ready-marker = '${input_name}.done'
+        pipeline = [{ op = 'exec', command = ['sh', '-c', 'cat; cat gate'] }]
+        [[rule]]\nname = 'away'\ninput = 'share/*'\ntarget = 'out/'
+        [[rule]]\nname = 'late'\ninput = 'out/*.none'\ntarget = 'late/'\nexpect-every = '1ms'",
+    );
+    served.sh("mkfifo gate; mkdir -p out");
+    let rule = |index: usize| served.json("/api/status")["rules"][index].clone();
+    served.drop_file("in/a.txt", "12345");
+    served.until("it waits for its marker", || {
+        rule(0)["waiting"][0]["reason"].as_str().is_some_and(|why| why.contains("a.txt.done"))
+    });
+    assert_eq!((&rule(0)["waiting"][0]["input"], &rule(0)["waiting_count"]), (&json!("a.txt"), &json!(1)));
+
+    served.write("in/a.txt.done", "");
+    served.until("it has been read", || rule(0)["running"][0]["bytes_read"] == 5);
+    assert_eq!(rule(0)["last_success"], Value::Null);
+    served.write("gate", "");
+    served.await_runs("succeeded", 1);
+    assert!(rule(0)["last_success"].is_string() && rule(0)["last_run"]["status"] == "succeeded");
+
+    let healths = || [0, 1, 2].map(|index| rule(index)["health"].clone());
+    served.until("each has its health", || healths() == ["ok", "unavailable", "overdue"]);
+    assert!(rule(1)["problems"][0].as_str().unwrap().contains("share"));
+}
+
+#[test]
+fn retry_takes_a_failed_input_back() {
+    let served = Served::rule(
+        "pipeline = [{ op = 'exec', command = ['test', '-e', 'mended'], output = 'input' }]
+        on-failure = { move = 'failed/' }\non-success = 'delete'",
+    );
+    served.drop_file("in/a.txt", "a");
+    served.await_runs("failed", 1);
+    assert_eq!(served.json("/api/runs/1")["input_fates"][0]["fate"], "moved");
+    served.write("mended", "");
+    served.send("POST /api/runs/1/retry", b"").is(202, "in/a.txt");
+    let second = served.await_runs("succeeded", 1).remove(0);
+    served.assert_files("out", &[("a.txt", "a")]);
+    served.assert_files("failed", &[]);
+    let again = format!("POST /api/runs/{}/retry", second["run_id"].as_str().unwrap());
+    served.send(&again, b"").is(409, "cannot retry");
+}
