@@ -19,6 +19,8 @@ pub struct Health {
     pub problems: Vec<String>,
     /// It has gone longer than its `expect-every` without a success.
     pub is_overdue: bool,
+    /// The other agent that holds the rule, if only one at a time may.
+    pub holder: Option<String>,
     /// The inputs that are neither done nor handed to a worker.
     pub waiting: BTreeMap<PathBuf, Waiting>,
 }

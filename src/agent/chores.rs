@@ -40,9 +40,14 @@ impl Keeper {
     /// A `retrying` run whose input someone has taken away would stay so for ever.
     pub(super) fn drop_stale_retries(&self) {
         if self.scout.problems.is_empty() {
-            let is_there = |path: &std::path::Path| self.scout.tracker.has_file(path);
-            // It is tried again after the next scan.
-            let _ = self.agent.runner.journal.drop_stale_retries(self.rule.id, &is_there);
+            let journal = &self.agent.runner.journal;
+            // Another agent may have found a file that came after this one's scan.
+            let is_there = |path: &std::path::Path| {
+                self.scout.tracker.has_file(path) || journal.is_shared() && path.is_file()
+            };
+            // Both are tried again after the next scan.
+            let _ = journal.drop_stale_retries(self.rule.id, &is_there);
+            let _ = journal.drop_stale_turns(self.rule.id, &is_there);
         }
     }
 }

@@ -18,6 +18,7 @@ use super::{
     board::{Health, Waiting},
     lane::Lane,
     once::Once,
+    peers::Peers,
     queue::Queue,
     scout::Scout,
 };
@@ -59,6 +60,7 @@ pub struct Keeper {
     /// Set while some run of the rule may need recovery.
     pub(super) recovery: Option<Pause>,
     pub(super) once: Option<Once>,
+    pub(super) peers: Peers,
     pub(super) is_retired: bool,
     has_warned: bool,
 }
@@ -91,6 +93,7 @@ impl Keeper {
             paused: HashMap::new(),
             held: HashSet::new(),
             recovery: None,
+            peers: Peers::default(),
             is_retired: false,
             has_warned: false,
             rule,
@@ -139,6 +142,9 @@ impl Keeper {
 
     /// Judges what has changed or is due, and starts what may start.
     pub(super) fn work(&mut self) {
+        if !self.mind_peers() {
+            return;
+        }
         let now = Instant::now();
         self.stale.extend(self.agenda.due(now).cloned());
         let mut paths: Vec<PathBuf> = self.stale.drain().collect();
@@ -155,6 +161,15 @@ impl Keeper {
         self.enqueue(ready);
         self.start();
         self.health.lock().problems.clone_from(&self.scout.problems);
+    }
+
+    /// Drops all that is known of the inputs that wait, while another agent sees to them.
+    pub(super) fn forget_inputs(&mut self) {
+        (self.agenda, self.queue, self.stale, self.paused, self.held) = Default::default();
+        self.scout.tracker.take_changed().for_each(drop);
+        let mut health = self.health.lock();
+        health.waiting.clear();
+        health.problems.clone_from(&self.scout.problems);
     }
 
     /// Finishes or erases the runs of this rule that a crash or a fault has left open.
@@ -315,8 +330,10 @@ impl Keeper {
             tracing::warn!(rule = self.rule.name, "{}", crate::run::BLIND_TO_WRITERS);
         }
         ready.sort_by_key(|ready| ready.candidate.stamp.mtime);
-        let first = match self.agent.runner.journal.ranks(ready.len()) {
-            Ok(first) => first,
+        let new = ready.iter().filter(|ready| ready.rank == 0);
+        let new: Vec<_> = new.map(|ready| (ready.path(), ready.candidate.stamp)).collect();
+        let mut ranks = match self.agent.runner.journal.turns(self.rule.id, &new) {
+            Ok(ranks) => ranks.into_iter(),
             Err(fault) => {
                 return self.stall(&ready.iter().map(Ready::path).collect::<Vec<_>>(), &fault);
             }
@@ -326,12 +343,10 @@ impl Keeper {
         } else {
             "it waits for its turn"
         };
-        for (rank, ready) in (first..).zip(ready) {
+        for ready in ready {
             self.show(ready.path(), reason.to_owned());
-            self.queue.push(
-                Ready { rank: if ready.rank == 0 { rank } else { ready.rank }, ..ready },
-                self.rule.collect,
-            );
+            let rank = if ready.rank == 0 { ranks.next().unwrap_or(0) } else { ready.rank };
+            self.queue.push(Ready { rank, ..ready }, self.rule.collect);
         }
     }
 

@@ -11,6 +11,7 @@ mod herald;
 mod keeper;
 mod lane;
 mod once;
+mod peers;
 mod queue;
 mod scout;
 mod watch;
@@ -126,7 +127,10 @@ impl Agent {
                 }
                 Ended::Unrecorded(fault) => {
                     self.saw_trouble.store(true, Relaxed);
-                    tracing::error!("{}", crate::fs::text::printable(&fault.to_string()));
+                    // An outage is told once, not for each input.
+                    if self.runner.journal.outage().is_none() {
+                        tracing::error!("{}", crate::fs::text::printable(&fault.to_string()));
+                    }
                 }
                 Ended::NoRun => {}
             }

@@ -34,6 +34,8 @@ struct Service {
     reloading: Option<JoinHandle<Result<Setup, String>>>,
     chores: Option<JoinHandle<()>>,
     next_chores: Instant,
+    /// How many other agents had been evicted when the chores last began.
+    evictions: u64,
     status: String,
 }
 
@@ -47,6 +49,7 @@ impl Agent {
             reloading: None,
             chores: None,
             next_chores: Instant::now(),
+            evictions: 0,
             status: String::new(),
         };
         service.start_rules();
@@ -123,9 +126,11 @@ impl Service {
     }
 
     fn do_chores(&mut self) {
-        if Instant::now() >= self.next_chores
+        let evictions = self.agent.runner.journal.evictions();
+        if (Instant::now() >= self.next_chores || evictions != self.evictions)
             && self.chores.as_ref().is_none_or(JoinHandle::is_finished)
         {
+            self.evictions = evictions;
             self.next_chores = Instant::now() + self.setup.keep_history.clamp(SECOND, CHORES);
             let (agent, setup) = (Arc::clone(&self.agent), Arc::clone(&self.setup));
             self.chores = Some(thread::spawn(move || agent.do_chores(&setup)));
@@ -168,6 +173,7 @@ impl Keeper {
         let mut next_expiry = Instant::now();
         self.recover();
         while !self.is_retired {
+            self.sit_out_outage();
             if Instant::now() >= next_expiry {
                 next_expiry = Instant::now() + if self.expire() { SECOND } else { CHORES };
             }

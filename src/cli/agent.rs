@@ -9,7 +9,7 @@ use std::{
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
 
 use super::{
-    Args, Exit, Failure,
+    Args, Exit, Failure, journal,
     output::{self, Shape},
     progress,
 };
@@ -17,7 +17,7 @@ use crate::{
     agent::{Agent, Reload, Setup},
     config::Config,
     fault::{Code, Fault, OnPath},
-    journal::{Journal, Lock},
+    journal::Journal,
     run::{Finished, Runner},
     setting::Mistake,
     web::Web,
@@ -31,7 +31,7 @@ pub fn run(args: &Args) -> Exit {
     check_rule_names(&config, &args.rule).map_err(Failure::Usage)?;
     if args.dry_run {
         let scratch = scratch()?;
-        let journal = Arc::new(Journal::read_only(&config.state_dir)?);
+        let journal = Arc::new(Journal::read_only(&config.journal)?);
         return once(
             args,
             config,
@@ -39,9 +39,12 @@ pub fn run(args: &Args) -> Exit {
             None,
         );
     }
-    let _lock =
-        Lock::take(&config.state_dir)?.ok_or_else(|| Failure::Locked(config.state_dir.clone()))?;
-    let runner = Runner::new(Arc::new(Journal::open(&config.state_dir)?), stop, None);
+    let _lock = journal::lock(&config.journal)?;
+    if !args.once && !journal::wait_for(&config.journal, &stop) {
+        return Ok(true);
+    }
+    let runner = Runner::new(Arc::new(Journal::open(&config.journal)?), stop, None);
+    let _membership = runner.journal.join()?;
     if args.once {
         return once(args, config, runner, None);
     }
@@ -54,7 +57,8 @@ pub fn run(args: &Args) -> Exit {
     let shape = if args.json || output::is_terminal() { Shape::of(args) } else { Shape::Nothing };
     let (agent, _bars) = start(args, runner, shape, web.clone());
     agent.adopt(&setup);
-    let _server = web.zip(reader).map(|(web, reader)| web.serve(Arc::clone(&agent), reader)).transpose()?;
+    let _server =
+        web.zip(reader).map(|(web, reader)| web.serve(Arc::clone(&agent), reader)).transpose()?;
     agent.watch(setup, &hangup, &reload);
     Ok(true)
 }
@@ -82,14 +86,15 @@ fn start(
 }
 
 fn reloader(config: &Config, runner: &Runner, only: &[String], web: Option<Arc<Web>>) -> Reload {
-    let (file, state_dir) = (config.file.clone(), config.state_dir.clone());
+    let (file, home) = (config.file.clone(), config.journal.clone());
     let (journal, only) = (Arc::clone(&runner.journal), only.to_vec());
     let listen = config.http.as_ref().map(|http| http.listen);
     Arc::new(move || {
         let config = Config::load(&file).map_err(|error| error.to_string())?;
         check_rule_names(&config, &only)?;
-        if config.state_dir != state_dir {
-            return Err("`state-dir` has changed, which takes a restart".into());
+        if config.journal != home {
+            let keys = "`state-dir`, `journal`, `agent-name` or `lease`";
+            return Err(format!("{keys} has changed, which takes a restart"));
         }
         let http = config.http.clone();
         if http.as_ref().map(|http| http.listen) != listen {

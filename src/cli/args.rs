@@ -73,10 +73,22 @@ pub enum Command {
     Why { file: PathBuf },
     /// Run inputs again, taking them back from where they were moved
     Retry(Retry),
+    /// Look after the journal
+    #[command(subcommand)]
+    Journal(JournalCommand),
     /// Print the JSON Schema of the configuration, for editors
     Schema,
     /// Print a completion script
     Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Subcommand)]
+pub enum JournalCommand {
+    /// Copy the SQLite journal in `state-dir` to an empty PostgreSQL database
+    Copy {
+        /// postgres://USER@HOST/DATABASE, with the password in PGPASSWORD
+        url: String,
+    },
 }
 
 #[derive(clap::Args)]

@@ -8,16 +8,15 @@ use crate::{
 };
 
 const ON_A_TERMINAL: u64 = 30;
+const AGENT_COLUMN: usize = 3;
 const PAGE: u64 = 10_000;
 
 pub fn runs(args: &Args, wanted: &Runs) -> Exit {
     let config = args.load()?;
-    let journal = Journal::read_only(&config.state_dir)?;
+    let journal = Journal::read_only(&config.journal)?;
     // A rule that is no longer configured may still have a history.
-    if journal
-        .runs(&Filter { rule: wanted.rule.clone(), limit: 1, ..Filter::default() })?
-        .is_empty()
-    {
+    let latest = Filter { rule: wanted.rule.clone(), limit: 1, ..Filter::default() };
+    if journal.runs(&latest)?.is_empty() {
         agent::check_rule_names(&config, wanted.rule.as_slice()).map_err(Failure::Usage)?;
     }
     let usual = if output::is_terminal() && !args.json { ON_A_TERMINAL } else { u64::MAX };
@@ -38,7 +37,13 @@ pub fn runs(args: &Args, wanted: &Runs) -> Exit {
         }
     }
     if !args.json {
-        let head = ["run_id", "started", "rule", "status", "files", "size", "input", "error"];
+        let mut head =
+            vec!["run_id", "started", "rule", "status", "files", "size", "input", "error"];
+        if journal.is_shared() {
+            head.insert(AGENT_COLUMN, "agent");
+        } else {
+            lines.iter_mut().for_each(|line| _ = line.remove(AGENT_COLUMN));
+        }
         output::print(&output::table(&head, lines));
     }
     Ok(true)
@@ -49,6 +54,7 @@ fn line(run: &Run) -> Vec<String> {
         run.label.clone(),
         run.started.strftime("%Y-%m-%d %H:%M:%S").to_string(),
         run.rule.clone(),
+        run.agent.clone().unwrap_or_default(),
         run.status.to_string(),
         run.files.to_string(),
         Size(run.bytes).to_string(),
@@ -58,7 +64,7 @@ fn line(run: &Run) -> Vec<String> {
 }
 
 pub fn show(args: &Args, label: &str) -> Exit {
-    let journal = Journal::read_only(&args.load()?.state_dir)?;
+    let journal = Journal::read_only(&args.load()?.journal)?;
     let run = find(&journal, label)?;
     if !args.json {
         output::print(&output::result_table(&run, &journal.rows(run.id, 0, i64::MAX as u64)?));

@@ -5,6 +5,7 @@ mod args;
 mod check;
 mod history;
 mod init;
+mod journal;
 mod log;
 mod output;
 mod progress;
@@ -16,7 +17,7 @@ use std::{path::PathBuf, process::ExitCode};
 
 use clap::{CommandFactory, Parser};
 
-use args::{Args, Command};
+use args::{Args, Command, JournalCommand};
 
 use crate::{
     config::{Config, ConfigError},
@@ -71,6 +72,7 @@ fn run(args: &Args) -> Exit {
         Command::Show { run } => history::show(args, run),
         Command::Why { file } => why::run(args, file),
         Command::Retry(retry) => retry::run(args, retry),
+        Command::Journal(JournalCommand::Copy { url }) => journal::copy(args, url),
         Command::Schema => {
             output::print(&format!("{:#}\n", crate::config::schema()));
             Ok(true)

@@ -91,6 +91,9 @@ fn short_table(journal: &Journal, finished: &Finished, is_kept: bool) -> Result<
 pub fn result_table(run: &Run, rows: &[Row]) -> String {
     let mut title =
         format!("run {} ({}): {}, {}", run.label, run.rule, near(&report::inputs(run)), run.status);
+    if let Some(agent) = &run.agent {
+        title += &format!(" on {agent}");
+    }
     if run.files > 0 {
         title += &format!(
             ", {} file{}, {}",

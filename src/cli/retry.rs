@@ -2,20 +2,22 @@
 
 use std::{collections::HashSet, sync::Arc};
 
-use super::{Args, Exit, agent, args::Retry, history, output};
+use super::{Args, Exit, Failure, agent, args::Retry, history, journal, output};
 use crate::{
     config::Config,
     fault::{Code, Fault, Result},
     fs::text::printable,
-    journal::{Journal, Lock, Run, Status},
+    journal::{Journal, Run, Status},
     run::Runner,
 };
 
 pub fn run(args: &Args, retry: &Retry) -> Exit {
     let config = args.load()?;
-    let lock = Lock::take(&config.state_dir)?;
-    let runner =
-        Runner::new(Arc::new(Journal::open(&config.state_dir)?), agent::stop_flag()?, None);
+    let lock = journal::lock(&config.journal).map(Some).or_else(|failure| match failure {
+        Failure::Locked(_) => Ok(None),
+        failure => Err(failure),
+    })?;
+    let runner = Runner::new(Arc::new(Journal::open(&config.journal)?), agent::stop_flag()?, None);
     let mut runs = Vec::new();
     for label in &retry.runs {
         runs.push(history::find(&runner.journal, label)?);
@@ -37,7 +39,8 @@ pub fn run(args: &Args, retry: &Retry) -> Exit {
             }
         }
     }
-    if lock.is_some() && !inputs.is_empty() {
+    if lock.is_some() && !inputs.is_empty() && runner.journal.agents()?.is_empty() {
+        let _membership = runner.journal.join()?;
         return Ok(agent::once(args, config, runner, Some(inputs))? && is_good);
     }
     if !args.quiet && !args.json && is_good {

@@ -20,7 +20,7 @@ use crate::{
 
 pub fn run(args: &Args, file: &Path) -> Exit {
     let config = args.load()?;
-    let journal = Arc::new(Journal::read_only(&config.state_dir)?);
+    let journal = Arc::new(Journal::read_only(&config.journal)?);
     let rules = Setup::new(config, &journal, &[])?.rules;
     let runner = Runner::new(journal, Arc::default(), None);
     let path = spelled(
@@ -159,5 +159,6 @@ fn history(run: &Run, path: &Path) -> Vec<String> {
 
 fn title(run: &Run) -> String {
     let time = run.started.strftime("%Y-%m-%d %H:%M:%S");
-    format!("run {} of rule `{}` at {time}: {}", run.label, run.rule, run.status)
+    let agent = run.agent.as_ref().map(|agent| format!(" on {agent}")).unwrap_or_default();
+    format!("run {} of rule `{}` at {time}{agent}: {}", run.label, run.rule, run.status)
 }

@@ -3,6 +3,7 @@
 mod document;
 mod homes;
 mod http;
+mod journal;
 mod notify;
 mod rule;
 mod settings;
@@ -22,6 +23,7 @@ use settings::{RULE_PARTS, RuleSettings, TOP_PARTS, TopSettings};
 use crate::{
     fs,
     intake::{Intake, Selector},
+    journal::Home,
     pattern::{self, InputGlob, RelPath},
     pool,
     publish::Locations,
@@ -32,6 +34,7 @@ use crate::{
 pub struct Config {
     pub file: PathBuf,
     pub state_dir: PathBuf,
+    pub journal: Home,
     pub workers: usize,
     pub keep_history: Duration,
     pub rules: Vec<Rule>,
@@ -115,6 +118,7 @@ impl Config {
         Ok(Self {
             channels: notify.iter().map(channel).collect::<Result<_, _>>()?,
             file: main.path().to_owned(),
+            journal: journal::compile(&settings, &state_dir, base).map_err(located)?,
             state_dir,
             workers: settings.workers.map_or_else(pool::cores, |workers| workers.get().into()),
             keep_history: settings.keep_history.0,

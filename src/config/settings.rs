@@ -23,6 +23,12 @@ pub const RULE_PARTS: [&str; 3] = ["name", "input", "pipeline"];
 pub struct TopSettings {
     /// Holds the journal. The default is `/var/lib/dropwright` for a file under `/etc`, else `.dropwright/` beside it.
     pub state_dir: Option<String>,
+    /// A `postgres://` URL, for agents that share the work. The default is SQLite in `state-dir`.
+    pub journal: Option<String>,
+    /// What this agent is called in a shared journal. The default is the host name.
+    pub agent_name: Option<String>,
+    /// How long an agent of a shared journal may be silent before others take its runs. The default is `"15s"`.
+    pub lease: Option<Span>,
     /// Runs at one time. The default is the number of cores.
     pub workers: Option<NonZero<u16>>,
     /// The age at which finished runs leave the journal. The default is `"90d"`.

@@ -31,12 +31,26 @@ pub trait Db: Send {
     fn rollback(&mut self);
     /// Gives the number of rows changed.
     fn execute(&mut self, sql: &str, params: &[Value<'_>]) -> Result<u64>;
+    /// As `execute`, but it may be put off until the next result is needed, and fail only then.
+    fn send(&mut self, sql: &str, params: &[Value<'_>]) -> Result<()> {
+        self.execute(sql, params).map(drop)
+    }
     fn query(
         &mut self,
         sql: &str,
         params: &[Value<'_>],
         each: &mut dyn FnMut(&Columns<'_>) -> Result<()>,
     ) -> Result<()>;
+    /// Runs one query for each set of parameters. Rows come with the index of their set.
+    fn query_each(
+        &mut self,
+        sql: &str,
+        sets: &[Vec<Value<'_>>],
+        each: &mut dyn FnMut(usize, &Columns<'_>) -> Result<()>,
+    ) -> Result<()> {
+        let mut sets = sets.iter().enumerate();
+        sets.try_for_each(|(index, params)| self.query(sql, params, &mut |row| each(index, row)))
+    }
     /// Runs several statements, in which `{serial}` and `{clustered}` stand for this database's words.
     fn define(&mut self, statements: &str) -> Result<()>;
     /// The format version; 0 for an empty database.
@@ -44,6 +58,10 @@ pub trait Db: Send {
     fn set_version(&mut self, version: usize) -> Result<()>;
     /// Milliseconds since 1970.
     fn now(&mut self) -> Result<i64>;
+    /// Whether agents on other machines may use it too.
+    fn is_shared(&self) -> bool {
+        false
+    }
 }
 
 /// Builds the parameters of a statement.
@@ -72,6 +90,11 @@ impl<'a> Tx<'a> {
         self.0.execute(sql, params)
     }
 
+    /// For a statement whose count of rows is of no interest. It saves a server a round trip.
+    pub fn send(&mut self, sql: &str, params: &[Value<'_>]) -> Result<()> {
+        self.0.send(sql, params)
+    }
+
     pub fn all<T>(
         &mut self,
         sql: &str,
@@ -92,6 +115,20 @@ impl<'a> Tx<'a> {
         Ok(self.all(sql, params, read)?.pop())
     }
 
+    /// [`Self::one`] for each set of parameters.
+    pub fn one_each<T>(
+        &mut self,
+        sql: &str,
+        sets: &[Vec<Value<'_>>],
+        read: impl Fn(&Columns<'_>) -> Result<T>,
+    ) -> Result<Vec<Option<T>>> {
+        let mut rows: Vec<Option<T>> = sets.iter().map(|_| None).collect();
+        self.0.query_each(sql, sets, &mut |index, row| {
+            read(row).map(|row| rows[index] = Some(row))
+        })?;
+        Ok(rows)
+    }
+
     pub fn any(&mut self, sql: &str, params: &[Value<'_>]) -> Result<bool> {
         Ok(self.one(sql, params, |_| Ok(()))?.is_some())
     }
@@ -103,6 +140,10 @@ impl<'a> Tx<'a> {
 
     pub fn now(&mut self) -> Result<i64> {
         self.0.now()
+    }
+
+    pub fn is_shared(&self) -> bool {
+        self.0.is_shared()
     }
 }
 

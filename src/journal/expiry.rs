@@ -23,12 +23,12 @@ impl Expiry {
         let Some((size, mtime)) = self.version else {
             let sql =
                 "UPDATE expiries SET run_id = ?3, written = ?4 WHERE path = ?1 AND rule_id = ?2";
-            return tx.execute(sql, params![path, rule, run.id, now]).map(drop);
+            return tx.send(sql, params![path, rule, run.id, now]);
         };
         let sql = "INSERT INTO expiries (path, rule_id, run_id, written, is_moved, size, mtime)
             VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7) ON CONFLICT (path) DO UPDATE
             SET rule_id = ?2, run_id = ?3, written = ?4, is_moved = ?5, size = ?6, mtime = ?7";
-        tx.execute(sql, params![path, rule, run.id, now, self.is_moved, size, mtime]).map(drop)
+        tx.send(sql, params![path, rule, run.id, now, self.is_moved, size, mtime])
     }
 }
 

@@ -31,6 +31,8 @@ pub struct Run {
     pub left_out: u64,
     /// `retry` has asked for its inputs.
     pub retried: bool,
+    /// In a shared journal, the agent that had it last.
+    pub agent: Option<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -79,7 +81,7 @@ pub struct Filter {
 const ACTIONS: [&str; 6] = ["created", "replaced", "renamed", "unchanged", "skipped", "failed"];
 
 const RUNS: &str = "SELECT runs.id, label, name, status, error, started, duration_ms, files, bytes,
-    left_out, retried FROM runs JOIN rules ON rules.id = rule_id";
+    left_out, retried, agent FROM runs JOIN rules ON rules.id = rule_id";
 
 pub(super) const ROW: &str =
     "target, uri, entry_path, size, mtime, action, detail, source_entry, sha256, input_path";
@@ -189,6 +191,7 @@ pub(super) fn runs_with(
             bytes: row.get(8)?,
             left_out: row.get(9)?,
             retried: row.get(10)?,
+            agent: row.get(11)?,
         })
     })?;
     for run in &mut runs {
@@ -234,7 +237,7 @@ pub(super) fn store_rows(tx: &mut Tx<'_>, run: i64, rows: &[Row]) -> Result<()> 
             row.sha256.as_deref(),
             &*row.input_path,
         ];
-        tx.execute(&sql, params)?;
+        tx.send(&sql, params)?;
     }
     Ok(())
 }
@@ -251,16 +254,16 @@ pub(super) fn amend_row(
     };
     let sql = "UPDATE results SET target = ?3, uri = NULL, action = ?4, detail = ?5
         WHERE run_id = ?1 AND target = ?2";
-    tx.execute(sql, params![run, planned, used, action, detail]).map(drop)
+    tx.send(sql, params![run, planned, used, action, detail])
 }
 
 /// Empties a run for its next attempt.
 pub(super) fn clear(tx: &mut Tx<'_>, run: i64) -> Result<()> {
-    tx.execute("DELETE FROM results WHERE run_id = ?1", params![run])?;
-    tx.execute("DELETE FROM run_inputs WHERE run_id = ?1", params![run]).map(drop)
+    tx.send("DELETE FROM results WHERE run_id = ?1", params![run])?;
+    tx.send("DELETE FROM run_inputs WHERE run_id = ?1", params![run])
 }
 
 pub(super) fn erase(tx: &mut Tx<'_>, run: i64) -> Result<()> {
     clear(tx, run)?;
-    tx.execute("DELETE FROM runs WHERE id = ?1", params![run]).map(drop)
+    tx.send("DELETE FROM runs WHERE id = ?1", params![run])
 }

@@ -53,6 +53,16 @@ pub struct Known {
     pub checksum: Option<Stamp>,
     /// The folder whose disk it filled, and how much it had written.
     pub full: Option<(PathBuf, u64)>,
+    /// Another machine may have taken the stamp, and numbers inodes its own way.
+    is_shared: bool,
+}
+
+impl Known {
+    /// Whether the file is untouched since.
+    pub fn has_stamp(&self, stamp: &Stamp) -> bool {
+        let inode = if self.is_shared { stamp.inode } else { self.stamp.inode };
+        *stamp == Stamp { inode, ..self.stamp }
+    }
 }
 
 /// A file that a rule put where some rule looks for inputs.
@@ -74,8 +84,7 @@ impl Handover {
         let sql =
             "INSERT INTO handovers (path, rule_id, size, mtime, depth) VALUES (?1, ?2, ?3, ?4, ?5)
             ON CONFLICT (path) DO UPDATE SET rule_id = ?2, size = ?3, mtime = ?4, depth = ?5";
-        tx.execute(sql, params![&*self.path, self.rule.0, self.size, self.mtime, self.depth])?;
-        Ok(())
+        tx.send(sql, params![&*self.path, self.rule.0, self.size, self.mtime, self.depth])
     }
 }
 
@@ -87,13 +96,9 @@ impl Journal {
         paths: &[&Path],
     ) -> Result<Vec<(Option<Known>, Option<Handover>)>> {
         self.read(|tx| {
-            let now = tx.now()?;
-            let has_handovers = tx.any("SELECT 1 FROM handovers LIMIT 1", &[])?;
-            let one = |path: &&Path| {
-                let handover = if has_handovers { handover(tx, path)? } else { None };
-                Ok((known(tx, rule, path, now)?, handover))
-            };
-            paths.iter().map(one).collect()
+            let mut handovers = handovers(tx, paths)?.into_iter();
+            let known = known(tx, rule, paths)?.into_iter();
+            Ok(known.map(|known| (known, handovers.next().flatten())).collect())
         })
     }
 
@@ -104,10 +109,10 @@ impl Journal {
         self.write(false, |tx| tx.execute(sql, params).map(drop))
     }
 
-    /// Notes that a kept input has new content behind its old size and mtime.
-    pub fn forget_hash(&self, rule: RuleId, path: &Path) -> Result<()> {
-        let sql = "UPDATE inputs SET hash = NULL WHERE rule_id = ?1 AND path = ?2";
-        self.write(false, |tx| tx.execute(sql, params![rule.0, path]).map(drop))
+    /// Notes that a kept input no longer has the content `hash` behind its old size and mtime.
+    pub fn forget_hash(&self, rule: RuleId, path: &Path, hash: &str) -> Result<()> {
+        let sql = "UPDATE inputs SET hash = NULL WHERE rule_id = ?1 AND path = ?2 AND hash = ?3";
+        self.write(false, |tx| tx.send(sql, params![rule.0, path, hash]))
     }
 
     /// Erases the `retrying` runs, undecided, of which no input `is_there` any more.
@@ -151,7 +156,7 @@ impl Journal {
             let sql = "INSERT INTO inputs (rule_id, path, state, size, mtime, ctime, inode, since)
                 VALUES (?1, ?2, 'ignored', ?3, ?4, ?5, ?6, ?7) ON CONFLICT DO NOTHING";
             for (path, Stamp { size, mtime, ctime, inode }) in ignored {
-                tx.execute(sql, params![rule.0, *path, *size, *mtime, *ctime, *inode, now])?;
+                tx.send(sql, params![rule.0, *path, *size, *mtime, *ctime, *inode, now])?;
             }
             Ok(())
         })
@@ -173,7 +178,7 @@ impl Journal {
             let sql = "INSERT INTO sightings (rule_id, path, stamp, since) VALUES (?1, ?2, ?3, ?4)";
             for (path, stamp, age) in seen {
                 let since = now - age.as_millis() as i64;
-                tx.execute(sql, params![rule.0, &**path, json(stamp)?, since])?;
+                tx.send(sql, params![rule.0, &**path, json(stamp)?, since])?;
             }
             Ok(())
         })
@@ -209,10 +214,12 @@ impl Journal {
     }
 }
 
-pub(super) fn known(tx: &mut Tx<'_>, rule: RuleId, path: &Path, now: i64) -> Result<Option<Known>> {
+pub(super) fn known(tx: &mut Tx<'_>, rule: RuleId, paths: &[&Path]) -> Result<Vec<Option<Known>>> {
     let sql = "SELECT state, size, mtime, ctime, inode, hash, run_id, rank, since, crashes, asked,
         marker, checksum, full_folder, full_bytes FROM inputs WHERE rule_id = ?1 AND path = ?2";
-    tx.one(sql, params![rule.0, path], |row| {
+    let (now, is_shared) = (tx.now()?, tx.is_shared());
+    let sets: Vec<_> = paths.iter().map(|path| params![rule.0, *path].to_vec()).collect();
+    tx.one_each(sql, &sets, |row| {
         Ok(Known {
             state: row.get(0)?,
             stamp: Stamp {
@@ -230,14 +237,20 @@ pub(super) fn known(tx: &mut Tx<'_>, rule: RuleId, path: &Path, now: i64) -> Res
             marker: row.json(11)?,
             checksum: row.json(12)?,
             full: row.get::<Option<PathBuf>>(13)?.zip(row.get::<Option<u64>>(14)?),
+            is_shared,
         })
     })
 }
 
-fn handover(tx: &mut Tx<'_>, path: &Path) -> Result<Option<Handover>> {
-    let sql = "SELECT rule_id, size, mtime, depth FROM handovers WHERE path = ?1";
-    tx.one(sql, params![path], |row| {
-        let (rule, path) = (RuleId(row.get(0)?), path.to_owned());
+/// Empty if there are none at all.
+fn handovers(tx: &mut Tx<'_>, paths: &[&Path]) -> Result<Vec<Option<Handover>>> {
+    if !tx.any("SELECT 1 FROM handovers LIMIT 1", &[])? {
+        return Ok(Vec::new());
+    }
+    let sql = "SELECT rule_id, size, mtime, depth, path FROM handovers WHERE path = ?1";
+    let sets: Vec<_> = paths.iter().map(|path| params![*path].to_vec()).collect();
+    tx.one_each(sql, &sets, |row| {
+        let (rule, path) = (RuleId(row.get(0)?), row.get(4)?);
         Ok(Handover { path, rule, size: row.get(1)?, mtime: row.get(2)?, depth: row.get(3)? })
     })
 }

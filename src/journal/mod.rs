@@ -1,13 +1,18 @@
 //! What happened and what is promised. Paths are stored as [`crate::fs::text`], times as
 //! milliseconds of the database's clock.
 
+mod claims;
+mod cluster;
+mod copy;
 mod db;
 mod expiry;
 mod history;
+mod home;
 mod inputs;
 mod notices;
 mod overview;
 mod places;
+mod postgres;
 mod rules;
 mod runs;
 mod schema;
@@ -16,20 +21,30 @@ mod status;
 
 use std::{
     path::Path,
-    sync::atomic::{AtomicI64, Ordering::Relaxed},
+    sync::{
+        Arc, OnceLock,
+        atomic::{AtomicI64, Ordering::Relaxed},
+    },
 };
 
 use parking_lot::Mutex;
 
+pub use claims::Claim;
+use cluster::Member;
+pub use cluster::{Hold, Verdict};
 use db::{Db, Mode, Tx};
 pub use expiry::Expiry;
 pub use history::{Filter, Moved, Row, Run, RunInput};
+pub use home::{Home, Server};
 pub use inputs::{Handover, Known, State};
 pub use notices::Notice;
 pub use overview::Listed;
+pub use postgres::Address;
+use postgres::{Postgres, Reach};
 pub use rules::RuleId;
-pub use runs::{Claim, Decision, Ending, Fate, Open, RunKey};
+pub use runs::{Decision, Ending, Fate, Open, RunKey};
 pub use sqlite::Lock;
+use sqlite::Sqlite;
 pub use status::Status;
 
 use crate::fault::Result;
@@ -41,36 +56,65 @@ pub struct Journal {
     /// A dry run reads the journal and leaves it as it is.
     read_only: bool,
     last_rank: AtomicI64,
+    /// `None` for SQLite.
+    server: Option<(Server, Arc<Reach>)>,
+    /// Set once this process has joined the agents of a server.
+    member: OnceLock<Member>,
 }
 
 impl Journal {
-    /// Opens the journal in `state_dir`, and creates or migrates it.
-    pub fn open(state_dir: &Path) -> Result<Self> {
-        Self::new(Box::new(sqlite::Sqlite::open(state_dir)?), false)
+    /// Opens the journal, and creates or migrates it.
+    pub fn open(home: &Home) -> Result<Self> {
+        match home {
+            Home::Folder(state_dir) => Self::on(Sqlite::open(state_dir)?),
+            Home::Server(server) => Self::at(server),
+        }
+        .migrated()
     }
 
     /// Opens the journal for reading. One that does not exist yet reads as empty, and is not created.
-    pub fn read_only(state_dir: &Path) -> Result<Self> {
-        match sqlite::Sqlite::open_existing(state_dir)? {
-            Some(db) => Self::new(Box::new(db), true),
-            None => Self::new(Box::new(sqlite::Sqlite::in_memory()?), true),
-        }
+    pub fn read_only(home: &Home) -> Result<Self> {
+        let journal = match home {
+            Home::Folder(state_dir) => Sqlite::open_existing(state_dir)?.map(Self::on),
+            Home::Server(server) => {
+                let journal = Self::at(server);
+                (journal.read(|tx| tx.0.version())? > 0).then_some(journal)
+            }
+        };
+        Ok(Self { read_only: true, ..journal.map_or_else(Self::in_memory, Self::migrated)? })
+    }
+
+    pub fn is_in(state_dir: &Path) -> bool {
+        state_dir.join(sqlite::FILE).exists()
     }
 
     /// A journal that ends with the process.
     pub fn in_memory() -> Result<Self> {
-        Self::new(Box::new(sqlite::Sqlite::in_memory()?), false)
+        Self::on(Sqlite::in_memory()?).migrated()
     }
 
-    fn new(mut db: Box<dyn Db>, read_only: bool) -> Result<Self> {
-        schema::migrate(&mut *db)?;
-        let session = uuid::Uuid::new_v4().simple().to_string()[20..].to_owned();
-        let journal = Self { db: Mutex::new(db), session, read_only, last_rank: AtomicI64::new(0) };
+    fn on(db: Sqlite) -> Self {
+        Self::new(Box::new(db), new_session(), None)
+    }
+
+    fn at(server: &Server) -> Self {
+        let (session, reach) = (new_session(), Arc::default());
+        let db = Postgres::new(&server.address, &session, server.lease, &reach);
+        Self::new(Box::new(db), session, Some((server.clone(), reach)))
+    }
+
+    fn new(db: Box<dyn Db>, session: String, server: Option<(Server, Arc<Reach>)>) -> Self {
+        let (last_rank, member) = Default::default();
+        Self { db: Mutex::new(db), session, read_only: false, last_rank, server, member }
+    }
+
+    fn migrated(self) -> Result<Self> {
+        schema::migrate(&mut **self.db.lock())?;
         let sql =
             "SELECT max(rank) FROM (SELECT rank FROM runs ORDER BY id DESC LIMIT 1000) AS latest";
-        let last = journal.read(|tx| tx.one(sql, &[], |row| row.get::<Option<i64>>(0)))?;
-        journal.last_rank.store(last.flatten().unwrap_or(0), Relaxed);
-        Ok(journal)
+        let last = self.read(|tx| tx.one(sql, &[], |row| row.get::<Option<i64>>(0)))?;
+        self.last_rank.store(last.flatten().unwrap_or(0), Relaxed);
+        Ok(self)
     }
 
     pub fn session(&self) -> &str {
@@ -101,4 +145,8 @@ impl Journal {
             false => Tx::run(&mut **self.db.lock(), Mode::Write { durable }, work),
         }
     }
+}
+
+fn new_session() -> String {
+    uuid::Uuid::new_v4().simple().to_string()[20..].to_owned()
 }

@@ -20,9 +20,10 @@ pub struct Notice {
 impl Journal {
     /// The next notices of a channel, with their ids. One that keeps failing goes to the back.
     pub fn notices(&self, channel: &str, limit: u64) -> Result<Vec<(i64, Notice)>> {
-        let sql = "SELECT id, rule, event, body FROM notices WHERE channel = ?1 ORDER BY round, id LIMIT ?2";
+        let sql = "SELECT id, rule, event, body FROM notices WHERE channel = ?1
+            AND session = coalesce(?3, session) ORDER BY round, id LIMIT ?2";
         self.read(|tx| {
-            tx.all(sql, params![channel, limit], |row| {
+            tx.all(sql, params![channel, limit, self.sender()], |row| {
                 let (rule, event, body) = (row.get(1)?, row.get(2)?, row.get(3)?);
                 Ok((row.get(0)?, Notice { channel: channel.to_owned(), rule, event, body }))
             })
@@ -31,7 +32,13 @@ impl Journal {
 
     /// The channels that have notices waiting.
     pub fn notice_channels(&self) -> Result<Vec<String>> {
-        self.read(|tx| tx.all("SELECT DISTINCT channel FROM notices", &[], |row| row.get(0)))
+        let sql = "SELECT DISTINCT channel FROM notices WHERE session = coalesce(?1, session)";
+        self.read(|tx| tx.all(sql, params![self.sender()], |row| row.get(0)))
+    }
+
+    /// Each of several agents sends its own notices, and those that it has taken on.
+    fn sender(&self) -> Option<&str> {
+        self.member.get().map(|_| self.session())
     }
 
     pub fn notice_failed(&self, id: i64) -> Result<()> {
@@ -66,7 +73,8 @@ impl Journal {
         every: Duration,
         notices: impl FnOnce() -> Vec<Notice>,
     ) -> Result<bool> {
-        const LATE: &str = "CAST(CASE WHEN coalesce(last_success, since) < ?2 THEN 1 ELSE 0 END AS BIGINT)";
+        const LATE: &str =
+            "CAST(CASE WHEN coalesce(last_success, since) < ?2 THEN 1 ELSE 0 END AS BIGINT)";
         let (limit, found) = self.read(|tx| {
             let limit = tx.now()? - every.as_millis() as i64;
             let sql = format!("SELECT {LATE}, overdue FROM rules WHERE id = ?1");
@@ -75,7 +83,9 @@ impl Journal {
         let (is_late, was_told): (bool, bool) = found.unwrap_or_default();
         if is_late != was_told {
             self.write(false, |tx| {
-                let sql = format!("UPDATE rules SET overdue = ?3 WHERE id = ?1 AND overdue <> ?3 AND {LATE} = ?3");
+                let sql = format!(
+                    "UPDATE rules SET overdue = ?3 WHERE id = ?1 AND overdue <> ?3 AND {LATE} = ?3"
+                );
                 match tx.execute(&sql, params![rule.0, limit, is_late])? {
                     1 if is_late => queue(tx, self.session(), &notices()),
                     _ => Ok(()),
@@ -105,7 +115,7 @@ fn queue(tx: &mut Tx<'_>, session: &str, notices: &[Notice]) -> Result<()> {
     let sql =
         "INSERT INTO notices (channel, rule, event, body, session) VALUES (?1, ?2, ?3, ?4, ?5)";
     for Notice { channel, rule, event, body } in notices {
-        tx.execute(sql, params![&**channel, &**rule, &**event, &**body, session])?;
+        tx.send(sql, params![&**channel, &**rule, &**event, &**body, session])?;
     }
     Ok(())
 }

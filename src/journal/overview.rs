@@ -89,7 +89,8 @@ impl Journal {
             )
         };
         let open = count(|status| !status.is_good() && !status.is_failure());
-        let sql = format!("SELECT {}, {}, {open}", count(Status::is_good), count(Status::is_failure));
+        let sql =
+            format!("SELECT {}, {}, {open}", count(Status::is_good), count(Status::is_failure));
         self.read(|tx| {
             let (first, last) = rule_id(tx, rule)?.map_or((1, 0), rule_range);
             let mut tallies = Vec::new();

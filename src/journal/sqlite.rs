@@ -17,7 +17,7 @@ use crate::{
     fs::{self, System},
 };
 
-const FILE: &str = "journal.sqlite";
+pub const FILE: &str = "journal.sqlite";
 
 pub struct Sqlite {
     connection: Connection,

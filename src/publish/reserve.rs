@@ -1,6 +1,10 @@
 //! Keeps two runs from planning for one name at the same time.
 
-use std::{collections::HashSet, path::PathBuf, sync::Arc};
+use std::{
+    collections::HashSet,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use parking_lot::Mutex;
 use xxhash_rust::xxh3::xxh3_64;
@@ -18,10 +22,14 @@ pub struct Reservation {
 }
 
 impl Reservations {
+    /// The same on every machine.
+    pub fn key(path: &Path) -> u64 {
+        xxh3_64(names::folded(path).as_bytes())
+    }
+
     /// All of the names, or none if another run holds one.
     pub fn take(&self, paths: Vec<PathBuf>) -> Option<Reservation> {
-        let keys: Vec<u64> =
-            paths.into_iter().map(|path| xxh3_64(names::folded(&path).as_bytes())).collect();
+        let keys: Vec<u64> = paths.into_iter().map(|path| Self::key(&path)).collect();
         let mut held = self.0.lock();
         if keys.iter().any(|key| held.contains(key)) {
             return None;

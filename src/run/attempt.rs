@@ -88,6 +88,7 @@ impl Runner {
         meter: &Arc<Meter>,
         ended: &mut Vec<Outcome>,
     ) -> Option<Attempt> {
+        let inputs = Some(self.still_free(rule, inputs, ended)).filter(|left| !left.is_empty())?;
         let claims: Vec<Claim<'_>> = inputs.iter().map(Ready::claim).collect();
         let mut live = None;
         let (key, held) = match self.journal.claim(rule.id, &claims, |id| live = self.enliven(id)) {
@@ -138,7 +139,7 @@ impl Runner {
 }
 
 impl Ready {
-    fn claim(&self) -> Claim<'_> {
+    pub(super) fn claim(&self) -> Claim<'_> {
         let (stamp, rank, depth) = (self.candidate.stamp, self.rank, self.depth);
         Claim { path: self.path(), stamp, rank, depth, insist: self.known.is_some() }
     }

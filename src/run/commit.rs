@@ -19,7 +19,8 @@ impl Runner {
     /// Commits the attempts whose targets are free. Gives back those that must wait for another run.
     pub fn commit(&self, mut attempts: Vec<Attempt>, ended: &mut Vec<Outcome>) -> Vec<Attempt> {
         attempts.sort_by_key(|attempt| attempt.key.rank);
-        let (mut drafted, mut waiting) = (Vec::new(), Vec::new());
+        let (attempts, mut waiting) = self.reserve_in_journal(attempts, ended);
+        let mut drafted = Vec::new();
         for mut attempt in attempts {
             let Some(reservation) = self.reservations.take(attempt.wanted_names()) else {
                 match attempt.meter.check() {
@@ -148,7 +149,9 @@ impl Runner {
             notices: Vec::new(),
         };
         let ending = self.with_notices(ending, &attempt.rule.name);
-        self.journal.end(false, std::slice::from_ref(&ending))?;
+        if !self.journal.end(false, std::slice::from_ref(&ending))?.is_empty() {
+            return Ok(Ended::NoRun);
+        }
         let run = Summary::of(&ending, &attempt.rule.name).logged();
         Ok(Ended::Run(Box::new(Finished {
             run,

@@ -52,12 +52,16 @@ impl Attempt {
 
     pub(super) fn draft(&mut self, runner: &Runner) -> Result<Draft> {
         let judge = RunJudge::new(runner, self);
-        let checked = judge.guard_new_files().and_then(|()| self.check_room_for_extras());
-        let planned =
-            match checked.and_then(|()| publish::plan(&self.made.outputs, &self.staging, &judge)) {
-                Ok(planned) => planned,
-                Err(fault) => self.fail(fault).map(|()| publish::Planned::default())?,
-            };
+        let planned = judge.guard_new_files().and_then(|()| {
+            self.check_room_for_extras()?;
+            let planned = publish::plan(&self.made.outputs, &self.staging, &judge)?;
+            let mut targets = planned.files.iter().flatten();
+            targets.try_for_each(|(_, path)| runner.journal.check_path(path)).map(|()| planned)
+        });
+        let planned = match planned {
+            Ok(planned) => planned,
+            Err(fault) => self.fail(fault).map(|()| publish::Planned::default())?,
+        };
         let mut notes = Notes::default();
         self.list(planned.files, &mut notes)?;
         let (mut reports, mut markers) = (Tree::default(), Tree::default());

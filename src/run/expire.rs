@@ -6,6 +6,7 @@ use super::{Rule, Runner};
 use crate::{
     fault::{OnPath, Result},
     fs::{self, Stamp, Writers},
+    publish::Reservations,
 };
 
 const PAGE: u64 = 500;
@@ -43,6 +44,17 @@ impl Runner {
         let Some(_reservation) = self.reservations.take(vec![path.to_owned()]) else {
             return Ok(false);
         };
+        let delete = || self.delete_reserved(rule, is_moved, age, path);
+        Ok(self.journal.while_reserved(Reservations::key(path), delete)? == Some(true))
+    }
+
+    fn delete_reserved(
+        &self,
+        rule: &Rule,
+        is_moved: bool,
+        age: Duration,
+        path: &Path,
+    ) -> Result<bool> {
         let Some(version) = self.journal.expired_version(rule.id, is_moved, age, path)? else {
             return Ok(true);
         };

@@ -8,7 +8,9 @@ use std::{
 
 use jiff::{Timestamp, tz::TimeZone};
 
-use super::{Attempt, Ended, Finished, Live, Outcome, Runner, plan::Plan, report};
+use super::{
+    Attempt, Ended, Finished, Live, Outcome, Runner, peers::taken_over, plan::Plan, report,
+};
 use crate::{
     fault::{Code, Fault, OnPath, Result, contained},
     fs::{self, Stamp, text::printable},
@@ -117,7 +119,9 @@ impl Runner {
         for phase in PHASES {
             let mut flush = Flush::default();
             for run in runs.iter_mut().filter(|run| run.is_going()) {
-                run.progress.fault = contained(|| phase(self, run, &mut flush)).err();
+                let leased = run.key.check_lease();
+                run.progress.fault =
+                    leased.and_then(|()| contained(|| phase(self, run, &mut flush))).err();
             }
             if durable && let Err(fault) = flush.run() {
                 runs.iter_mut()
@@ -126,7 +130,12 @@ impl Runner {
         }
         let ending = |run| self.with_notices(Decided::ending(run), &run.plan.rule);
         let endings: Vec<_> = runs.iter().filter(|run| run.is_going()).map(ending).collect();
-        let stored = if endings.is_empty() { Ok(()) } else { self.journal.end(durable, &endings) };
+        let stored =
+            if endings.is_empty() { Ok(Vec::new()) } else { self.journal.end(durable, &endings) };
+        let stored = stored.map(|lost| {
+            let lost = runs.iter_mut().filter(|run| lost.contains(&run.key.id));
+            lost.for_each(|run| run.progress.fault = Some(taken_over()));
+        });
         runs.iter_mut().for_each(|run| run.reservation = None);
         ended.extend(runs.into_iter().map(|run| self.conclude(run, &stored)));
     }
@@ -163,6 +172,7 @@ impl Runner {
             if fs::exists(&witness(&staging.path)).on("open", &staging.path)? {
                 continue;
             }
+            run.key.check_lease()?;
             // An input leaves only after everything has been published.
             if let Some(first) = run.plan.inputs.iter().flat_map(|input| &input.volumes).next()
                 && first.has_begun(&self.places, &run.meter)?
@@ -231,9 +241,10 @@ impl Runner {
                 let ending =
                     Ending { status: Status::Retrying, error: Some(&error), ..run.ending() };
                 let ending = self.with_notices(ending, &run.plan.rule);
-                self.journal
-                    .postpone(&ending)
-                    .map(|()| finished(Summary::of(&ending, &run.plan.rule)))
+                self.journal.postpone(&ending).map(|is_held| match is_held {
+                    true => finished(Summary::of(&ending, &run.plan.rule)),
+                    false => Ended::NoRun,
+                })
             }
             None if run.progress.is_void => {
                 tracing::warn!(
@@ -265,7 +276,8 @@ impl Summary {
     pub fn of(ending: &Ending<'_>, rule: &str) -> Self {
         let started =
             Timestamp::from_millisecond(ending.run.started).ok().filter(|time| !time.is_zero());
-        let (now, started) = (Timestamp::now(), started.unwrap_or_else(Timestamp::now));
+        let now = ending.run.now();
+        let started = started.unwrap_or(now);
         let input = |(path, fate): &(&Path, Fate<'_>)| RunInput {
             path: path.to_path_buf(),
             moved: if let Fate::Left(moved) = fate { Some(moved.clone()) } else { None },
@@ -283,6 +295,7 @@ impl Summary {
             bytes: ending.bytes,
             left_out: ending.left_out,
             retried: false,
+            agent: ending.run.agent(),
         })
     }
 

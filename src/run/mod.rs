@@ -16,6 +16,7 @@ mod judge;
 mod ledger;
 pub mod notify;
 mod pass;
+mod peers;
 mod plan;
 mod recover;
 pub mod report;

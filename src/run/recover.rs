@@ -61,18 +61,19 @@ impl Runner {
 
     /// Removes staging folders that ended processes, or faults of this one, have left behind.
     pub fn sweep(&self) -> Result<()> {
-        let promised = || {
-            let stagings = self.journal.plans::<Plan>()?.into_iter().flat_map(|plan| plan.stagings);
+        let promised = |session: &str| {
+            let plans = self.journal.plans_before_sweep::<Plan>(session)?;
+            let stagings = plans.into_iter().flat_map(|plan| plan.stagings);
             Ok(stagings.map(|staging| staging.path).collect::<HashSet<PathBuf>>())
         };
         for (session, folder) in self.journal.deserted_places()? {
-            match self.places.sweep(&folder, &session, &promised) {
+            match self.places.sweep(&folder, &session, &|| promised(&session)) {
                 Ok(true) => self.journal.forget_places(&session, &[folder])?,
                 Ok(false) => {}
                 Err(fault) => tracing::debug!("staging folders may be left in {folder:?}: {fault}"),
             }
         }
-        self.places.tidy(&promised)
+        self.places.tidy(&|| promised(self.journal.session()))
     }
 
     /// Asks for another run of each input of `run`, and brings back those that were moved. Gives

@@ -71,7 +71,7 @@ pub fn row_json(row: &Row, run: &Run) -> Value {
 }
 
 pub fn run_json(run: &Run) -> Value {
-    json!({
+    let mut json = json!({
         "run_id": run.label,
         "rule": run.rule,
         "inputs": run.inputs.iter().map(|input| input.path.to_string_lossy()).collect::<Vec<_>>(),
@@ -81,7 +81,11 @@ pub fn run_json(run: &Run) -> Value {
         "duration_ms": run.duration_ms,
         "files": run.files,
         "bytes": run.bytes,
-    })
+    });
+    if let Some(agent) = &run.agent {
+        json["agent"] = agent.as_str().into();
+    }
+    json
 }
 
 fn rfc3339(time: &ZonedDateTime) -> String {

@@ -139,11 +139,12 @@ impl Runner {
         handover: Option<Handover>,
     ) -> Result<Standing, Wait> {
         const KEPT: Standing = Standing::Rests("it has been processed, and is kept");
+        self.journal.check_path(candidate.path()).map_err(Wait::Fault)?;
         let stamp = candidate.stamp;
         let same = known.as_ref().filter(|known| known.stamp.looks_like(&stamp));
         let asked = same.is_some_and(|known| known.asked);
         let handover = handover.filter(|handover| handover.is_of(&stamp));
-        match same.map(|known| (known.state, known.stamp == stamp)) {
+        match same.map(|known| (known.state, known.has_stamp(&stamp))) {
             _ if known.as_ref().is_some_and(|k| k.state == State::Running) => {
                 return Err(Wait::Running);
             }
@@ -160,7 +161,7 @@ impl Runner {
         }
 
         // What a rule published is whole, and what was tried before had settled then.
-        let is_settled = handover.is_some() || asked || same.is_some_and(|k| k.stamp == stamp);
+        let is_settled = handover.is_some() || asked || same.is_some_and(|k| k.has_stamp(&stamp));
         let left = rule.intake.settle.saturating_sub(candidate.unchanged_for);
         if !left.is_zero() && !is_settled {
             return Err(Wait::Settle(left));
@@ -177,7 +178,7 @@ impl Runner {
         }
         find_companions(rule, &mut ready, known.as_ref(), asked)?;
 
-        if let Some(known) = same.filter(|k| k.state == State::Incomplete && k.stamp == stamp)
+        if let Some(known) = same.filter(|k| k.state == State::Incomplete && k.has_stamp(&stamp))
             && known.checksum == ready.checksum.as_ref().map(|checksum| checksum.1)
         {
             let left = rule.intake.incomplete_timeout.saturating_sub(known.age);
@@ -204,7 +205,7 @@ impl Runner {
         }
         match found == hash {
             true => self.journal.restamp(rule.id, candidate.path(), &candidate.stamp)?,
-            false => self.journal.forget_hash(rule.id, candidate.path())?,
+            false => self.journal.forget_hash(rule.id, candidate.path(), hash)?,
         }
         Ok(found == hash)
     }

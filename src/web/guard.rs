@@ -55,7 +55,9 @@ fn bears(request: &Parts, token: &str) -> bool {
 fn is_cross_site(request: &Parts) -> bool {
     match (header(request, "sec-fetch-site"), header(request, "origin")) {
         (Some(site), _) => !matches!(site, "same-origin" | "none"),
-        (None, Some(origin)) => origin.split_once("://").map(|url| url.1) != header(request, "host"),
+        (None, Some(origin)) => {
+            origin.split_once("://").map(|url| url.1) != header(request, "host")
+        }
         (None, None) => false,
     }
 }

@@ -133,7 +133,8 @@ impl Totals {
     fn durations(&self) -> Vec<Sample> {
         let all = self.runs.values().sum::<u64>() as f64;
         let seconds = |milliseconds: u64| milliseconds as f64 / 1000.0;
-        let bucket = |(bound, count)| ("_bucket", format!(",le=\"{}\"", seconds(bound)), count as f64);
+        let bucket =
+            |(bound, count)| ("_bucket", format!(",le=\"{}\"", seconds(bound)), count as f64);
         let rest = [
             ("_bucket", ",le=\"+Inf\"".into(), all),
             ("_sum", String::new(), seconds(self.duration_ms)),

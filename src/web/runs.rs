@@ -66,7 +66,8 @@ pub fn rows(site: &Site, label: &str, query: &str) -> Answer {
     let from = query.number("from", 0..=i64::MAX)?.unwrap_or(0).cast_unsigned();
     let limit = query.number("limit", 1..=MOST_ROWS)?.unwrap_or(100).cast_unsigned();
     let run = find(site, label)?;
-    let page = site.journal.page_of_rows(run.id, from, limit, query.text("search").unwrap_or(""))?;
+    let page =
+        site.journal.page_of_rows(run.id, from, limit, query.text("search").unwrap_or(""))?;
     let rows: Vec<Value> = page.items.iter().map(|row| report::row_json(row, &run)).collect();
     Ok(reply::json(&json!({ "rows": rows, "next": page.next })))
 }

@@ -87,14 +87,20 @@ fn field<'a>(bodies: &'a [Value], key: &str) -> Vec<&'a str> {
 #[test]
 fn a_webhook_and_a_command_get_the_runs_json_once() {
     let hook = Hook::answering(Some(200));
-    let site = Site::rule(&format!("{}[[notify]]\non = 'succeeded'\n{RECORD}", hook.table("on = 'succeeded'")));
+    let site = Site::rule(&format!(
+        "{}[[notify]]\non = 'succeeded'\n{RECORD}",
+        hook.table("on = 'succeeded'")
+    ));
     let run = site.write("in/a.txt", "abc").once().succeeded();
     site.once().ok();
     assert_eq!((hook.calls(), hook.accepted()), (1, told(&site)));
     let body = &told(&site)[0];
     run.as_object().unwrap().iter().for_each(|(key, value)| assert_eq!(&body[key], value, "{key}"));
     let (id, input) = (run["run_id"].as_str().unwrap(), run["inputs"][0].as_str().unwrap());
-    assert_eq!(body["text"], format!("dropwright: run {id} of rule r succeeded: {input}: 1 file, 3 B"));
+    assert_eq!(
+        body["text"],
+        format!("dropwright: run {id} of rule r succeeded: {input}: 1 file, 3 B")
+    );
     let head = hook.state.lock().seen[0].0.clone();
     assert!(head.starts_with("POST /hook ") && head.contains("content-type: application/json"));
 }
@@ -138,7 +144,10 @@ fn a_name_is_no_markup_in_the_text() {
 #[test]
 fn a_webhook_that_hangs_delays_no_run_and_a_kill_loses_no_notice() {
     let hook = Hook::answering(None);
-    let site = Site::rule(&format!("{}[[notify]]\non = 'succeeded'\n{RECORD}", hook.table("on = 'succeeded'")));
+    let site = Site::rule(&format!(
+        "{}[[notify]]\non = 'succeeded'\n{RECORD}",
+        hook.table("on = 'succeeded'")
+    ));
     site.write("in/a", "a");
     let agent = site.watch();
     site.until("the webhook is called", || hook.calls() > 0);
@@ -213,7 +222,9 @@ fn secrets_appear_nowhere() {
     let credentials = "bWU6aHVudGVyMg==";
     assert!(head.contains("/hunter2?key=hunter2") && head.contains(credentials), "{head}");
     let state = site.files(".dropwright").into_values().flatten().collect::<Vec<u8>>();
-    for text in [&outcome.stdout, &outcome.stderr, &body.to_string(), &*String::from_utf8_lossy(&state)] {
+    for text in
+        [&outcome.stdout, &outcome.stderr, &body.to_string(), &*String::from_utf8_lossy(&state)]
+    {
         assert!(!text.contains("hunter2") && !text.contains(credentials), "{}", outcome.stderr);
     }
 }
@@ -250,7 +261,10 @@ fn an_overdue_rule_fails_once_and_is_told_once_for_each_lapse() {
     site.once().ok();
     site.write("dropwright.toml", &impatient);
     (0..2).for_each(|_| _ = site.once().exits(1).says(&["overdue"]));
-    assert_eq!((field(&told(&site), "status"), field(&told(&site), "rule")), (vec!["overdue"], vec!["r"]));
+    assert_eq!(
+        (field(&told(&site), "status"), field(&told(&site), "rule")),
+        (vec!["overdue"], vec!["r"])
+    );
 
     site.write("dropwright.toml", &patient).once().ok();
     site.write("dropwright.toml", &impatient).once().exits(1);

@@ -30,20 +30,28 @@ fn old_outputs_go_and_changed_or_foreign_files_stay() {
 
 #[test]
 fn a_watching_agent_deletes_in_time_even_after_the_history_is_gone() {
-    let site = Site::rule("on-success = { move = 'done/' }\ndelete-outputs-after = '1h'\ndelete-moved-after = '1h'");
+    let site = Site::rule(
+        "on-success = { move = 'done/' }\ndelete-outputs-after = '1h'\ndelete-moved-after = '1h'",
+    );
     site.write("dropwright.toml", format!("keep-history = '0s'\n{}", site.text("dropwright.toml")));
     site.write("in/a", "a").once().succeeded();
-    site.until("the run is forgotten", || site.once().ok().code == Some(0) && site.run(&["runs", "--json"]).lines().is_empty());
+    site.until("the run is forgotten", || {
+        site.once().ok().code == Some(0) && site.run(&["runs", "--json"]).lines().is_empty()
+    });
     assert!(site.exists("out/a") && site.exists("done/a"));
     site.write("dropwright.toml", site.text("dropwright.toml").replace("'1h'", "'1s'"));
     let _agent = site.write("in/b", "b").watch();
-    site.until("all are deleted", || ["in", "out", "done"].iter().all(|folder| site.names(folder).is_empty()));
+    site.until("all are deleted", || {
+        ["in", "out", "done"].iter().all(|folder| site.names(folder).is_empty())
+    });
 }
 
 #[test]
 fn the_age_counts_from_the_latest_run_that_wrote_it() {
     for overwrite in ["always", "if-changed"] {
-        let site = Site::rule(&format!("{UNPACK}\noverwrite = '{overwrite}'\ndelete-outputs-after = '1h'"));
+        let site = Site::rule(&format!(
+            "{UNPACK}\noverwrite = '{overwrite}'\ndelete-outputs-after = '1h'"
+        ));
         site.write("in/a.zip", zip(&[("once", "1"), ("twice", "2")])).once().succeeded();
         let journal = rusqlite::Connection::open(site.path(".dropwright/journal.sqlite")).unwrap();
         let backdate = |minutes: i64| {
@@ -68,7 +76,9 @@ fn what_the_rule_did_not_write_is_not_its_to_delete() {
         [[rule]]\nname = 'keeps'\ninput = 'in/*.jar'\n{UNPACK}\ntarget = 'out/'"
     ));
     site.write("out/foreign", "1");
-    site.write("in/a.zip", zip(&[("foreign", "1"), ("shared", "2"), ("own", "3")])).once().succeeded();
+    site.write("in/a.zip", zip(&[("foreign", "1"), ("shared", "2"), ("own", "3")]))
+        .once()
+        .succeeded();
     // The same size and mtime.
     site.write("in/b.jar", zip(&[("shared", "4")])).once().succeeded();
     age(&site).once().ok();
@@ -106,7 +116,16 @@ fn only_inputs_that_were_delivered_whole_are_deleted() {
     site.once().exits(1);
     site.write("done/edited", "now something else");
     age(&site).once().ok();
-    let left = ["edited", "empty", "empty.ok", "failed", "failed.error.txt", "failed.ok", "skipped", "skipped.ok"];
+    let left = [
+        "edited",
+        "empty",
+        "empty.ok",
+        "failed",
+        "failed.error.txt",
+        "failed.ok",
+        "skipped",
+        "skipped.ok",
+    ];
     assert_eq!(site.names("done"), left);
     assert_eq!(site.names("out"), ["a.txt", "b.txt", "d.txt"]);
 }

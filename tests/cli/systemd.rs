@@ -28,7 +28,8 @@ fn the_agent_tells_systemd_how_it_stands() {
     let socket = UnixDatagram::bind(site.path("notify")).unwrap();
     socket.set_read_timeout(Some(Duration::from_secs(120))).unwrap();
     let mut command = site.program(BINARY);
-    let mut agent = site.spawn(command.env("NOTIFY_SOCKET", site.path("notify")).env("WATCHDOG_USEC", "300000"));
+    let mut agent = site
+        .spawn(command.env("NOTIFY_SOCKET", site.path("notify")).env("WATCHDOG_USEC", "300000"));
     hear(&socket, "READY=1");
     (0..3).for_each(|_| _ = hear(&socket, "WATCHDOG=1"));
     site.write("in/a", "a");
@@ -64,7 +65,10 @@ fn calls(site: &Site, name: &str) -> Vec<String> {
     }
     let listing = site.sh(&format!("systemd-analyze syscall-filter {name}"));
     let members = listing.lines().skip(1).map(str::trim);
-    members.filter(|line| !line.is_empty() && !line.starts_with('#')).flat_map(|member| calls(site, member)).collect()
+    members
+        .filter(|line| !line.is_empty() && !line.starts_with('#'))
+        .flat_map(|member| calls(site, member))
+        .collect()
 }
 
 #[test]

@@ -6,7 +6,10 @@ CREATE TABLE rules (
     since BIGINT NOT NULL,
     last_success BIGINT,
     -- Whether it has been told that the rule is overdue.
-    overdue BIGINT NOT NULL DEFAULT 0
+    overdue BIGINT NOT NULL DEFAULT 0,
+    -- In a shared journal: the last rank given out, and the session that alone may run the rule.
+    last_rank BIGINT NOT NULL DEFAULT 0,
+    holder TEXT
 );
 
 -- Input folders that a rule has seen, for `existing = "ignore"`.
@@ -57,7 +60,10 @@ CREATE TABLE runs (
     rule_id BIGINT NOT NULL,
     -- The order of inputs: a run never replaces what one of a higher rank published.
     rank BIGINT NOT NULL,
+    -- Empty while an open run is anyone's to take.
     session TEXT NOT NULL,
+    -- In a shared journal, the name of the agent that had the run last.
+    agent TEXT,
     -- Only the holder of the latest attempt may change the run.
     attempt BIGINT NOT NULL,
     status TEXT NOT NULL,
@@ -139,6 +145,36 @@ CREATE TABLE roots (
     -- The birth of the folder before it, which is still there until the plan is applied.
     earlier_birth BIGINT
 ) {clustered};
+
+-- The processes that share this journal. This table and the next two are empty in SQLite.
+CREATE TABLE agents (
+    session TEXT PRIMARY KEY,
+    name TEXT NOT NULL,
+    expires BIGINT NOT NULL,
+    -- The boot and the namespace in which `pid` names it.
+    machine TEXT,
+    pid BIGINT NOT NULL
+) {clustered};
+
+-- Inputs that some agent has found ready, and none has claimed.
+CREATE TABLE turns (
+    rule_id BIGINT NOT NULL,
+    path TEXT NOT NULL,
+    size BIGINT NOT NULL,
+    mtime BIGINT NOT NULL,
+    rank BIGINT NOT NULL,
+    PRIMARY KEY (rule_id, path)
+) {clustered};
+
+-- Hashes of the names that runs are about to publish at.
+CREATE TABLE reservations (
+    name BIGINT PRIMARY KEY,
+    -- 0 for the deletion of an old file, whose reservation `expires`.
+    run_id BIGINT NOT NULL,
+    session TEXT NOT NULL,
+    expires BIGINT
+) {clustered};
+CREATE INDEX reservations_by_run ON reservations (run_id);
 
 -- Folders in which a process keeps staging folders.
 CREATE TABLE places (

@@ -96,7 +96,8 @@ impl Contents<'_, '_> {
             self.count = 0;
             read::read(source, &options, &mut Copies(&mut self))?;
         }
-        let empty = self.folders.into_iter().filter(|(path, _)| !self.filled.contains(path.as_str()));
+        let empty =
+            self.folders.into_iter().filter(|(path, _)| !self.filled.contains(path.as_str()));
         empty.into_iter().try_for_each(|(_, head)| self.route.empty_folder(head))
     }
 

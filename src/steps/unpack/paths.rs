@@ -15,7 +15,8 @@ pub fn checked(name: &str) -> Result<RelPath> {
     match name.as_bytes() {
         bytes if bytes.len() > LONGEST_PATH => {
             let cause = format!("a path of {} bytes is too long for Linux", bytes.len());
-            Err(Fault::new(Code::BadPath, cause, "send it with a shorter name").about(excerpt(name)))
+            Err(Fault::new(Code::BadPath, cause, "send it with a shorter name")
+                .about(excerpt(name)))
         }
         [letter, b':', b'/', ..] if letter.is_ascii_alphabetic() => RelPath::new(&name[3..]),
         _ => RelPath::new(name),

@@ -2,7 +2,10 @@
 
 use std::io::Read;
 
-use super::{Unpack, paths::{LONGEST_PATH, Strip}};
+use super::{
+    Unpack,
+    paths::{LONGEST_PATH, Strip},
+};
 use crate::{
     archive::read::MemberKind,
     entry::{Body, Entry, Head, Kind, Sink},
@@ -78,8 +81,9 @@ impl Route<'_> {
 
     pub fn link(&mut self, mut head: Head, target: Body<'_>) -> Result<()> {
         let mut bytes = Vec::new();
-        let read =
-            target.reader().and_then(|r| Ok(r.take(LONGEST_PATH as u64 + 1).read_to_end(&mut bytes)?));
+        let read = target
+            .reader()
+            .and_then(|r| Ok(r.take(LONGEST_PATH as u64 + 1).read_to_end(&mut bytes)?));
         read.map_err(|fault| fault.about(&head.path))?;
         if bytes.is_empty() || bytes.len() > LONGEST_PATH || bytes.contains(&0) {
             let (cause, remedy) = ("the link does not hold a path", "set `links = \"skip\"`");

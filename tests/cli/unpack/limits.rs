@@ -114,7 +114,12 @@ fn archives_inside_archives_share_the_limits() {
     let bomb = (0..4).fold(make::zip(&[("a", "0")]), |inner, _| wrap(inner));
     let steps = "{ op = 'unpack', depth = 8 }";
     pipeline_refuses(steps, "max-entries = 50", &bomb, "max-entries");
-    pipeline_refuses(steps, &format!("max-unpacked-size = {}", bomb.len()), &bomb, "max-unpacked-size");
+    pipeline_refuses(
+        steps,
+        &format!("max-unpacked-size = {}", bomb.len()),
+        &bomb,
+        "max-unpacked-size",
+    );
 }
 
 #[test]
@@ -138,7 +143,8 @@ fn a_run_waits_for_free_space() {
 
 #[test]
 fn an_input_that_keeps_taking_the_process_down_has_failed() {
-    let site = limited("{ op = 'exec', command = ['sh', '-c', 'kill -9 $PPID'] }", "max-crashes = 2", "1");
+    let site =
+        limited("{ op = 'exec', command = ['sh', '-c', 'kill -9 $PPID'] }", "max-crashes = 2", "1");
     let survivor = (0..5).map(|_| capped(&site)).enumerate().find(|(_, run)| run.code.is_some());
     let (crashes, outcome) = survivor.unwrap();
     assert!(crashes >= 2);

@@ -53,7 +53,8 @@ fn a_table_is_paged_searched_and_downloaded() {
     let served = history();
     let run = served.json("/api/runs/1");
     assert_eq!((&run["row_count"], &run["input_fates"][0]["fate"]), (&json!(2), &json!("kept")));
-    let (path, rows) = (format!("/api/runs/{}", run["run_id"].as_str().unwrap()), served.rows(&run));
+    let (path, rows) =
+        (format!("/api/runs/{}", run["run_id"].as_str().unwrap()), served.rows(&run));
     let page = |query: &str| served.json(&format!("{path}/rows?{query}"));
     assert_eq!(page("limit=1"), json!({ "rows": [rows[0]], "next": 1 }));
     assert_eq!(page("from=1"), json!({ "rows": [rows[1]], "next": null }));
@@ -108,7 +109,10 @@ fn status_says_what_waits_what_runs_and_what_is_wrong() {
     served.until("it waits for its marker", || {
         rule(0)["waiting"][0]["reason"].as_str().is_some_and(|why| why.contains("a.txt.done"))
     });
-    assert_eq!((&rule(0)["waiting"][0]["input"], &rule(0)["waiting_count"]), (&json!("a.txt"), &json!(1)));
+    assert_eq!(
+        (&rule(0)["waiting"][0]["input"], &rule(0)["waiting_count"]),
+        (&json!("a.txt"), &json!(1))
+    );
 
     served.write("in/a.txt.done", "");
     served.until("it has been read", || rule(0)["running"][0]["bytes_read"] == 5);

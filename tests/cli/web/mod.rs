@@ -41,7 +41,10 @@ impl Served {
 
     fn start(site: Site, http: &str) -> Self {
         let config = site.text("dropwright.toml");
-        site.write("dropwright.toml", format!("{config}\n[http]\nlisten = '127.0.0.1:0'\n{http}\n"));
+        site.write(
+            "dropwright.toml",
+            format!("{config}\n[http]\nlisten = '127.0.0.1:0'\n{http}\n"),
+        );
         Self::restart(site)
     }
 

@@ -1,0 +1,22 @@
+//! `journal`, and the keys of an agent that shares one.
+
+use std::{path::Path, time::Duration};
+
+use super::{fixed_text, settings::TopSettings};
+use crate::{
+    fs,
+    journal::{Address, Home, Server},
+    setting::{AtKey, Mistake},
+};
+
+pub fn compile(settings: &TopSettings, state_dir: &Path, base: &Path) -> Result<Home, Mistake> {
+    let Some(url) = &settings.journal else { return Ok(Home::Folder(state_dir.to_owned())) };
+    let address = fixed_text(url).and_then(|url| Address::parse(&url, base)).at("journal")?;
+    let name = settings.agent_name.as_deref().map(fixed_text).transpose().at("agent-name")?;
+    let agent = name.filter(|name| !name.is_empty()).unwrap_or_else(fs::hostname);
+    let lease = settings.lease.map_or(Server::USUAL_LEASE, |lease| lease.0);
+    if !(Duration::from_secs(1)..=Duration::from_secs(3600)).contains(&lease) {
+        return Err(Mistake::new("`lease` must be between \"1s\" and \"1h\"").key("lease"));
+    }
+    Ok(Home::Server(Box::new(Server { address, agent, lease })))
+}
