@@ -50,7 +50,7 @@ pub fn run(args: &Args) -> Exit {
     }
 
     let web = config.http.clone().map(Web::new);
-    let reader = web.as_ref().map(|_| Journal::read_only(&config.state_dir)).transpose()?;
+    let reader = web.as_ref().map(|_| Journal::read_only(&config.journal)).transpose()?;
     let reload = reloader(&config, &runner, &args.rule, web.clone());
     let setup = Setup::new(config, &runner.journal, &args.rule)?;
     // A service's standard output is its log, which has a line for each run already.

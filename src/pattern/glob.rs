@@ -100,13 +100,9 @@ impl InputGlob {
                 '[' | '{' => {
                     let inside: String =
                         chars.by_ref().take_while(|c| !matches!(c, ']' | '}')).collect();
-                    let mut choices = inside.split(if char == '[' { "" } else { "," });
-                    let is_some = |choice: &&str| !choice.is_empty();
-                    example.extend(if takes_last {
-                        choices.rfind(is_some)
-                    } else {
-                        choices.find(is_some)
-                    });
+                    let choices = inside.split(if char == '[' { "" } else { "," });
+                    let mut choices = choices.filter(|choice| !choice.is_empty());
+                    example.extend(if takes_last { choices.last() } else { choices.next() });
                 }
                 other => example.push(other),
             }

@@ -24,6 +24,8 @@ pub struct Standing {
     pub rule: Arc<Rule>,
     pub problems: Vec<String>,
     pub is_overdue: bool,
+    /// The other agent that alone runs the rule for now.
+    holder: Option<String>,
     /// `None` also while the journal is out of reach.
     pub last_success: Option<Timestamp>,
     pub waiting_count: usize,
@@ -52,6 +54,7 @@ pub fn standings(site: &Site) -> Vec<Standing> {
         standings.push(Standing {
             problems: health.problems.clone(),
             is_overdue: health.is_overdue,
+            holder: health.holder.clone(),
             last_success,
             waiting_count,
             waiting: waiting.into_iter().map(owned).collect(),
@@ -73,6 +76,8 @@ pub fn reply(site: &Site) -> Reply {
     reply::json(&json!({
         "version": env!("CARGO_PKG_VERSION"),
         "hostname": fs::hostname(),
+        "agent": site.agent.runner.journal.agent(),
+        "agents": site.journal.agents().unwrap_or_default(),
         "can_change": settings.token.is_some(),
         "max_upload": settings.max_upload.0,
         "rules": rules,
@@ -111,6 +116,7 @@ impl Standing {
             "input": globs.collect::<Vec<_>>(),
             "health": self.health(),
             "problems": self.problems,
+            "held_by": self.holder,
             "last_success": self.last_success,
             "last_run": latest.and_then(|page| page.items.first().map(runs::listed)),
             "waiting_count": self.waiting_count,

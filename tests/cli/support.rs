@@ -16,11 +16,13 @@ pub const BINARY: &str = env!("CARGO_BIN_EXE_dropwright");
 
 pub struct Site {
     dir: tempfile::TempDir,
+    /// Goes before each `dropwright.toml`. It names a journal while the tests run on PostgreSQL.
+    preamble: String,
 }
 
 impl Site {
     pub fn empty() -> Self {
-        Self { dir: tempfile::tempdir().unwrap() }
+        Self { dir: tempfile::tempdir().unwrap(), preamble: crate::cluster::preamble() }
     }
 
     /// A site with this `dropwright.toml` and a folder `in/`.
@@ -55,9 +57,11 @@ impl Site {
     }
 
     pub fn write(&self, path: impl AsRef<Path>, content: impl AsRef<[u8]>) -> &Self {
+        let (content, preamble) = (content.as_ref(), self.preamble.as_bytes());
+        let lacks_it = path.as_ref() == "dropwright.toml" && !content.starts_with(preamble);
         let path = self.path(path);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
-        fs::write(path, content).unwrap();
+        fs::write(path, [if lacks_it { preamble } else { &[] }, content].concat()).unwrap();
         self
     }
 
@@ -107,6 +111,7 @@ impl Site {
     pub fn program(&self, program: &str) -> Command {
         let mut command = Command::new(program);
         command.current_dir(self.dir.path()).env("TZ", "UTC").stdin(Stdio::null());
+        command.env("AGENT", "first");
         command.env_remove("DROPWRIGHT_CONFIG").env_remove("RUST_LOG").env_remove("NOTIFY_SOCKET");
         command
     }

@@ -20,7 +20,7 @@ impl Journal {
     pub(super) fn evict(&self, member: &Member, is_starting: bool) -> Result<()> {
         const DESERTED: &str = "session NOT IN (SELECT session FROM agents)";
         let here = is_starting.then(machine).flatten();
-        let gone = |tx: &mut Tx<'_>, locking: &str| {
+        let gone = |tx: &mut Tx<'_>, locking: &str| -> Result<_> {
             let sql = format!(
                 "SELECT session, name, expires < ?2, pid FROM agents
                 WHERE session <> ?1 AND (expires < ?2 OR machine = ?3) {locking}"

@@ -14,7 +14,7 @@ mod values;
 use std::{sync::Arc, time::Duration};
 
 use futures_util::{TryStreamExt, future::try_join_all};
-use tokio_postgres::{Row, Statement};
+use tokio_postgres::{Row, Statement, types::ToSql};
 
 pub use address::Address;
 use link::{Link, Trouble};
@@ -148,6 +148,7 @@ impl Postgres {
         let link = &*self.link()?;
         // The futures are polled in turn, and each sends its request when it is first polled.
         let answers = unsent.iter().map(|(statement, params)| async move {
+            let params = params.iter().map(|param| &**param as &(dyn ToSql + Sync));
             let mut stream = Box::pin(link.client.query_raw(statement, params).await?);
             let mut rows = Vec::new();
             while let Some(row) = stream.try_next().await? {

@@ -16,6 +16,7 @@ import { part, show } from "./dom.js";
  * @property {number} files
  * @property {number} bytes
  * @property {boolean} retried
+ * @property {string} [agent]
  */
 
 /** @typedef {Record<string, string | number | null>} Query */

@@ -46,7 +46,7 @@ function showFacts(run) {
   const leftOut = run.left_out ? `; ${run.left_out.toLocaleString()} left out by selectors` : "";
   const facts = {
     Status: [badge(run.status), run.retried && make("span.faint", {}, " retried since")],
-    Run: [`${run.run_id} of rule ${run.rule}`],
+    Run: [`${run.run_id} of rule ${run.rule}`, run.agent && ` on ${run.agent}`],
     Started: [clock(run.started), run.status !== "running" && `, took ${duration(run.duration_ms / 1000)}`],
     Input: [...inputs, more > 0 && `and ${more.toLocaleString()} more`],
     Published: [`${counted(run.files, "file")}, ${size(run.bytes)}${leftOut}`],

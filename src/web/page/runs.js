@@ -55,7 +55,7 @@ function runRow(run) {
   const cells = [
     [badge(run.status)],
     [name, folder, run.retried && make("span.faint", {}, " · retried"), run.error && make("p.error", {}, run.error)],
-    [run.rule],
+    [run.rule, run.agent && make("span.faint", {}, ` on ${run.agent}`)],
     [clock(run.started)],
     [hasEnded && run.files.toLocaleString()],
     [hasEnded && size(run.bytes)],

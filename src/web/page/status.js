@@ -16,6 +16,7 @@ import { ago, badge, counted, duration, runName, size } from "./words.js";
  * @property {string[]} input
  * @property {string} health
  * @property {string[]} problems
+ * @property {string | null} held_by
  * @property {string | null} last_success
  * @property {import("./api.js").Run | null} last_run
  * @property {number} waiting_count
@@ -23,15 +24,16 @@ import { ago, badge, counted, duration, runName, size } from "./words.js";
  * @property {Running[]} running
  */
 
-/** @type {{version: string, hostname: string, can_change: boolean, max_upload: number, rules: Rule[]}} */
-export let agent = { version: "", hostname: "", can_change: false, max_upload: 0, rules: [] };
+/** @type {{version: string, hostname: string, agent: string | null, agents: string[], can_change: boolean, max_upload: number, rules: Rule[]}} */
+export let agent = { version: "", hostname: "", agent: null, agents: [], can_change: false, max_upload: 0, rules: [] };
 
 export const statusPoller = new Poller(async (signal) => {
   agent = await get("api/status", {}, signal);
   const { rules } = agent;
   const ailing = rules.filter((rule) => rule.health !== "ok").length;
   document.title = `${ailing ? `(${ailing}) ` : ""}dropwright on ${agent.hostname}`;
-  show("host", `${agent.hostname} · ${agent.version}`);
+  const others = agent.agents.filter((name) => name !== agent.agent);
+  show("host", `${agent.agent ?? agent.hostname} · ${agent.version}`, others.length > 0 && ` · with ${others.join(", ")}`);
   show("rules", ...(rules.length ? rules.map(ruleCard) : [make("p.nothing", {}, "There is no rule.")]));
   const now = [...rules.flatMap(runningItems), ...rules.flatMap(waitingItems)];
   show("now", ...(now.length ? now : [make("li.nothing", {}, "Nothing is running, and nothing is waiting.")]));
@@ -56,6 +58,7 @@ function ruleCard(rule) {
     make("div.heading", {}, title, badge(rule.health)),
     ...rule.input.map((glob) => make("code.faint", {}, glob)),
     ...rule.problems.map((problem) => make("p.error", {}, problem)),
+    rule.held_by && make("p.faint", {}, `Agent ${rule.held_by} runs this rule for now.`),
     last && make("p", {}, badge(last.status), " ", make("a", { href: link({ run: last.run_id }) }, runName(last))),
     make(
       "div.heading",

@@ -11,7 +11,7 @@ use crate::support::Outcome;
 impl Outcome {
     /// Standard output holds all these words.
     #[track_caller]
-    fn prints(self, words: &[&str]) -> Self {
+    pub fn prints(self, words: &[&str]) -> Self {
         for word in words {
             assert!(self.stdout.contains(word), "no `{word}` in:\n{}", self.stdout);
         }

@@ -8,7 +8,7 @@ mod power;
 mod scene;
 mod senders;
 mod sweep;
-mod tap;
+pub mod tap;
 mod watching;
 
 use std::{env, fs, os::unix::fs::PermissionsExt, path::Path, process::Command, thread};

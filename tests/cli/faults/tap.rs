@@ -34,6 +34,8 @@ pub enum Verdict {
     Allow,
     Fail(i32),
     Kill,
+    /// Stops the process just before the call, which it makes again once it is woken.
+    Freeze,
 }
 
 /// Which argument names a file.
@@ -176,9 +178,10 @@ fn answer(listener: &OwnedFd, request: &seccomp_notif, verdict: Verdict) {
     let (error, flags) = match verdict {
         Verdict::Allow => (0, libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32),
         Verdict::Fail(errno) => (-errno, 0),
-        Verdict::Kill => {
+        Verdict::Kill | Verdict::Freeze => {
+            let signal = if let Verdict::Kill = verdict { libc::SIGKILL } else { libc::SIGSTOP };
             // SAFETY: the call takes no pointers, and the thread waits for our answer.
-            unsafe { libc::kill(request.pid as i32, libc::SIGKILL) };
+            unsafe { libc::kill(request.pid as i32, signal) };
             return;
         }
     };

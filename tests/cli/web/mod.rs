@@ -1,6 +1,7 @@
 //! `[http]`. The page itself is driven in a browser by `tests/page`.
 
 mod access;
+mod agents;
 mod api;
 mod metrics;
 mod upload;
