@@ -24,7 +24,7 @@ use super::{
 };
 use crate::{
     fault::Fault,
-    fs::Stamp,
+    fs::{Stamp, System},
     intake::{Candidate, Events, Hint},
     journal::Status,
     run::{Ended, Outcome, Ready, Rule, Standing, Wait},
@@ -283,10 +283,8 @@ impl Keeper {
         let poll = self.rule.intake.poll_interval;
         let pause = match wait {
             Wait::Settle(left) => *left,
-            Wait::Incomplete(left) if self.rule.intake.selector().checksum.is_some() => {
-                poll.min(*left)
-            }
-            Wait::Incomplete(left) => *left,
+            Wait::Incomplete(left, Some(_)) => poll.min(*left),
+            Wait::Incomplete(left, None) => *left,
             // The event of a close comes a moment before the kernel lets go of the file.
             Wait::Writer => (waited / 4).clamp(Duration::from_millis(2), Duration::from_secs(1)),
             Wait::Running => poll.min(Duration::from_secs(1)),
@@ -324,15 +322,17 @@ impl Keeper {
         if ready.is_empty() {
             return;
         }
-        if ready.iter().any(|ready| ready.is_unchecked)
-            && !std::mem::replace(&mut self.has_warned, true)
-        {
+        // FUSE grants a lease, and knows nothing of the writers behind it.
+        let is_local = || System::of(ready[0].path()).map_or(true, |found| found == System::Local);
+        if !self.has_warned && (ready.iter().any(|ready| ready.is_unchecked) || !is_local()) {
+            self.has_warned = true;
             tracing::warn!(rule = self.rule.name, "{}", crate::run::BLIND_TO_WRITERS);
         }
         ready.sort_by_key(|ready| ready.candidate.stamp.mtime);
         let new = ready.iter().filter(|ready| ready.rank == 0);
         let new: Vec<_> = new.map(|ready| (ready.path(), ready.candidate.stamp)).collect();
-        let mut ranks = match self.agent.runner.journal.turns(self.rule.id, &new) {
+        let is_strict = !self.rule.parallel && self.rule.collect.is_none();
+        let mut ranks = match self.agent.runner.journal.turns(self.rule.id, &new, is_strict) {
             Ok(ranks) => ranks.into_iter(),
             Err(fault) => {
                 return self.stall(&ready.iter().map(Ready::path).collect::<Vec<_>>(), &fault);

@@ -157,8 +157,8 @@ impl Keeper {
         if let Some(more @ 1..) = untried().count().checked_sub(MOST_NAMED) {
             tracing::warn!(rule = rule.name, "left {more} more inputs");
         }
-        let candidates =
-            waiting.keys().filter_map(|path| self.scout.tracker.candidate(path, Instant::now()));
+        let now = Instant::now();
+        let candidates = waiting.keys().filter_map(|path| self.scout.tracker.candidate(path, now));
         let seen = candidates.flat_map(|c| {
             c.files.into_iter().map(move |(file, stamp)| (file, stamp, c.unchanged_for))
         });

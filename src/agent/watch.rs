@@ -141,7 +141,8 @@ impl Service {
         let rules = self.agent.board.rules();
         let waiting: usize = rules.iter().map(|(_, health)| health.lock().waiting.len()).sum();
         let running = self.agent.dispatcher.running().len();
-        let mut status = format!("{} rules, {running} running, {waiting} waiting", rules.len());
+        let (count, plural) = (rules.len(), if rules.len() == 1 { "" } else { "s" });
+        let mut status = format!("{count} rule{plural}, {running} running, {waiting} waiting");
         for (rule, _) in rules.iter().filter(|(_, health)| !health.lock().problems.is_empty()) {
             status += &format!("; {} is unavailable", rule.name);
         }

@@ -3,13 +3,7 @@
 use std::{collections::HashSet, sync::Arc};
 
 use super::{Args, Exit, Failure, agent, args::Retry, history, journal, output};
-use crate::{
-    config::Config,
-    fault::{Code, Fault, Result},
-    fs::text::printable,
-    journal::{Journal, Run, Status},
-    run::Runner,
-};
+use crate::{fs::text::printable, journal::Journal, run::Runner};
 
 pub fn run(args: &Args, retry: &Retry) -> Exit {
     let config = args.load()?;
@@ -27,7 +21,7 @@ pub fn run(args: &Args, retry: &Retry) -> Exit {
     }
     let (mut inputs, mut is_good) = (HashSet::new(), true);
     for run in &runs {
-        match check_wanted(&config, run).and_then(|()| runner.retry(run, retry.force)) {
+        match runner.retry(run, config.rules.first(), retry.force) {
             Ok(paths) => inputs.extend(paths),
             Err(fault) => {
                 tracing::error!(
@@ -51,16 +45,4 @@ pub fn run(args: &Args, retry: &Retry) -> Exit {
         });
     }
     Ok(is_good)
-}
-
-/// An input that no rule takes would come back from where it was moved, and then just lie there.
-fn check_wanted(config: &Config, run: &Run) -> Result<()> {
-    let is_taken = |path| config.rules.iter().any(|rule| rule.intake.selector().claims(path));
-    match run.inputs.iter().find(|input| !is_taken(&input.path)) {
-        Some(input) if run.status != Status::Retrying => {
-            let cause = format!("no rule takes {} any more", input.path.display());
-            Err(Fault::new(Code::Unavailable, cause, "drop it where a rule looks"))
-        }
-        _ => Ok(()),
-    }
 }

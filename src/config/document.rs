@@ -80,7 +80,13 @@ impl Document {
         let line = before.matches('\n').count() + 1;
         let column = before.chars().rev().take_while(|char| *char != '\n').count() + 1;
         let place = self.is_named.then(|| format!("{}:{line}:{column}", self.path.display()));
-        let hint = mistake.unknown_key.and_then(|key| super::homes::of(&key)).or(mistake.hint);
+        let hint = match (mistake.hint, mistake.unknown_key.and_then(|key| super::homes::of(&key)))
+        {
+            (Some(guess), Some(home)) if guess.ends_with('?') => {
+                Some(format!("{guess} If not, {home}"))
+            }
+            (hint, home) => home.or(hint),
+        };
         ConfigError { place, message: mistake.message, hint }
     }
 }

@@ -12,6 +12,8 @@ use crate::{
 
 pub struct Claim<'a> {
     pub path: &'a Path,
+    /// The other volumes of its set. While `path` was missing, one of them named the input.
+    pub volumes: Vec<&'a Path>,
     pub stamp: Stamp,
     pub rank: i64,
     /// How many runs led to it.
@@ -151,6 +153,13 @@ impl Claim<'_> {
         {
             let sql = "SELECT 1 FROM runs WHERE id = ?1 AND status IN ('retrying', 'incomplete')";
             if tx.any(sql, params![other])? {
+                history::erase(tx, other)?;
+            }
+        }
+        for volume in &self.volumes {
+            let sql = "DELETE FROM inputs WHERE rule_id = ?1 AND path = ?2 AND state = 'incomplete'
+                RETURNING run_id";
+            if let Some(other) = tx.one(sql, params![run.rule.0, *volume], |row| row.get(0))? {
                 history::erase(tx, other)?;
             }
         }

@@ -6,24 +6,38 @@ use std::{
 };
 
 use super::{Journal, RuleId, RunKey, Tx, db::params};
-use crate::fault::Result;
+use crate::{fault::Result, fs::Stamp};
+
+const FORGET: &str = "DELETE FROM expiries WHERE path = ?1";
 
 #[derive(Clone, Debug)]
 pub struct Expiry {
     pub path: PathBuf,
     /// An input that was moved, rather than an output.
     pub is_moved: bool,
-    /// Size and mtime as written. `None` renews a file that the run found unchanged.
-    pub version: Option<(u64, i64)>,
+    pub version: Version,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Version {
+    /// It is deleted only if it still has this size and mtime.
+    Written(Stamp),
+    /// The run found it as it would have written it, so its time begins again.
+    Unchanged,
+    /// It must stay, however like an earlier file of that name it looks.
+    Spared,
 }
 
 impl Expiry {
     pub(super) fn store(&self, tx: &mut Tx<'_>, run: &RunKey, now: i64) -> Result<()> {
         let (path, rule) = (&*self.path, run.rule.0);
-        let Some((size, mtime)) = self.version else {
-            let sql =
-                "UPDATE expiries SET run_id = ?3, written = ?4 WHERE path = ?1 AND rule_id = ?2";
-            return tx.send(sql, params![path, rule, run.id, now]);
+        let Stamp { size, mtime, .. } = match self.version {
+            Version::Written(stamp) => stamp,
+            Version::Unchanged => {
+                let sql = "UPDATE expiries SET run_id = ?3, written = ?4 WHERE path = ?1 AND rule_id = ?2";
+                return tx.send(sql, params![path, rule, run.id, now]);
+            }
+            Version::Spared => return tx.send(FORGET, params![path]),
         };
         let sql = "INSERT INTO expiries (path, rule_id, run_id, written, is_moved, size, mtime)
             VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7) ON CONFLICT (path) DO UPDATE
@@ -77,8 +91,6 @@ impl Journal {
     }
 
     pub fn forget_expiry(&self, path: &Path) -> Result<()> {
-        self.write(false, |tx| {
-            tx.execute("DELETE FROM expiries WHERE path = ?1", params![path]).map(drop)
-        })
+        self.write(false, |tx| tx.send(FORGET, params![path]))
     }
 }

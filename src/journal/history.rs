@@ -86,6 +86,10 @@ const RUNS: &str = "SELECT runs.id, label, name, status, error, started, duratio
 pub(super) const ROW: &str =
     "target, uri, entry_path, size, mtime, action, detail, source_entry, sha256, input_path";
 
+/// The rows of run `?1` for the file or folder `?2`. `0` is the character after `/`.
+const AT_OR_BELOW: &str = "run_id + 0 = ?1 AND target >= ?2 AND target < ?2 || '0'
+    AND (target = ?2 OR target > ?2 || '/')";
+
 pub(super) fn local_time(milliseconds: i64) -> ZonedDateTime {
     Timestamp::from_millisecond(milliseconds)
         .unwrap_or_default()
@@ -134,6 +138,15 @@ impl Journal {
             let Some((id, row)) = found else { return Ok(None) };
             Ok(runs(tx, "runs.id = ?1", params![id])?.pop().map(|run| (run, row)))
         })
+    }
+
+    /// How many files and bytes a run's table lists at or below `target`.
+    pub fn written_at(&self, run: i64, target: &Path) -> Result<(u64, u64)> {
+        let sql = format!(
+            "SELECT count(*), CAST(coalesce(sum(size), 0) AS BIGINT) FROM results WHERE {AT_OR_BELOW}"
+        );
+        let read = |row: &Columns<'_>| Ok((row.get(0)?, row.get(1)?));
+        Ok(self.read(|tx| tx.one(&sql, params![run, target], read))?.unwrap_or_default())
     }
 
     /// The latest run that took an input from `path`, or moved one there.
@@ -252,9 +265,18 @@ pub(super) fn amend_row(
         Some(_) => ("renamed", "another file took its name while it was published"),
         None => ("skipped", "superseded: a later input has published this target"),
     };
-    let sql = "UPDATE results SET target = ?3, uri = NULL, action = ?4, detail = ?5
-        WHERE run_id = ?1 AND target = ?2";
-    tx.send(sql, params![run, planned, used, action, detail])
+    let sql = format!(
+        "UPDATE results SET target = ?3 || substr(target, length(?2) + 1), uri = NULL, action = ?4,
+            detail = ?5 WHERE {AT_OR_BELOW}"
+    );
+    tx.send(&sql, params![run, planned, used, action, detail])?;
+    if used.is_none() {
+        // `delete-moved-after` spares an input of which not all was delivered.
+        let sql = "DELETE FROM expiries WHERE rule_id = (SELECT rule_id FROM runs WHERE id = ?1)
+            AND is_moved = 1 AND run_id = ?1";
+        tx.send(sql, params![run])?;
+    }
+    Ok(())
 }
 
 /// Empties a run for its next attempt.

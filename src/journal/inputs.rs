@@ -115,6 +115,26 @@ impl Journal {
         self.write(false, |tx| tx.send(sql, params![rule.0, path, hash]))
     }
 
+    /// Notes that these inputs wait, with ranks from `first` on.
+    pub(super) fn line_up(
+        &self,
+        rule: RuleId,
+        first: i64,
+        inputs: &[(&Path, Stamp)],
+    ) -> Result<()> {
+        let sql = "INSERT INTO inputs (rule_id, path, state, size, mtime, ctime, inode, rank, since)
+            VALUES (?1, ?2, 'waiting', ?3, ?4, ?5, ?6, ?7, ?8) ON CONFLICT (rule_id, path) DO UPDATE
+            SET state = 'waiting', size = ?3, mtime = ?4, ctime = ?5, inode = ?6, rank = ?7, crashes = 0
+            WHERE inputs.state IN ('done', 'waiting')";
+        self.write(false, |tx| {
+            let now = tx.now()?;
+            (first..).zip(inputs).try_for_each(|(rank, (path, stamp))| {
+                let Stamp { size, mtime, ctime, inode } = *stamp;
+                tx.send(sql, params![rule.0, *path, size, mtime, ctime, inode, rank, now])
+            })
+        })
+    }
+
     /// Erases the `retrying` runs, undecided, of which no input `is_there` any more.
     pub fn drop_stale_retries(&self, rule: RuleId, is_there: &dyn Fn(&Path) -> bool) -> Result<()> {
         const UNDECIDED: &str = "status = 'retrying' AND id NOT IN (SELECT run_id FROM plans)";

@@ -33,7 +33,7 @@ pub use claims::Claim;
 use cluster::Member;
 pub use cluster::{Hold, Verdict};
 use db::{Db, Mode, Tx};
-pub use expiry::Expiry;
+pub use expiry::{Expiry, Version};
 pub use history::{Filter, Moved, Row, Run, RunInput};
 pub use home::{Home, Server};
 pub use inputs::{Handover, Known, State};

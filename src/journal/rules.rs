@@ -42,8 +42,8 @@ impl Journal {
                     }
                     None => {
                         let sql = "INSERT INTO rules (name, input, since) VALUES (?1, ?2, ?3) RETURNING id";
- let now = tx.now()?;
- tx.insert(sql, params![*name, input.as_str(), now])?
+                        let now = tx.now()?;
+                        tx.insert(sql, params![*name, input.as_str(), now])?
                     }
                 }));
             }

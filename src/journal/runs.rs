@@ -40,9 +40,10 @@ impl RunKey {
         self.term.as_ref().map(|term| term.agent.clone())
     }
 
-    /// The time on the clock that `started` was read from.
-    pub fn now(&self) -> Timestamp {
-        self.term.as_ref().map_or_else(Timestamp::now, |term| term.now())
+    /// On the clock that `started` was read from.
+    pub fn elapsed_ms(&self) -> u64 {
+        let now = self.term.as_ref().map_or_else(Timestamp::now, |term| term.now());
+        (now.as_millisecond() - self.started).max(0) as u64
     }
 }
 
@@ -65,6 +66,7 @@ pub struct Ending<'a> {
     pub files: u64,
     pub bytes: u64,
     pub left_out: u64,
+    pub duration_ms: u64,
     /// For a run that was never decided.
     pub rows: &'a [Row],
     pub inputs: Vec<(&'a Path, Fate<'a>)>,
@@ -238,11 +240,10 @@ impl<P: Serialize> Decision<'_, P> {
 
 impl Ending<'_> {
     fn store(&self, tx: &mut Tx<'_>, session: &str, now: i64) -> Result<()> {
-        let RunKey { id, started, .. } = *self.run;
+        let (id, duration) = (self.run.id, self.duration_ms);
         let sql =
             "UPDATE runs SET status = ?2, error = ?3, duration_ms = ?4, files = ?5, bytes = ?6,
             left_out = ?7 WHERE id = ?1";
-        let duration = (now - started).max(0);
         tx.send(
             sql,
             params![id, self.status, self.error, duration, self.files, self.bytes, self.left_out],

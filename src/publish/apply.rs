@@ -33,8 +33,8 @@ pub struct Move {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum How {
-    /// A folder that has appeared since is merged into; any other clash gets a numbered name.
-    Create,
+    /// A folder that has appeared since is merged into.
+    Create(Late),
     Replace,
     Backup {
         #[serde(with = "fs::text")]
@@ -44,6 +44,18 @@ pub enum How {
     Swap {
         mtime: i64,
     },
+}
+
+/// What a file does whose name was free when the plan was made, and is taken now.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Late {
+    /// It gets a numbered name.
+    Number,
+    /// Likewise, unless a later input has published there: then it is left out.
+    Yield,
+    /// For a marker or result table that several runs share.
+    Replace,
 }
 
 #[derive(Default)]
@@ -80,6 +92,10 @@ impl Move {
         Ok(mover.applied)
     }
 
+    fn late(&self) -> Late {
+        if let How::Create(late) = self.how { late } else { Late::Yield }
+    }
+
     /// Removes what this move will replace, unless the move has been made.
     pub fn clear_the_way(&self) -> Result<()> {
         if matches!(self.how, How::Replace) && fs::exists(&self.from).on("open", &self.from)? {
@@ -96,7 +112,7 @@ impl Mover<'_> {
         let mut tries = 0;
         loop {
             // Nothing is made, or backed up, for a move that has been done.
-            if (folder.is_none() || !matches!(step.how, How::Create)) && is_done()? {
+            if (folder.is_none() || !matches!(step.how, How::Create(_))) && is_done()? {
                 self.applied.relies_on_witness = true;
                 return Ok(());
             }
@@ -118,12 +134,12 @@ impl Mover<'_> {
 
     fn rename(&mut self, step: &Move, folder: &OwnedFd) -> Result<()> {
         let Move { from, to, how, .. } = step;
-        if !matches!(how, How::Create) && (self.is_superseded)(to)? {
+        if !matches!(how, How::Create(_)) && (self.is_superseded)(to)? {
             self.applied.changes.push((to.clone(), None));
             return Ok(());
         }
         match how {
-            How::Create => self.create(step, folder),
+            How::Create(_) => self.create(step, folder),
             How::Replace => match rustix::fs::renameat(CWD, from, folder, name(to)) {
                 Err(Errno::ISDIR) => self.create(step, folder),
                 result => result.on("publish", to),
@@ -148,12 +164,16 @@ impl Mover<'_> {
         let flags = if follow { AtFlags::empty() } else { AtFlags::SYMLINK_NOFOLLOW };
         let found = fs::optional(rustix::fs::statat(folder, name(to), flags)).on("open", to)?;
         let is_folder = found.is_some_and(|found| FileType::from_raw_mode(found.st_mode).is_dir());
-        if from.symlink_metadata().on("open", from)?.is_dir() && is_folder {
+        let is_tree = from.symlink_metadata().on("open", from)?.is_dir();
+        if is_tree && is_folder {
             return self.merge(step);
         }
-        let used = match (self.is_superseded)(to)? {
-            true => None,
-            false => Some(rename_free(from, folder, to, |number| names::numbered(to, number))?),
+        let used = match step.late() {
+            Late::Replace if !is_folder && !is_tree => {
+                return rustix::fs::renameat(CWD, from, folder, name(to)).on("publish", to);
+            }
+            Late::Yield if (self.is_superseded)(to)? => None,
+            _ => Some(rename_free(from, folder, to, |number| names::numbered(to, number))?),
         };
         self.applied.changes.push((to.clone(), used));
         Ok(())
@@ -166,7 +186,8 @@ impl Mover<'_> {
         self.flush.folder(to.clone());
         for name in names.collect::<Result<Vec<_>, _>>().on("list", from)? {
             let (from, to) = (from.join(&name), to.join(&name));
-            self.apply(&Move { from, to, trusted: *trusted, how: How::Create }, &mut folder)?;
+            let how = How::Create(step.late());
+            self.apply(&Move { from, to, trusted: *trusted, how }, &mut folder)?;
         }
         Ok(())
     }

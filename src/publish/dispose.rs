@@ -85,6 +85,11 @@ pub fn free_name(path: &Path) -> Result<PathBuf> {
     }
 }
 
+/// Deletes a file that a run has written, unless it is gone.
+pub fn delete(path: &Path) -> Result<()> {
+    fs::optional(std_fs::remove_file(path)).map(drop).on("delete", path)
+}
+
 /// Brings a moved input back to where it was dropped.
 pub fn take_back(from: &Path, to: &Path, places: &Places) -> Result<()> {
     let meter = Meter::default();

@@ -20,8 +20,8 @@ mod tree;
 mod upload;
 mod writer;
 
-pub use apply::{How, Move};
-pub use dispose::{Disposal, Identity, free_name, take_back};
+pub use apply::{How, Late, Move};
+pub use dispose::{Disposal, Identity, delete, free_name, take_back};
 pub use flush::Flush;
 pub use places::{Memory, Places, remove_staging};
 pub use plan::{Action, Judge, Planned, plan};

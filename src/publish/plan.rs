@@ -11,7 +11,7 @@ use std::{
 use rustix::fs::{Access, AtFlags, CWD};
 
 use super::{
-    How, Move, Overwrite, Staging, TargetNames, Tree, names,
+    How, Late, Move, Overwrite, Staging, TargetNames, Tree, names,
     survey::{Survey, in_the_way},
     tree::Output,
 };
@@ -59,12 +59,16 @@ struct Planner<'a> {
     seen: HashSet<PathBuf>,
     /// Names that this plan has given out.
     given: HashSet<PathBuf>,
+    /// The numbered names under which namesakes are staged.
+    namesakes: HashSet<&'a Path>,
     planned: Planned,
 }
 
 pub fn plan(tree: &Tree, staging: &Staging, judge: &dyn Judge) -> Result<Planned> {
     let (survey, seen, given, planned) = Default::default();
-    let mut planner = Planner { tree, staging, judge, survey, seen, given, planned };
+    let namesakes = tree.files.iter().filter(|file| file.wanted.is_some());
+    let namesakes = namesakes.map(|file| &*file.path).collect();
+    let mut planner = Planner { tree, staging, judge, survey, seen, given, namesakes, planned };
     let mut superseded = Vec::new();
     for root in
         staging.swapped.iter().filter(|root| tree.folders.get(*root).is_some_and(|f| f.is_new))
@@ -83,7 +87,7 @@ pub fn plan(tree: &Tree, staging: &Staging, judge: &dyn Judge) -> Result<Planned
         planner.planned.files.push(fate);
     }
     for (folder, trusted) in tree.wanted_folders.iter().filter(|(path, _)| !is_superseded(path)) {
-        planner.carry(folder, *trusted)?;
+        planner.carry(folder, *trusted, Late::Yield)?;
     }
     Ok(planner.planned)
 }
@@ -112,7 +116,7 @@ impl Planner<'_> {
     }
 
     /// If `folder` is still missing, plans the one rename that brings it and all that is in it.
-    fn carry(&mut self, folder: &Path, trusted: usize) -> Result<bool> {
+    fn carry(&mut self, folder: &Path, trusted: usize, late: Late) -> Result<bool> {
         let mut highest = None;
         for above in folder.ancestors() {
             let Some(staged) = self.tree.folders.get(above).filter(|f| f.is_new) else { break };
@@ -125,7 +129,8 @@ impl Planner<'_> {
         let Some((staged, to)) = highest else { return Ok(false) };
         if self.seen.insert(to.clone()) {
             self.check_writable(fs::parent(&to))?;
-            self.planned.moves.push(Move { from: staged.clone(), to, trusted, how: How::Create });
+            let how = How::Create(late);
+            self.planned.moves.push(Move { from: staged.clone(), to, trusted, how });
         }
         Ok(true)
     }
@@ -133,7 +138,12 @@ impl Planner<'_> {
     fn file(&mut self, index: usize, file: &Output) -> Result<(Action, PathBuf)> {
         let fresh = if file.wanted.is_some() { Action::Renamed } else { Action::Created };
         let path = self.respell(&file.path, file.trusted)?;
-        if self.carry(fs::parent(&file.path), file.trusted)? {
+        let late = match file.overwrite {
+            Overwrite::Rename => Late::Number,
+            Overwrite::Always if !self.tree.holds_outputs => Late::Replace,
+            _ => Late::Yield,
+        };
+        if self.carry(fs::parent(&file.path), file.trusted, late)? {
             return Ok((fresh, path));
         }
         let old = match self.survey.has_folder(fs::parent(&path), file.trusted)? {
@@ -142,7 +152,8 @@ impl Planner<'_> {
         };
         let from = self.tree.staged_file(index);
         let (action, to, how) = match old {
-            None => (fresh, path, How::Create),
+            _ if file.wanted.is_some() => self.number(file, &path)?,
+            None => (fresh, path, How::Create(late)),
             Some(old) if old.is_dir() => return Err(in_the_way(&path, "folder", "file")),
             Some(old) => self.over(file, &from, path, &old)?,
         };
@@ -168,12 +179,7 @@ impl Planner<'_> {
                 let cause = format!("{} exists already", path.display());
                 return Err(Fault::new(Code::Clash, cause, "remove it, or change `overwrite`"));
             }
-            Overwrite::Rename => {
-                let wanted = file.wanted.as_ref().and_then(|wanted| wanted.file_name());
-                let wanted = wanted.map_or(path.clone(), |name| path.with_file_name(name));
-                let free = self.free(|number| names::numbered(&wanted, number), file.trusted)?;
-                return Ok((Action::Renamed, free, How::Create));
-            }
+            Overwrite::Rename => return self.number(file, &path),
             Overwrite::Never => Action::Skipped("the target exists"),
             // The staged file's time is rounded as the old one's was.
             Overwrite::IfNewer
@@ -194,10 +200,19 @@ impl Planner<'_> {
         Ok((action, path, how))
     }
 
+    /// Namesakes are numbered afresh here, so that they keep their order behind the files that exist.
+    fn number(&mut self, file: &Output, path: &Path) -> Result<(Action, PathBuf, How)> {
+        let wanted = file.wanted.as_ref().and_then(|wanted| wanted.file_name());
+        let wanted = wanted.map_or(path.to_owned(), |name| path.with_file_name(name));
+        let free = self.free(|number| names::numbered(&wanted, number), file.trusted)?;
+        Ok((Action::Renamed, free, How::Create(Late::Number)))
+    }
+
     fn free(&mut self, name: impl Fn(u64) -> PathBuf, trusted: usize) -> Result<PathBuf> {
         let free = names::first_free(name, |path| {
             Ok(self.given.contains(path)
-                || self.tree.has_file(path)
+                || self.tree.has_file(path) && !self.namesakes.contains(path)
+                || self.tree.folders.contains_key(path)
                 || fs::exists(&self.respell(path, trusted)?).on("open", path)?)
         })?;
         self.given.insert(free.clone());

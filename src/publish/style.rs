@@ -3,17 +3,20 @@
 use std::{
     fs::{File, FileTimes, Permissions},
     io,
-    os::unix::fs::{PermissionsExt, fchown},
+    os::unix::fs::{MetadataExt, PermissionsExt, fchown},
     path::{Path, PathBuf},
     sync::atomic::{AtomicBool, Ordering::Relaxed},
 };
 
 use jiff::Timestamp;
-use rustix::io::Errno;
+use rustix::{
+    fs::{Access, AtFlags, CWD},
+    io::Errno,
+};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::fault::{OnPath, Result};
+use crate::fault::{Code, Fault, OnPath, Result};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
@@ -62,8 +65,20 @@ impl Style {
             return Ok(());
         }
         let folder = File::open(path).on("open", path)?;
-        let setgid = folder.metadata().on("open", path)?.permissions().mode() & 0o2000;
-        self.set_access(&folder, path, self.dir_mode.map(|mode| mode | setgid))
+        let before = folder.metadata().on("open", path)?;
+        self.set_access(&folder, path, self.dir_mode.map(|mode| mode | before.mode() & 0o2000))?;
+        // Moving a folder takes the right to write to it. Better to learn that while nothing is visible.
+        if rustix::fs::accessat(CWD, path, Access::WRITE_OK, AtFlags::EACCESS) != Err(Errno::ACCESS)
+        {
+            return Ok(());
+        }
+        let undone = fchown(&folder, Some(before.uid()), None);
+        undone.and_then(|()| folder.set_permissions(before.permissions())).on("remove", path)?;
+        Err(Fault::new(
+            Code::Unavailable,
+            "under `owner` and `dir-mode`, this user may not write to the folders that it makes",
+            "let `dir-mode` allow that, or give the agent CAP_DAC_OVERRIDE",
+        ))
     }
 
     /// The owner comes last: whoever gives a file away can no longer change it.

@@ -23,7 +23,7 @@ use crate::{
 #[derive(Default)]
 pub struct Tree {
     /// Outputs, as opposed to what is written about them. Only outputs insist on `staging-dir`.
-    holds_outputs: bool,
+    pub(super) holds_outputs: bool,
     pub(super) files: Vec<Output>,
     pub(super) folders: HashMap<PathBuf, Folder>,
     /// Folders that are wanted even if they stay empty, with the number of trusted components.

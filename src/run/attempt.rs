@@ -93,7 +93,8 @@ impl Runner {
         let mut live = None;
         let (key, held) = match self.journal.claim(rule.id, &claims, |id| live = self.enliven(id)) {
             Ok(_) if self.is_dry() => {
-                let key = RunKey { label: "dry-run".into(), rank: i64::MAX, ..RunKey::default() };
+                let (label, started) = ("dry-run".into(), jiff::Timestamp::now().as_millisecond());
+                let key = RunKey { label, rank: i64::MAX, started, ..RunKey::default() };
                 (Some(key), vec![true; inputs.len()])
             }
             Ok(claimed) => (claimed.run, claimed.held),
@@ -141,7 +142,9 @@ impl Runner {
 impl Ready {
     pub(super) fn claim(&self) -> Claim<'_> {
         let (stamp, rank, depth) = (self.candidate.stamp, self.rank, self.depth);
-        Claim { path: self.path(), stamp, rank, depth, insist: self.known.is_some() }
+        let files = self.candidate.files.iter().map(|file| &*file.0);
+        let volumes = files.filter(|file| file.as_os_str() != self.path()).collect();
+        Claim { path: self.path(), volumes, stamp, rank, depth, insist: self.known.is_some() }
     }
 }
 

@@ -141,6 +141,7 @@ impl Runner {
             files: 0,
             bytes: 0,
             left_out: 0,
+            duration_ms: attempt.key.elapsed_ms(),
             rows: &rows,
             inputs: inputs
                 .map(|ready| (ready.path(), fate(ready.checksum.as_ref().map(|c| c.1))))

@@ -16,10 +16,14 @@ use crate::{
     entry::{Head, Input, Values},
     fault::Result,
     fs,
-    journal::{Expiry, Status},
+    journal::{Expiry, Status, Version},
     pattern::{PathTemplate, RelPath},
     publish::{self, Destination, Disposal, Identity},
 };
+
+pub fn warn_kept(rule: &str, input: &str) {
+    tracing::warn!(rule, "{input:?} is kept, not deleted: not all of it was delivered");
+}
 
 impl Attempt {
     fn disposition(&self, taken: &Taken, is_delivered: bool) -> &Disposition {
@@ -27,11 +31,7 @@ impl Attempt {
             return &self.rule.on_failure;
         }
         if matches!(self.rule.on_success, Disposition::Delete) && !is_delivered {
-            tracing::warn!(
-                rule = self.rule.name,
-                "{input:?} is kept, not deleted: not all of it was delivered",
-                input = taken.head.path.as_str()
-            );
+            warn_kept(&self.rule.name, taken.head.path.as_str());
             return &Disposition::Keep;
         }
         &self.rule.on_success
@@ -62,7 +62,6 @@ impl Attempt {
         let mut inputs = Vec::new();
         for (index, taken) in self.inputs.iter().enumerate() {
             let disposition = self.disposition(taken, is_delivered(taken));
-            let expires = self.rule.delete_moved_after.is_some() && is_delivered(taken);
             let mut input = PlannedInput {
                 path: taken.ready.path().to_owned(),
                 hash: taken.hash(),
@@ -82,9 +81,11 @@ impl Attempt {
             for disposal in input.volumes.iter().chain(&input.companions) {
                 if let Some(to) = &disposal.to {
                     self.hand_over(&to.path, || disposal.path.clone(), notes)?;
-                    if expires {
-                        let version =
-                            Some((disposal.identity.stamp.size, disposal.identity.stamp.mtime));
+                    if self.rule.delete_moved_after.is_some() {
+                        let version = match is_delivered(taken) {
+                            true => Version::Written(disposal.identity.stamp),
+                            false => Version::Spared,
+                        };
                         notes.expiries.push(Expiry {
                             path: to.path.clone(),
                             is_moved: true,

@@ -13,7 +13,7 @@ use crate::{
     entry::Values,
     fault::{Blame, OnPath, Result},
     fs::{self, Stamp},
-    journal::{Expiry, Handover, Row, Status},
+    journal::{Expiry, Handover, Row, Status, Version},
     publish::{self, Action, Flush, How, Move, Tree},
 };
 
@@ -131,7 +131,11 @@ impl Attempt {
             if self.rule.delete_outputs_after.is_some() {
                 let staged = self.made.outputs.staged_file(output);
                 let stamp = Stamp::of(&staged.symlink_metadata().on("open", &staged)?);
-                let version = (action != Action::Unchanged).then_some((stamp.size, stamp.mtime));
+                let version = if action == Action::Unchanged {
+                    Version::Unchanged
+                } else {
+                    Version::Written(stamp)
+                };
                 notes.expiries.push(Expiry { path: path.clone(), is_moved: false, version });
             }
             listed.row.uri = listed.location.as_ref().and_then(|location| {

@@ -6,7 +6,7 @@ use super::{Rule, Runner};
 use crate::{
     fault::{OnPath, Result},
     fs::{self, Stamp, Writers},
-    publish::Reservations,
+    publish::{self, Reservations},
 };
 
 const PAGE: u64 = 500;
@@ -65,7 +65,7 @@ impl Runner {
                 if fs::open_plain(path).is_ok_and(|file| fs::writers(&file) == Writers::Some) {
                     return Ok(false);
                 }
-                fs::optional(std::fs::remove_file(path)).on("delete", path)?;
+                publish::delete(path)?;
                 tracing::debug!(rule = rule.name, "deleted {path:?}, which had reached its age");
             }
             Some(_) => {}

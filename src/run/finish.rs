@@ -9,7 +9,8 @@ use std::{
 use jiff::{Timestamp, tz::TimeZone};
 
 use super::{
-    Attempt, Ended, Finished, Live, Outcome, Runner, peers::taken_over, plan::Plan, report,
+    Attempt, Ended, Finished, Live, Outcome, Runner, departure, peers::taken_over, plan::Plan,
+    report,
 };
 use crate::{
     fault::{Code, Fault, OnPath, Result, contained},
@@ -42,6 +43,7 @@ pub(super) struct Progress {
     fault: Option<Fault>,
     /// Someone has removed the staged files, and the run must be made again.
     is_void: bool,
+    duration_ms: u64,
 }
 
 type Phase = fn(&Runner, &mut Decided, &mut Flush) -> Result<()>;
@@ -52,7 +54,8 @@ const PHASES: [Phase; 4] = [
             runner.check_witness(run)?;
         }
         run.plan.markers.iter().try_for_each(Move::clear_the_way)?;
-        runner.apply(run, |plan| &plan.outputs, flush)
+        runner.apply(run, |plan| &plan.outputs, flush)?;
+        runner.note_superseded(run)
     },
     |runner, run, flush| runner.apply(run, |plan| &plan.reports, flush),
     |runner, run, flush| runner.apply(run, |plan| &plan.markers, flush),
@@ -85,7 +88,11 @@ impl Decided {
             };
             (&*input.path, fate)
         });
-        self.plan.ending(&self.key, inputs.collect(), &self.progress.changes)
+        let Progress { changes, duration_ms, .. } = &self.progress;
+        Ending {
+            duration_ms: *duration_ms,
+            ..self.plan.ending(&self.key, inputs.collect(), changes)
+        }
     }
 }
 
@@ -105,6 +112,7 @@ impl Plan {
             files,
             bytes,
             left_out,
+            duration_ms: run.elapsed_ms(),
             rows: &[],
             inputs,
             changes,
@@ -128,6 +136,7 @@ impl Runner {
                     .for_each(|run| _ = run.progress.fault.get_or_insert_with(|| fault.clone()));
             }
         }
+        runs.iter_mut().for_each(|run| run.progress.duration_ms = run.key.elapsed_ms());
         let ending = |run| self.with_notices(Decided::ending(run), &run.plan.rule);
         let endings: Vec<_> = runs.iter().filter(|run| run.is_going()).map(ending).collect();
         let stored =
@@ -164,6 +173,23 @@ impl Runner {
         let applied = Move::apply_all(moves(&run.plan), flush, &is_superseded)?;
         run.progress.changes.extend(applied.changes);
         if applied.relies_on_witness { self.check_witness(run) } else { Ok(()) }
+    }
+
+    /// A replay may find that a later input has passed it. Then not all of its input was delivered.
+    fn note_superseded(&self, run: &mut Decided) -> Result<()> {
+        let plan = &mut run.plan;
+        for (path, _) in run.progress.changes.iter().filter(|(_, used)| used.is_none()) {
+            let (files, bytes) = self.journal.written_at(run.key.id, path)?;
+            plan.files = plan.files.saturating_sub(files);
+            plan.bytes = plan.bytes.saturating_sub(bytes);
+            for input in &mut plan.inputs {
+                if input.volumes.iter().any(|volume| volume.to.is_none()) {
+                    departure::warn_kept(&plan.rule, &input.path.to_string_lossy());
+                    (input.volumes, input.companions) = Default::default();
+                }
+            }
+        }
+        Ok(())
     }
 
     /// A staged file that is missing has been published only if its staging folder's witness is there.
@@ -274,10 +300,7 @@ pub(super) struct Summary(pub Run);
 
 impl Summary {
     pub fn of(ending: &Ending<'_>, rule: &str) -> Self {
-        let started =
-            Timestamp::from_millisecond(ending.run.started).ok().filter(|time| !time.is_zero());
-        let now = ending.run.now();
-        let started = started.unwrap_or(now);
+        let started = Timestamp::from_millisecond(ending.run.started).unwrap_or_default();
         let input = |(path, fate): &(&Path, Fate<'_>)| RunInput {
             path: path.to_path_buf(),
             moved: if let Fate::Left(moved) = fate { Some(moved.clone()) } else { None },
@@ -290,7 +313,7 @@ impl Summary {
             status: ending.status,
             error: ending.error.map(str::to_owned),
             started: started.to_zoned_datetime(TimeZone::system()),
-            duration_ms: now.duration_since(started).as_millis().max(0) as u64,
+            duration_ms: ending.duration_ms,
             files: ending.files,
             bytes: ending.bytes,
             left_out: ending.left_out,

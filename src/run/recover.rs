@@ -18,7 +18,7 @@ use crate::{
     fs::{self, Stamp},
     journal::{Filter, Moved, Open, RuleId, Run, RunInput, Status},
     meter::{Limits, Meter},
-    publish::take_back,
+    publish::{self, take_back},
 };
 
 impl Runner {
@@ -78,9 +78,19 @@ impl Runner {
 
     /// Asks for another run of each input of `run`, and brings back those that were moved. Gives
     /// their paths. `force` also gives up waiting for a mount, or for staged files, that are gone.
-    pub fn retry(&self, run: &Run, force: bool) -> Result<Vec<PathBuf>> {
+    /// `any_rule` is one of the present configuration, and knows what all of them take.
+    pub fn retry(&self, run: &Run, any_rule: Option<&Rule>, force: bool) -> Result<Vec<PathBuf>> {
         if run.status == Status::Running {
             return Err(Fault::new(Code::Unavailable, "it has not ended yet", "wait for it"));
+        }
+        // It would come back from where it was moved, and then just lie there.
+        let selectors = any_rule.map_or(&[][..], |rule| &rule.intake.selectors);
+        let is_unwanted = |input: &&RunInput| !selectors.iter().any(|s| s.claims(&input.path));
+        if let Some(input) = run.inputs.iter().find(is_unwanted)
+            && run.status != Status::Retrying
+        {
+            let cause = format!("no rule takes {} any more", input.path.display());
+            return Err(Fault::new(Code::Unavailable, cause, "drop it where a rule looks"));
         }
         let mut paths = Vec::new();
         for input in &run.inputs {
@@ -99,7 +109,7 @@ impl Runner {
                 others.into_iter().chain(lead).filter(|m| m.to.exists() && !m.from.exists())
             {
                 take_back(to, from, &self.places)?;
-                fs::optional(std::fs::remove_file(error_file(to))).on("remove", to)?;
+                publish::delete(&error_file(to))?;
             }
             paths.push(input.path.clone());
         }

@@ -36,8 +36,8 @@ pub enum Wait {
     NewMarker(PathBuf),
     Checksum(PathBuf),
     Required(PathBuf),
-    /// It fails after this much longer.
-    Incomplete(Duration),
+    /// It fails after this much longer, unless it or its checksum file changes.
+    Incomplete(Duration, Option<PathBuf>),
     /// A run holds it.
     Running,
     Fault(Fault),
@@ -81,7 +81,7 @@ impl fmt::Display for Wait {
             Self::Required(path) => {
                 write!(f, "the rule requires {}, which does not exist", path.display())
             }
-            Self::Incomplete(left) => {
+            Self::Incomplete(left, _) => {
                 write!(f, "it is incomplete, and fails unless it changes within {}", Span(*left))
             }
             Self::Running => write!(f, "a run of it has not ended yet"),
@@ -95,6 +95,7 @@ impl Wait {
     pub fn file(&self) -> Option<&Path> {
         match self {
             Self::Marker(path) | Self::NewMarker(path) | Self::Checksum(path) => Some(path),
+            Self::Incomplete(_, checksum) => checksum.as_deref(),
             _ => None,
         }
     }
@@ -183,7 +184,7 @@ impl Runner {
         {
             let left = rule.intake.incomplete_timeout.saturating_sub(known.age);
             if !left.is_zero() {
-                return Err(Wait::Incomplete(left));
+                return Err(Wait::Incomplete(left, ready.checksum.map(|checksum| checksum.0)));
             }
             ready.is_final = true;
         }
@@ -249,7 +250,9 @@ fn find_companions(
     let checksum = find(selector.checksum.as_ref(), Wait::Checksum)?;
     let used = known.and_then(|known| known.marker).filter(|_| !asked);
     if let Some((path, stamp)) = &marker
-        && used.is_some_and(|used| (used.mtime, used.ctime) == (stamp.mtime, stamp.ctime))
+        && let Some(used) = used.filter(|used| used.mtime == stamp.mtime)
+        // A sender may keep the marker's mtime. A `chmod` before the input's last change is no such sign.
+        && (used.ctime == stamp.ctime || stamp.ctime < ready.candidate.stamp.ctime)
     {
         return Err(Wait::NewMarker(path.clone()));
     }

@@ -96,7 +96,8 @@ pub fn table(site: Arc<Site>, label: &str, extension: &str) -> Answer {
 
 pub fn retry(site: &Site, label: &str) -> Answer {
     let run = find(site, label)?;
-    let inputs = site.agent.runner.retry(&run, false).map_err(|fault| {
+    let rule = site.agent.board.rules().pop().map(|shown| shown.0);
+    let inputs = site.agent.runner.retry(&run, rule.as_deref(), false).map_err(|fault| {
         Refusal(StatusCode::CONFLICT, format!("cannot retry run {}: {fault}", run.label))
     })?;
     tracing::info!(rule = run.rule, "run {} is retried, as asked over HTTP", run.label);

@@ -55,7 +55,7 @@ fn targz_to_zip() {
     let site = recipe("targz-to-zip");
     site.write("a", "1").sh("mkdir inbox d; ln -s a link; tar -czf inbox/src-1.0.tar.gz a d link");
     site.once().succeeded();
-    assert_eq!(members(&site, "out/src-1.0.zip"), ["a=1", "d/=", "link=a"]);
+    assert_eq!(members(&site, "out/src-1.0.zip"), ["a=1", "link=a", "d/="]);
     assert!(site.names("inbox").is_empty());
 }
 
@@ -121,7 +121,8 @@ fn site_deploy() {
     site.write("inbox/2.zip", zip(&[("dist/index.html", "2")])).once().succeeded();
     site.write("inbox/3.zip", "no archive").once().failed(&[]);
     site.assert_files("www", &[("site/index.html", "2")]);
-    site.run(&["retry", "1"]).ok();
+    site.sh("mv releases/1.zip inbox");
+    site.once().succeeded();
     site.assert_files("www/site", &first);
 }
 

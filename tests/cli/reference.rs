@@ -77,7 +77,8 @@ fn each_listed_value_and_default_is_accepted() {
     let tables = CONFIGURATION.split("\n\n").filter(|table| table.starts_with("| rule key |"));
     let default = |row: &str| {
         let mut cells = row.split('|').skip(1);
-        Some(format!("{} = {}\n", quoted(cells.next()?).next()?, quoted(cells.next()?).next()?))
+        let mut next = || cells.next()?.split('`').nth(1);
+        Some(format!("{} = {}\n", next()?, next()?))
     };
     let defaults: String = tables.flat_map(str::lines).filter_map(default).collect();
     assert!(defaults.contains("settle = \"2s\""));

@@ -35,7 +35,13 @@ impl Site {
 
     /// A site with one rule `r` that has these keys. It takes `in/**` at once, into `out/`, unless they say otherwise.
     pub fn rule(keys: &str) -> Self {
-        let has = |key: &str| keys.lines().any(|line| line.trim_start().starts_with(key));
+        let has = |key: &str| {
+            keys.split("[[rule]]")
+                .next()
+                .unwrap()
+                .lines()
+                .any(|line| line.trim_start().starts_with(key))
+        };
         let input = if has("input =") { "" } else { "input = 'in/**'" };
         let target = if has("target =") || has("target-data-uri") { "" } else { "target = 'out/'" };
         Self::new(&format!(
@@ -160,7 +166,7 @@ impl Site {
     pub fn until(&self, what: &str, mut holds: impl FnMut() -> bool) {
         let start = Instant::now();
         while !holds() {
-            if start.elapsed() > Duration::from_secs(120) {
+            if start.elapsed() > Duration::from_secs(60) {
                 let log = fs::read_to_string(self.path("agent.log")).unwrap_or_default();
                 panic!("never happened: {what}\n{log}");
             }

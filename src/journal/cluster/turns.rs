@@ -16,9 +16,19 @@ use crate::{
 
 impl Journal {
     /// The rank of each of these inputs, which were just found ready in this order.
-    pub fn turns(&self, rule: RuleId, inputs: &[(&Path, Stamp)]) -> Result<Vec<i64>> {
+    /// If `is_strict`, the order outlives the process also where there is only one agent.
+    pub fn turns(
+        &self,
+        rule: RuleId,
+        inputs: &[(&Path, Stamp)],
+        is_strict: bool,
+    ) -> Result<Vec<i64>> {
         if self.member.get().is_none() {
-            return Ok((self.ranks(inputs.len())?..).take(inputs.len()).collect());
+            let first = self.ranks(inputs.len())?;
+            if is_strict {
+                self.line_up(rule, first, inputs)?;
+            }
+            return Ok((first..).take(inputs.len()).collect());
         }
         let ranks = "UPDATE rules SET last_rank = greatest(last_rank, ?2) + ?3 WHERE id = ?1
             RETURNING last_rank - ?3 + 1";

@@ -109,7 +109,7 @@ fn a_renamed_rule_keeps_its_history() {
     let site = Site::rule("");
     site.write("in/a", "").once().succeeded();
     site.write("dropwright.toml", site.text("dropwright.toml").replace("'r'", "'new'"));
-    assert_eq!(site.run(&["runs", "--rule", "new", "--json"]).ok().lines().len(), 1);
     assert_eq!(site.once().ok().stdout, "");
+    assert_eq!(site.run(&["runs", "--rule", "new", "--json"]).ok().lines().len(), 1);
     assert_eq!(site.run(&["runs", "--json"]).lines()[0]["rule"], "new");
 }

@@ -94,7 +94,10 @@ fn steps_that_do_not_fit_together() {
         ("pipeline = [{ op = 'encode', format = 'csv' }]", &["takes records"]),
         ("pipeline = [{ op = 'decode-csv' }]", &["add an `encode`"]),
         ("pipeline = [{ op = 'pack', id = 'a' },\n{ op = 'pack', id = 'a' }]", &["two steps"]),
-        ("pipeline = [{ op = 'write', target = 'a/' },\n{ op = 'pack' }]", &["`keep-input`"]),
+        (
+            "pipeline = [{ op = 'write', target = 'a/' },\n{ op = 'pack' }]",
+            &["`keep-input = true`"],
+        ),
         ("pipeline = [{ op = 'write' }]", &["needs a `target`"]),
         ("pipeline = [{ format = 'zip' }]", &["`op` is missing"]),
     ]);

@@ -125,3 +125,12 @@ fn without_permission_a_run_is_retrying_until_it_is_given() {
         once_as_user(&site).says(&["cannot tell", "CAP_LEASE"]).succeeded();
     });
 }
+
+#[test]
+#[ignore = "needs root"]
+fn a_folder_that_this_user_could_not_move_stops_the_run_before_anything_is_visible() {
+    let site = Site::rule(&format!("{UNPACK}\ndir-mode = '0555'"));
+    site.write("in/a.zip", archive()).write("out/other", "0").sh("chown 4242 out");
+    once_as_user(&site).ended("retrying", &["`dir-mode`", "CAP_DAC_OVERRIDE"]);
+    assert_eq!((site.names("out"), site.leftovers()), (vec!["other".into()], vec![]));
+}

@@ -29,7 +29,10 @@ fn every_format_round_trips() {
     for (seed, format) in (0..).zip(MANY_FILES.into_iter().chain(ONE_FILE)) {
         let mut runner =
             TestRunner::new(ProptestConfig { rng_seed: RngSeed::Fixed(seed), ..config.clone() });
-        let files = btree_map("([a-zé名 ]{1,60}/){0,3}[a-z😀]{1,40}\\.txt", text(), 1..6);
+        // A single compressed file holds a name and no folder.
+        let depth = if ONE_FILE.contains(&format) { 0 } else { 3 };
+        let names = format!("([a-zé名 ]{{1,60}}/){{0,{depth}}}[a-z😀]{{1,40}}\\.txt");
+        let files = btree_map(proptest::string::string_regex(&names).unwrap(), text(), 1..6);
         let outcome = runner.run(&(files, 0..7u32, any::<bool>()), |(files, level, secret)| {
             let files: Vec<_> = files.iter().map(|(name, text)| (&**name, &**text)).collect();
             round_trip(format, level, secret, &files);

@@ -26,8 +26,12 @@ pub const MAGIC: &[u8] = b"Rar!\x1a\x07";
 
 /// Whether a self-extracting program holds a RAR.
 pub fn is_in(stub: &[u8]) -> bool {
-    let follows = |at: usize| matches!(stub[at + MAGIC.len()..], [0, _, _, 0x73, ..] | [1, 0, ..]);
-    memmem::find_iter(stub, MAGIC).any(follows)
+    start_in(stub).is_some()
+}
+
+fn start_in(stub: &[u8]) -> Option<usize> {
+    let follows = |at: &usize| matches!(stub[at + MAGIC.len()..], [0, _, _, 0x73, ..] | [1, 0, ..]);
+    memmem::find_iter(stub, MAGIC).find(follows)
 }
 
 pub fn read(source: &Source, options: &Options<'_>, visitor: &mut dyn Visitor) -> Result<()> {

@@ -7,7 +7,7 @@ use std::{
 
 use rars::{Archive, ArchiveReadOptions, ArchiveReader, Error, rar15_40, rar50};
 
-use super::{cut, fault};
+use super::{LONGEST_STUB, MAGIC, cut, fault, start_in};
 use crate::{
     archive::read::{Options, bad_password, fields::bytes_at, stray_volume, stream::Witness},
     entry::Source,
@@ -71,7 +71,8 @@ impl Volumes {
             files.push(source.clone());
         }
         for file in &files {
-            let archive = volumes.parse_one(file)?;
+            let file = without_program(file)?;
+            let archive = volumes.parse_one(&file)?;
             if !is_whole(&archive, file.len()) {
                 return Err(cut());
             }
@@ -141,6 +142,13 @@ impl Volumes {
             }
         }
     }
+}
+
+/// `rars` misjudges where a RAR 5 ends if a self-extracting program comes before it.
+fn without_program(file: &Source) -> Result<Source> {
+    let is_plain = bytes_at(file, 0, MAGIC.len())? == MAGIC;
+    let start = if is_plain { 0 } else { start_in(&bytes_at(file, 0, LONGEST_STUB)?).unwrap_or(0) };
+    file.slice(start as u64, file.len() - start as u64).ok_or_else(cut)
 }
 
 struct Discard(Arc<Meter>);
