@@ -29,6 +29,15 @@ impl Agent {
 }
 
 impl Keeper {
+    /// So that a share which goes away before the first run is missed too.
+    pub(super) fn note_mounts(&self) {
+        let runner = &self.agent.runner;
+        for folder in self.rule.fixed_folders().filter(|_| !runner.is_dry()) {
+            // What is wrong there is reported by the run that needs it.
+            let _ = runner.places.check_mounted(folder);
+        }
+    }
+
     /// Deletes what has reached its age. False if something could not be.
     pub(super) fn expire(&self) -> bool {
         let warn = |fault: &Fault| {

@@ -118,7 +118,10 @@ impl Keeper {
         let mut looks = HashSet::new();
         for message in messages {
             match message {
-                Message::Hint(Hint::Look(path)) => _ = looks.insert(path),
+                Message::Hint(Hint::Removed(path)) if self.scout.tracker.has_folder(&path) => {
+                    self.scout.ask_for_scan();
+                }
+                Message::Hint(Hint::Look(path) | Hint::Removed(path)) => _ = looks.insert(path),
                 Message::Hint(Hint::Scan) => self.scout.ask_for_scan(),
                 Message::Ended(outcomes) => {
                     outcomes.into_iter().for_each(|outcome| self.settle(outcome))

@@ -123,6 +123,7 @@ impl Keeper {
         let is_first =
             self.once.as_mut().is_some_and(|once| !std::mem::replace(&mut once.has_begun, true));
         if is_first {
+            self.note_mounts();
             self.recover();
         }
         self.scout.scan(&journal);

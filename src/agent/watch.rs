@@ -172,6 +172,7 @@ impl Keeper {
         let mut asked = HashSet::new();
         let mut next_ask = Instant::now();
         let mut next_expiry = Instant::now();
+        self.note_mounts();
         self.recover();
         while !self.is_retired {
             self.sit_out_outage();

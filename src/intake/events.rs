@@ -15,6 +15,8 @@ use crate::fs::{HIDDEN, System};
 
 pub enum Hint {
     Look(PathBuf),
+    /// If this was a folder, another may have its name and inode by now, and has no watch.
+    Removed(PathBuf),
     /// Events were lost.
     Scan,
 }
@@ -37,14 +39,13 @@ impl Events {
                     path.file_name()
                         .is_some_and(|n| n.as_encoded_bytes().starts_with(HIDDEN.as_bytes()))
                 };
-                event
-                    .paths
-                    .into_iter()
-                    .filter(|path| !is_ours(path))
-                    .map(Hint::Look)
-                    .for_each(&hint);
+                let kind = if event.kind.is_remove() { Hint::Removed } else { Hint::Look };
+                event.paths.into_iter().filter(|path| !is_ours(path)).map(kind).for_each(&hint);
             }
-            _ => hint(Hint::Scan),
+            _ => {
+                tracing::debug!("events were lost, so the folders are scanned");
+                hint(Hint::Scan);
+            }
         };
         let kinds = EventKindMask::CORE | EventKindMask::ACCESS_CLOSE;
         let config = Config::default().with_event_kinds(kinds);

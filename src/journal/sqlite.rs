@@ -28,7 +28,7 @@ pub struct Sqlite {
 /// Held by the one agent of a `state-dir`. It is a file of its own: closing any descriptor of the
 /// database would drop SQLite's locks.
 pub struct Lock {
-    _file: File,
+    file: File,
 }
 
 impl Lock {
@@ -38,10 +38,17 @@ impl Lock {
         let path = state_dir.join("agent.lock");
         let file = File::options().append(true).create(true).open(&path).on("open", &path)?;
         match file.try_lock() {
-            Ok(()) => Ok(Some(Self { _file: file })),
+            Ok(()) => Ok(Some(Self { file })),
             Err(TryLockError::WouldBlock) => Ok(None),
             Err(TryLockError::Error(error)) => Err(error).on("lock", &path),
         }
+    }
+}
+
+/// The end of the process is not enough: a thread that hangs on a mount keeps its files open.
+impl Drop for Lock {
+    fn drop(&mut self) {
+        let _ = self.file.unlock();
     }
 }
 

@@ -152,7 +152,12 @@ impl Disposal {
         let result = if is_ours { self.send(&held, places, meter, flush) } else { Ok(None) };
         if (!is_ours || result.is_err()) && fs::exists(&held).on("open", &held)? {
             let folder = open_folder(fs::parent(&self.path), usize::MAX, flush)?;
-            rename_free(&held, &folder, &self.path, |number| names::numbered(&self.path, number))?;
+            if is_ours {
+                // Under another name it would pass for a new input. The replay finds it where it is.
+                let _ = fs::rename_new(&held, &folder, &self.path);
+            } else {
+                rename_free(&held, &folder, &self.path, |n| names::numbered(&self.path, n))?;
+            }
         }
         result
     }

@@ -40,9 +40,14 @@ impl Mounts {
     /// Fails if `folder`, which exists, lies below a remembered mount point that has nothing mounted
     /// on it. Remembers the mount point that it lies on now.
     pub fn check(&self, folder: &Path, memory: &dyn Memory) -> Result<Mount> {
+        self.note(folder, memory)?.map_err(|point| unmounted(&point))
+    }
+
+    /// As [`Self::check`], but gives the mount point that is bare instead of failing.
+    pub fn note(&self, folder: &Path, memory: &dyn Memory) -> Result<Result<Mount, PathBuf>> {
         let mount = Mount::of(folder)?;
         if self.passed.lock().get(folder) == Some(&mount) {
-            return Ok(mount);
+            return Ok(Ok(mount));
         }
         let real = folder.canonicalize().on("open", folder)?;
         let known: BTreeSet<PathBuf> = memory.mounts()?.into_iter().collect();
@@ -53,7 +58,7 @@ impl Mounts {
                     memory.note_mount(point)?;
                     break;
                 }
-                (false, true) => return Err(unmounted(point)),
+                (false, true) => return Ok(Err(point.to_owned())),
                 (false, false) => {}
             }
         }
@@ -62,7 +67,19 @@ impl Mounts {
             passed.clear();
         }
         passed.insert(folder.to_owned(), mount);
-        Ok(mount)
+        Ok(Ok(mount))
+    }
+
+    /// Fails if the folders `missing` below `folder` hold a mount point. Automounters remove those.
+    pub fn check_missing(folder: &Path, missing: &Path, memory: &dyn Memory) -> Result<()> {
+        let known = memory.mounts()?;
+        if known.is_empty() {
+            return Ok(());
+        }
+        let real = folder.canonicalize().on("open", folder)?;
+        let wanted = real.join(missing);
+        let is_missing = |point: &&PathBuf| wanted.starts_with(point) && !real.starts_with(point);
+        known.iter().find(is_missing).map_or(Ok(()), |point| Err(unmounted(point)))
     }
 }
 

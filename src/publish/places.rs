@@ -54,10 +54,21 @@ impl Places {
     pub fn check_mounted(&self, path: &Path) -> Result<()> {
         for folder in path.ancestors() {
             if fs::optional(folder.metadata()).on("open", folder)?.is_some() {
-                return self.mount_of(folder).map(drop);
+                self.mount_of(folder)?;
+                return match path.strip_prefix(folder) {
+                    Ok(missing) if folder != path => {
+                        Mounts::check_missing(folder, missing, &*self.memory)
+                    }
+                    _ => Ok(()),
+                };
             }
         }
         Ok(())
+    }
+
+    /// Remembers the mount that an input lies on. One that lies under a bare mount point is real too.
+    pub fn note_mount(&self, folder: &Path) -> Result<()> {
+        self.mounts.note(folder, &*self.memory).map(drop)
     }
 
     pub(super) fn mount_of(&self, folder: &Path) -> Result<Mount> {

@@ -89,6 +89,10 @@ impl Staging {
         Ok(path)
     }
 
+    pub(super) fn check_mounted(&self, folder: &Path) -> Result<()> {
+        if self.rehearsal.is_some() { Ok(()) } else { self.places.check_mounted(folder) }
+    }
+
     /// Whether a spool may be renamed to the staged path and still be as if created there.
     pub(super) fn can_adopt(spool: &Spool, staged: &Path) -> bool {
         staged.starts_with(fs::parent(spool.path()))
@@ -215,14 +219,20 @@ impl Traits {
         })
     }
 
-    /// Makes a staging folder that lies elsewhere pass on the same.
+    /// Makes a staging folder that lies elsewhere pass on the same, and nothing that it inherited.
     fn give_to(&self, staging: &Path, style: &Style) -> Result<()> {
         if self.group.is_some() {
             let set = chown(staging, None, self.group)
                 .and_then(|()| std_fs::set_permissions(staging, Permissions::from_mode(0o2755)));
             style.tolerate(set, "set the group of", staging)?;
+        } else if staging.metadata().on("open", staging)?.mode() & 0o2000 != 0 {
+            let set = std_fs::set_permissions(staging, Permissions::from_mode(0o755));
+            style.tolerate(set, "set the mode of", staging)?;
         }
-        if !self.acl.is_empty() {
+        if self.acl.is_empty() {
+            // As in `of`, there is most often none.
+            let _ = rustix::fs::removexattr(staging, DEFAULT_ACL);
+        } else {
             let set = rustix::fs::setxattr(staging, DEFAULT_ACL, &self.acl, XattrFlags::empty());
             style.tolerate(set.map_err(Into::into), "set the ACL of", staging)?;
         }

@@ -218,6 +218,9 @@ impl Tree {
         }
         let parent = fs::parent(path);
         let is_new = !self.survey.has_folder(path, trusted)?;
+        if is_new && path.components().count() <= trusted {
+            staging.check_mounted(path)?;
+        }
         let staged = if !is_new {
             staging.folder_like(path, self.holds_outputs)?
         } else if self.survey.has_folder(parent, trusted)? {

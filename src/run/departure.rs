@@ -70,7 +70,7 @@ impl Attempt {
                 companions: Vec::new(),
             };
             if !matches!(disposition, Disposition::Keep) && !taken.is_looping() {
-                runner.places.check_mounted(fs::parent(&input.path))?;
+                runner.places.note_mount(fs::parent(&input.path))?;
                 let token = format!("{}-{}-{index}", runner.journal.session(), self.key.id);
                 let disposals =
                     spare(&input.path, self.plan_disposals(taken, disposition, &token))?;

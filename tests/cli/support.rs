@@ -64,7 +64,8 @@ impl Site {
 
     pub fn write(&self, path: impl AsRef<Path>, content: impl AsRef<[u8]>) -> &Self {
         let (content, preamble) = (content.as_ref(), self.preamble.as_bytes());
-        let lacks_it = path.as_ref() == "dropwright.toml" && !content.starts_with(preamble);
+        let has_it = || String::from_utf8_lossy(content).contains(&self.preamble);
+        let lacks_it = path.as_ref() == "dropwright.toml" && !has_it();
         let path = self.path(path);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(path, [if lacks_it { preamble } else { &[] }, content].concat()).unwrap();

@@ -35,7 +35,11 @@ fn the_main_tests_pass_on_postgresql_too() {
     let groups = "commands::history delivery:: notify:: readiness:: results:: retention:: routing::
         web:: faults::crashes unpack::keys";
     let mut tests = Command::new(env::current_exe().unwrap());
-    tests.args(groups.split_whitespace()).args(["--skip", "a_state_dir_has_one_agent"]);
+    tests.args(groups.split_whitespace());
+    // These count the lines of the configuration, or rely on the files in `state-dir`.
+    for test in ["mistakes_in_the_table", "a_state_dir_has_one_agent", "the_age_counts_from"] {
+        tests.args(["--skip", test]);
+    }
     let output = tests.env(EVERYWHERE, server.url()).output().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stdout));
     let journals = server.sql("SELECT count(*) FROM pg_tables WHERE tablename = 'runs'");

@@ -3,7 +3,7 @@
 use super::{bindfs, isolated};
 use crate::{
     readiness::GATE,
-    support::{Site, zip},
+    support::{Agent, Site, zip},
 };
 
 #[test]
@@ -157,6 +157,15 @@ fn kept_inputs_do_not_run_again_after_a_remount() {
     });
 }
 
+/// Lets a stopped daemon go on, so that a test which fails does not hang.
+struct Resumed(Agent);
+
+impl Drop for Resumed {
+    fn drop(&mut self) {
+        self.0.signal(libc::SIGCONT);
+    }
+}
+
 #[test]
 #[ignore = "needs root"]
 fn a_hung_mount_holds_up_only_the_rules_that_use_it() {
@@ -172,20 +181,25 @@ fn a_hung_mount_holds_up_only_the_rules_that_use_it() {
         ));
         site.sh("mkdir -p outbound server/in");
         let share = bindfs(&site, &[], "server", "share");
-        let mut agent = site.watch();
+        let first = site.watch();
+        let share = Resumed(share);
         site.upload("outbound/first", "0").until_gone("outbound/first");
-        share.signal(libc::SIGSTOP);
+        share.0.signal(libc::SIGSTOP);
         site.upload("server/in/a", "1").upload("outbound/b", "2").upload("outbound/c", "3");
         site.until("a run hangs", || site.history_of_statuses().contains(&"running".into()));
         site.upload("in/d", "4").until_gone("in/d");
 
         // It also stops and starts while the mount hangs.
-        agent.stop();
-        agent = site.watch();
+        // The kernel may keep a thread of the first until the mount answers.
+        first.signal(libc::SIGTERM);
+        let state = || site.text(&format!("/proc/{}/status", first.0.id()));
+        site.until("its main thread ends", || state().contains("zombie"));
+        let agent = site.watch();
         site.upload("in/e", "5").until_gone("in/e");
         assert!(site.exists("server/in/a") && site.exists("outbound/b"));
 
-        share.signal(libc::SIGCONT);
+        share.0.signal(libc::SIGCONT);
+        first.stop();
         ["server/in/a", "outbound/b", "outbound/c"].iter().for_each(|path| site.until_gone(path));
         agent.stop();
         site.once().ok();

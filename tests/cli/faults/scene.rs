@@ -156,7 +156,7 @@ impl Scene {
                 return Verdict::Fail(libc::EINVAL);
             } else if is_repeat && label.contains("state/") {
                 return Verdict::Allow;
-            } else if call.name == "rename" {
+            } else if call.name == "rename" || label == format!("remove {OUT}/{MARKER}") {
                 self.look();
             }
             let nth = *counts.entry(label.clone()).and_modify(|count| *count += 1).or_insert(0);

@@ -22,13 +22,14 @@ const SETTLE: Duration = Duration::from_millis(200);
 const HALF: u64 = 2_000_000;
 
 /// Passes its input on to its arguments, as ssh would, and stalls.
-const LINE: &str = r#"#!/bin/sh
+const LINE: &str = r#"#!/bin/bash
 shift
-{
+exec "$@" < <(
+    exec 2>&-
     stdbuf -o0 head -c 2000000
     while [ -e stall ]; do touch stalled; sleep 0.02; done
     [ -e hang-up ] || exec cat
-} | "$@"
+)
 "#;
 
 struct Sender {
@@ -150,8 +151,9 @@ fn rsync_in_place() {
 #[ignore = "needs root and Samba"]
 fn smbclient() {
     let sender = Sender {
-        put: r#"exec smbclient -s smb.conf -N -p 4445 //127.0.0.1/in -c "iosize 65536; put $1""#,
-        resume: r#"exec smbclient -s smb.conf -N //127.0.0.1/in -c "reput $1""#,
+        put: r#"exec smbclient -s smb.conf -N -p 4445 //127.0.0.1/in -c "put $1""#,
+        // Samba 4.17's `reput` writes the rest over the start of the file.
+        resume: r#"exec smbclient -s smb.conf -N //127.0.0.1/in -c "put $1""#,
         is_in_place: true,
     };
     isolated(|| {
@@ -171,7 +173,8 @@ fn smbd(site: &Site) -> Agent {
     let folders: String = folders.map(|key| format!("{key} = {}\n", state.display())).collect();
     let config = format!(
         "[global]\n{folders}log file = {}/log\ninterfaces = 127.0.0.1\nbind interfaces only = yes
-        smb ports = 445\ndisable netbios = yes\nload printers = no\nmap to guest = bad user
+        smb ports = 445\nsmb2 max write = 65536
+        disable netbios = yes\nload printers = no\nmap to guest = bad user
         [in]\npath = {}\nguest ok = yes\nread only = no\nforce user = root\n",
         state.display(),
         share.display()

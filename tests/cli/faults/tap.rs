@@ -206,7 +206,11 @@ fn describe(request: &seccomp_notif, calls: &[Known], root: &Path) -> Option<Cal
         };
         Some(path.strip_prefix(root).ok()?.to_owned())
     };
-    let paths = names.iter().map(path).collect::<Option<_>>()?;
+    let paths: Vec<_> = names.iter().map(path).collect::<Option<_>>()?;
+    // Linux never fails to close a folder, and the standard library relies on that.
+    if name == "close" && Path::new(&format!("/proc/{}/fd/{}", request.pid, args[0])).is_dir() {
+        return None;
+    }
     let writes = match name {
         "open" => args[if number == OPEN.0 { 2 } else { 1 }] as i32 & libc::O_CREAT != 0,
         _ => READS.iter().all(|call| call.0 != number),

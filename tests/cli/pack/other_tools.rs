@@ -6,7 +6,7 @@ use crate::support::Site;
 /// Each kind of entry, out of alphabetical order, with one that takes several pieces.
 const MAKE_TREE: &str = r#"
     mkdir -p tree/hollow "tree/$(printf 'long%.0s' {1..40})"; cd tree
-    seq 400000 > numbers; echo hi > é.sh; chmod +x é.sh; : > empty; echo deep > long*/../a
+    seq 400000 > numbers; echo hi > é.sh; chmod +x é.sh; : > empty; echo deep > a
     mv a long*/; ln -s numbers link
     find . -exec touch -hd '2021-03-04 05:06:07' {} +
     tar -cf ../in/t.tar numbers é.sh hollow empty long*/a link"#;
@@ -45,7 +45,7 @@ fn archives_are_extracted_with_times_modes_folders_and_links() {
         assert_extracts(&site, "bsdtar -xf ../out/*");
         if format != "7z" {
             let names = site.sh("LC_ALL=C.UTF-8 bsdtar -tf out/* | cut -c1-8 | xargs");
-            assert_eq!(names, "numbers é.sh hollow/ empty longlong link\n", "{format}");
+            assert_eq!(names, "numbers é.sh empty longlong link hollow/\n", "{format}");
         }
     }
 }

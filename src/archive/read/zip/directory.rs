@@ -38,19 +38,32 @@ impl Record {
 #[derive(Clone, Copy)]
 pub struct NamePrint {
     hash: u32,
+    /// The hash of what every code page spells alike, unless the name is UTF-8.
+    outline: Option<u32>,
+    length: u16,
     is_ascii: bool,
 }
 
 impl NamePrint {
     pub fn of(name: &[u8]) -> Self {
-        let plain = |byte: &u8| u32::from(if *byte == b'\\' { b'/' } else { *byte });
-        let hash = name.iter().map(plain).fold(1, |hash: u32, byte| hash.wrapping_mul(257) ^ byte);
-        Self { hash, is_ascii: name.is_ascii() }
+        let hash_up_to = |highest: u8| {
+            let bytes =
+                name.iter().map(|&byte| if byte == b'\\' { b'/' } else { byte.min(highest) });
+            bytes.fold(1, |hash: u32, byte| hash.wrapping_mul(257) ^ u32::from(byte))
+        };
+        Self {
+            hash: hash_up_to(u8::MAX),
+            outline: str::from_utf8(name).is_err().then(|| hash_up_to(0x80)),
+            length: name.len() as u16,
+            is_ascii: name.is_ascii(),
+        }
     }
 
     /// Some writers put the two copies in different code pages.
     pub fn agrees_with(self, other: Self) -> bool {
-        self.hash == other.hash || !self.is_ascii && !other.is_ascii
+        self.hash == other.hash
+            || self.outline.is_some() && self.outline == other.outline
+            || self.length != other.length && !self.is_ascii && !other.is_ascii
     }
 }
 
