@@ -110,7 +110,7 @@ fn fault(path: &Path, error: &rusqlite::Error) -> Fault {
         Some(ErrorCode::DiskFull) => (Code::DiskFull, "free some space there"),
         Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => (
             Code::Unavailable,
-            "restore it from a backup, or move it away to start without history",
+            "check its disk; if this lasts, restore it from a backup, or move it away to start without history",
         ),
         _ => (
             Code::Unavailable,

@@ -143,8 +143,10 @@ impl Disposal {
             false => match self.identity.find(&self.path, meter)? {
                 Some(before) => {
                     std_fs::rename(&self.path, &held).on("move", &self.path)?;
+                    // A sender may have replaced it in between, also with the same size and mtime.
                     let after = Stamp::at(&held).on("open", &held)?;
-                    after.is_some_and(|after| after.looks_like(&before))
+                    after.is_some_and(|after| Stamp { ctime: before.ctime, ..after } == before)
+                        || self.identity.find(&held, meter)?.is_some()
                 }
                 None => return self.done_before(places),
             },

@@ -13,6 +13,7 @@ use std::{
 use parking_lot::Mutex;
 
 use super::{
+    flush::{Flush, sync_folder},
     mounts::{Mount, Mounts},
     staging::witness,
 };
@@ -39,9 +40,18 @@ pub struct Places {
 
 #[derive(Default)]
 struct State {
-    /// For each noted folder, whether something may lie there that no run is using.
-    littered: HashMap<PathBuf, bool>,
+    noted: HashMap<PathBuf, Place>,
     in_use: HashSet<PathBuf>,
+    serial: u64,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+struct Place {
+    /// Something may lie there that no run is using.
+    is_littered: bool,
+    /// A run that flushes has used it.
+    is_durable: bool,
+    /// Of the latest staging folder there.
     serial: u64,
 }
 
@@ -76,14 +86,16 @@ impl Places {
     }
 
     /// The path for a new staging folder in `folder`. No path is ever given twice.
-    pub(super) fn take(&self, folder: &Path) -> Result<PathBuf> {
+    pub(super) fn take(&self, folder: &Path, is_durable: bool) -> Result<PathBuf> {
         let mut state = self.state.lock();
-        if !state.littered.contains_key(folder) {
+        if !state.noted.contains_key(folder) {
             self.memory.note_place(folder)?;
-            state.littered.insert(folder.to_owned(), false);
         }
         state.serial += 1;
-        let path = folder.join(format!("{HIDDEN}{}-{}", self.session, state.serial));
+        let serial = state.serial;
+        let place = state.noted.entry(folder.to_owned()).or_default();
+        (place.serial, place.is_durable) = (serial, place.is_durable || is_durable);
+        let path = folder.join(format!("{HIDDEN}{}-{}", self.session, serial));
         state.in_use.insert(path.clone());
         Ok(path)
     }
@@ -92,8 +104,8 @@ impl Places {
     pub(super) fn release(&self, staging: &Path, gone: bool) {
         let mut state = self.state.lock();
         state.in_use.remove(staging);
-        if let Some(littered) = state.littered.get_mut(fs::parent(staging)) {
-            *littered |= !gone;
+        if let Some(place) = state.noted.get_mut(fs::parent(staging)) {
+            place.is_littered |= !gone;
         }
     }
 
@@ -101,20 +113,27 @@ impl Places {
     /// `promised` gives the staging folders of stored plans.
     pub fn tidy(&self, promised: &dyn Fn() -> Result<HashSet<PathBuf>>) -> Result<()> {
         let mut littered = Vec::new();
-        for (folder, is_littered) in self.state.lock().littered.iter_mut().filter(|(_, is)| **is) {
-            littered.push(folder.clone());
-            *is_littered = false;
+        for (folder, place) in &mut self.state.lock().noted {
+            littered.extend(std::mem::take(&mut place.is_littered).then(|| folder.clone()));
         }
         for folder in littered {
             if !self.sweep(&folder, &self.session, promised).unwrap_or(false) {
-                self.state.lock().littered.insert(folder, true);
+                self.state.lock().noted.entry(folder).or_default().is_littered = true;
             }
         }
+        let mut idle = self.state.lock().idle();
+        // A power cut must not bring a staging folder back to a place that is forgotten.
+        let mut flush = Flush::default();
+        let durable = idle.iter().filter(|(_, place)| place.is_durable);
+        durable.for_each(|(folder, _)| flush.folder(folder.clone()));
+        if flush.run().is_err() {
+            return Ok(());
+        }
         let mut state = self.state.lock();
-        let State { littered, in_use, .. } = &mut *state;
-        let busy: HashSet<&Path> = in_use.iter().map(|staging| fs::parent(staging)).collect();
-        let idle = littered.extract_if(|folder, littered| !*littered && !busy.contains(&**folder));
-        self.memory.forget_places(&idle.map(|(folder, _)| folder).collect::<Vec<_>>())
+        idle.retain(|(folder, place)| state.noted.get(folder) == Some(place));
+        let folders: Vec<PathBuf> = idle.into_iter().map(|(folder, _)| folder).collect();
+        folders.iter().for_each(|folder| _ = state.noted.remove(folder));
+        self.memory.forget_places(&folders)
     }
 
     /// Removes the staging folders of `session` in `folder` that nothing needs. True if none is left.
@@ -138,7 +157,18 @@ impl Places {
         let promised = promised()?;
         let (needed, litter): (Vec<_>, Vec<_>) = found.iter().partition(|s| promised.contains(*s));
         litter.into_iter().try_for_each(|staging| remove_staging(staging))?;
+        sync_folder(folder)?;
         Ok(needed.is_empty())
+    }
+}
+
+impl State {
+    /// The places that hold no staging folder.
+    fn idle(&self) -> Vec<(PathBuf, Place)> {
+        let busy: HashSet<&Path> = self.in_use.iter().map(|staging| fs::parent(staging)).collect();
+        let idle =
+            self.noted.iter().filter(|(at, place)| !place.is_littered && !busy.contains(&***at));
+        idle.map(|(folder, place)| (folder.clone(), *place)).collect()
     }
 }
 

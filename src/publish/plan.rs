@@ -4,8 +4,10 @@
 use std::{
     collections::HashSet,
     fs::{File, Metadata},
+    io::ErrorKind::PermissionDenied,
     io::{BufRead, BufReader},
     path::{Path, PathBuf},
+    time::Duration,
 };
 
 use rustix::fs::{Access, AtFlags, CWD};
@@ -274,13 +276,21 @@ fn check_replaceable(root: &Path, old: &Metadata, judge: &dyn Judge) -> Result<(
 }
 
 /// A swap, unlike a rename, can be done twice. The new folder's mtime tells whether it has been:
-/// it reads the same on every machine, which an inode number need not.
+/// it reads the same on every machine, which an inode number need not. It is put in the past, since
+/// a change in the old folder within the same tick of the clock would give that the same.
 fn distinct_mtime(staged: &Path, new: &Metadata, old: &Metadata) -> Result<i64> {
-    if Stamp::of(new).mtime != Stamp::of(old).mtime {
-        return Ok(Stamp::of(new).mtime);
-    }
-    let earlier = new.modified().on("open", staged)? - std::time::Duration::from_secs(2);
+    const COARSEST_TICK: Duration = Duration::from_secs(2);
     let folder = File::open(staged).on("open", staged)?;
-    folder.set_modified(earlier).on("set the time of", staged)?;
+    let mut earlier = new.modified().on("open", staged)? - COARSEST_TICK;
+    let old_mtime = old.modified().on("open", staged)?;
+    if (earlier - COARSEST_TICK..earlier + COARSEST_TICK).contains(&old_mtime) {
+        earlier = old_mtime - COARSEST_TICK;
+    }
+    match folder.set_modified(earlier) {
+        // It has been given to another owner.
+        Err(error)
+            if error.kind() == PermissionDenied && new.modified().ok() != Some(old_mtime) => {}
+        set => set.on("set the time of", staged)?,
+    }
     Ok(Stamp::of(&folder.metadata().on("open", staged)?).mtime)
 }

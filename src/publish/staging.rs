@@ -109,7 +109,7 @@ impl Staging {
         }
         let home = self.home(&folder, &traits, is_output)?;
         self.check_space(&home)?;
-        let path = self.places.take(&home)?;
+        let path = self.places.take(&home, self.style.durable)?;
         self.areas.push(Area { path: path.clone(), traits, handle: None });
         std_fs::create_dir(&path).on("write to", &home)?;
         let index = self.areas.len() - 1;

@@ -153,6 +153,7 @@ macro_rules! cases {
 }
 
 const HOLD: &str = "rename near/in/drop.zip to near/in/.held";
+const MARKER: &str = "rename target/out/.staging//DONE";
 const DELETE: [&str; 2] = [HOLD, "remove near/in/.held"];
 const MOVE: [&str; 2] = [HOLD, "rename near/in/.held to near/"];
 const ACROSS: [&str; 5] =
@@ -164,9 +165,9 @@ const fn as_on_nfs(case: Case) -> Case {
 cases! {
     always_and_delete: Case::new("always", Delete), DELETE;
     never_and_move: Case::new("never", Move), MOVE;
-    if_newer_and_keep: Case::new("if-newer", Keep), ["remove target/out/DONE"];
+    if_newer_and_keep: Case::new("if-newer", Keep), [MARKER];
     if_changed_and_move_across: Case::new("if-changed", MoveAcross), ACROSS;
-    rename_and_keep: Case::new("rename", Keep), ["remove target/out/DONE"];
+    rename_and_keep: Case::new("rename", Keep), [MARKER];
     backup_and_move_as_on_nfs: as_on_nfs(Case::new("backup", Move)), ["rename target/out/a.txt"];
     fail_and_move_across: Case::new("fail", MoveAcross), ACROSS;
     replace_folder_and_move: Case::new("replace-folder", Move), MOVE;
@@ -181,7 +182,10 @@ fn reads(case: Case, crashes: &[Option<&'static str>]) {
     for &after_crash in crashes {
         let sweep = Sweep { after_crash, with_reads: true, ..ERRORS };
         let hit = sweep.over(&mut scene, |steps, index| !steps[index].writes);
-        assert_hit(&hit, &["stat near/in/", "read near/in/", "open target", "close target/"]);
+        assert_hit(&hit, &["stat near/in/", "open target", "close near/in/"]);
+        if after_crash.is_none() {
+            assert_hit(&hit, &["read near/in/", "close target/"]);
+        }
         blows += hit.len();
     }
     eprintln!("{blows} blows");
