@@ -175,5 +175,6 @@ impl State {
 /// The witness goes first, so that a half-removed folder never passes for a published one.
 pub fn remove_staging(staging: &Path) -> Result<()> {
     fs::optional(std_fs::remove_file(witness(staging))).on("remove", staging)?;
-    fs::optional(std_fs::remove_dir_all(staging)).map(drop).on("remove", staging)
+    let removed = std_fs::remove_dir(staging).or_else(|_| std_fs::remove_dir_all(staging));
+    fs::optional(removed).map(drop).on("remove", staging)
 }

@@ -4,6 +4,7 @@
 //! is one staging folder for each kind of folder that the run publishes into; most runs have one.
 
 use std::{
+    fmt::Display,
     fs::{self as std_fs, File, Permissions},
     os::unix::fs::{MetadataExt, PermissionsExt, chown},
     path::{Path, PathBuf},
@@ -27,7 +28,13 @@ const DEFAULT_ACL: &str = "system.posix_acl_default";
 /// The file that stays in a staging folder until its run is finished. While it exists, a staged
 /// file that is missing has been published; without it, the share may just be away.
 pub fn witness(staging: &Path) -> PathBuf {
-    staging.join("witness")
+    own(staging, "witness")
+}
+
+/// Outputs lie in a staging folder under their own names, so everything else there is named after
+/// the folder, which no sender can foresee.
+fn own(staging: &Path, what: impl Display) -> PathBuf {
+    staging.join(format!("{}-{what}", staging.file_name().unwrap_or_default().display()))
 }
 
 pub struct Staging {
@@ -45,6 +52,8 @@ pub struct Staging {
 struct Area {
     path: PathBuf,
     traits: Traits,
+    /// It stands in for a folder of the target itself.
+    is_lent: bool,
     /// Where `syncfs` can be trusted: a descriptor from before the first write, and its age.
     handle: Option<(Arc<File>, Instant)>,
 }
@@ -76,7 +85,7 @@ impl Staging {
             self.area(existing, true)?;
         }
         self.serial += 1;
-        let path = self.areas[0].path.join(format!("spool-{}", self.serial));
+        let path = own(&self.areas[0].path, self.serial);
         Spool::create(path, 0o666, self.style.durable, Arc::clone(&self.meter))
     }
 
@@ -84,9 +93,19 @@ impl Staging {
     pub(super) fn folder_like(&mut self, folder: &Path, is_output: bool) -> Result<PathBuf> {
         let area = self.area(folder, is_output)?;
         self.serial += 1;
-        let path = self.areas[area].path.join(self.serial.to_string());
+        let path = own(&self.areas[area].path, self.serial);
         std_fs::create_dir(&path).on("create", &path)?;
         Ok(path)
+    }
+
+    /// As [`Self::folder_like`], for files that are published one by one. The first such folder is
+    /// the staging folder itself: making and removing a folder is much of a small run's cost.
+    pub(super) fn room_like(&mut self, folder: &Path, is_output: bool) -> Result<PathBuf> {
+        let area = self.area(folder, is_output)?;
+        match std::mem::replace(&mut self.areas[area].is_lent, true) {
+            true => self.folder_like(folder, is_output),
+            false => Ok(self.areas[area].path.clone()),
+        }
     }
 
     pub(super) fn check_mounted(&self, folder: &Path) -> Result<()> {
@@ -110,7 +129,7 @@ impl Staging {
         let home = self.home(&folder, &traits, is_output)?;
         self.check_space(&home)?;
         let path = self.places.take(&home, self.style.durable)?;
-        self.areas.push(Area { path: path.clone(), traits, handle: None });
+        self.areas.push(Area { path: path.clone(), traits, is_lent: false, handle: None });
         std_fs::create_dir(&path).on("write to", &home)?;
         let index = self.areas.len() - 1;
         if home != folder {

@@ -222,7 +222,7 @@ impl Tree {
             staging.check_mounted(path)?;
         }
         let staged = if !is_new {
-            staging.folder_like(path, self.holds_outputs)?
+            staging.room_like(path, self.holds_outputs)?
         } else if self.survey.has_folder(parent, trusted)? {
             staging.folder_like(parent, self.holds_outputs)?
         } else {

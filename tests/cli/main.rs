@@ -9,6 +9,7 @@ mod delivery;
 mod exec;
 mod faults;
 mod gzip;
+mod journals;
 mod notify;
 mod pack;
 mod readiness;

@@ -153,7 +153,7 @@ macro_rules! cases {
 }
 
 const HOLD: &str = "rename near/in/drop.zip to near/in/.held";
-const MARKER: &str = "rename target/out/.staging//DONE";
+const MARKER: &str = "rename target/out/.staging/.staging/DONE";
 const DELETE: [&str; 2] = [HOLD, "remove near/in/.held"];
 const MOVE: [&str; 2] = [HOLD, "rename near/in/.held to near/"];
 const ACROSS: [&str; 5] =
