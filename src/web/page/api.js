@@ -100,7 +100,7 @@ export class Poller {
 
   /** @param {number} pause */
   #schedule(pause) {
-    this.#timer = setTimeout(() => (document.hidden ? this.#schedule(500) : this.start()), Math.min(pause, 60000));
+    this.#timer = window.setTimeout(() => (document.hidden ? this.#schedule(500) : this.start()), Math.min(pause, 60000));
   }
 
   #halt() {

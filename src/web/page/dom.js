@@ -1,7 +1,7 @@
 // @ts-check
 // Building the page. Text only ever becomes a text node or the value of an attribute.
 
-/** @typedef {Node | string | null | false} Child */
+/** @typedef {Node | string | null | undefined | false} Child */
 
 const SHAPES = ["svg", "g", "rect", "title"];
 

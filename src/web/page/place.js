@@ -47,7 +47,7 @@ export function bind(key, type, also) {
   field.addEventListener("input", () => {
     clearTimeout(timer);
     const move = () => location.replace(link({ ...also, [key]: field.value.trim() }));
-    timer = setTimeout(move, field instanceof HTMLInputElement ? 250 : 0);
+    timer = window.setTimeout(move, field instanceof HTMLInputElement ? 250 : 0);
   });
   const follow = () => {
     if (field.value.trim() !== place(key)) field.value = place(key);
