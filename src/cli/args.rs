@@ -80,6 +80,8 @@ pub enum Command {
     Schema,
     /// Print a completion script
     Completions { shell: clap_complete::Shell },
+    /// Write the manual pages into a folder
+    Man { dir: PathBuf },
 }
 
 #[derive(Subcommand)]

@@ -21,7 +21,7 @@ use args::{Args, Command, JournalCommand};
 
 use crate::{
     config::{Config, ConfigError},
-    fault::Fault,
+    fault::{Fault, OnPath},
     fs::text::printable,
 };
 
@@ -81,6 +81,11 @@ fn run(args: &Args) -> Exit {
             let mut script = Vec::new();
             clap_complete::generate(*shell, &mut Args::command(), "dropwright", &mut script);
             output::print(&String::from_utf8_lossy(&script));
+            Ok(true)
+        }
+        Command::Man { dir } => {
+            std::fs::create_dir_all(dir).on("create", dir)?;
+            clap_mangen::generate_to(Args::command(), dir).on("write to", dir)?;
             Ok(true)
         }
     }

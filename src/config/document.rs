@@ -68,10 +68,26 @@ impl Document {
         match DeTable::parse(&self.text) {
             Ok(table) => Ok(Table { bytes: 0..0, keys: table.into_inner() }),
             Err(error) => {
-                let mistake = Mistake::new(format!("this is not valid TOML: {}", error.message()));
-                Err(self.error(mistake.bytes(error.span().unwrap_or_default())))
+                let bytes = error.span().unwrap_or_default();
+                let mut mistake =
+                    Mistake::new(format!("this is not valid TOML: {}", error.message()));
+                if let Some(what) = self.look_alike_near(bytes.start) {
+                    mistake = mistake.hint(format!("the line holds {what}, so type a plain one"));
+                }
+                Err(self.error(mistake.bytes(bytes)))
             }
         }
+    }
+
+    /// What text from a web page or a word processor brings along, in the line of this offset.
+    fn look_alike_near(&self, offset: usize) -> Option<&'static str> {
+        let before = &self.text[..self.text.floor_char_boundary(offset)];
+        let line = self.text[before.rfind('\n').map_or(0, |end| end + 1)..].lines().next()?;
+        line.chars().find_map(|char| match char {
+            '“' | '”' | '„' | '‘' | '’' => Some("a typographic quote"),
+            _ if char.is_whitespace() && !char.is_ascii() => Some("a no-break or other odd space"),
+            _ => None,
+        })
     }
 
     pub fn error(&self, mistake: Mistake) -> ConfigError {

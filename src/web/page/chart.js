@@ -32,7 +32,7 @@ export const chartPoller = new Poller(async (signal) => {
   show("chart-title", rule ? `Activity of ${rule}` : "Activity");
   show(
     "chart",
-    make("p.faint", {}, ...sums.reverse(), make("span", {}, `at most ${counted(peak, "run")} per ${by}`)),
+    make("p.faint", {}, ...sums.reverse(), make("span", {}, `peak: ${counted(peak, "run")} per ${by}`)),
     make(
       "svg",
       { ...frame, role: "img", "aria-label": `Runs per ${by}` },

@@ -1,4 +1,4 @@
-//! `init`, `check`, `schema` and `completions`.
+//! `init`, `check`, `schema`, `completions` and `man`.
 
 use crate::support::{BINARY, Site, zip};
 
@@ -82,4 +82,13 @@ fn completions_need_no_configuration() {
     for shell in ["zsh", "fish"] {
         site.run(&["completions", shell]).ok().prints(&["strip-components"]);
     }
+}
+
+#[test]
+fn each_command_has_a_manual_page() {
+    let site = Site::empty();
+    site.run(&["man", "man/man1"]).ok();
+    assert!(site.text("man/man1/dropwright.1").contains(r"\-\-once"));
+    assert!(site.text("man/man1/dropwright-unpack.1").contains(r"\-\-strip\-components"));
+    site.run(&["man", "man/man1/dropwright.1"]).exits(1).says(&["dropwright.1"]);
 }

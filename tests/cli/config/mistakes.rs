@@ -63,6 +63,9 @@ fn bad_values_name_their_key_and_a_good_spelling() {
         ("results = 'r.txt'", &[".xlsx"]),
         ("pipeline = ['unpack']", &["{ op = "]),
         ("settle = 2s", &["not valid TOML"]),
+        ("settle =\u{a0}'2s'", &["not valid TOML", "no-break"]),
+        ("settle\u{a0}= '2s'", &["no-break"]),
+        ("settle = “2s”", &["not valid TOML", "typographic quote"]),
     ]);
 }
 
