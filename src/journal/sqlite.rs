@@ -94,8 +94,10 @@ impl Sqlite {
         connection.set_prepared_statement_cache_capacity(64);
         let db = Self { connection, path, durable: true };
         db.check(db.connection.busy_timeout(Duration::from_secs(30)))?;
+        // Every run waits for a checkpoint, so they come only when the log is near its 16 MiB.
         db.check(db.connection.execute_batch(
-            "PRAGMA synchronous = FULL; PRAGMA temp_store = MEMORY; PRAGMA journal_size_limit = 16777216",
+            "PRAGMA synchronous = FULL; PRAGMA temp_store = MEMORY;
+            PRAGMA journal_size_limit = 16777216; PRAGMA wal_autocheckpoint = 4000",
         ))?;
         Ok(db)
     }

@@ -10,9 +10,11 @@ use std::{
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     sync::{Arc, LazyLock},
+    thread::{self, JoinHandle},
     time::Instant,
 };
 
+use parking_lot::Mutex;
 use rustix::io::Errno;
 
 use crate::{
@@ -93,6 +95,24 @@ impl Flush {
     fn sync_systems(&self) -> Result<()> {
         let near = self.folders.first().map_or(Path::new("/"), PathBuf::as_path);
         self.handles.values().try_for_each(|(file, _)| rustix::fs::syncfs(file).on("flush", near))
+    }
+}
+
+/// Gets a large tree on its way to the disk while it is still being written, so that its [`Flush`]
+/// finds little left to do. It promises nothing.
+#[derive(Default)]
+pub(super) struct HeadStart(Mutex<Option<JoinHandle<()>>>);
+
+impl HeadStart {
+    /// Does nothing while the last one is under way.
+    pub fn give(&self, folder: &Path) {
+        let mut last = self.0.lock();
+        if last.as_ref().is_none_or(JoinHandle::is_finished) {
+            let folder = folder.to_owned();
+            // Each descriptor hears of an error once, so this one hides none from the run's own.
+            let sync = move || _ = File::open(folder).map(rustix::fs::syncfs);
+            *last = thread::Builder::new().spawn(sync).ok();
+        }
     }
 }
 

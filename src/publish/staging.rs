@@ -14,7 +14,7 @@ use std::{
 
 use rustix::fs::XattrFlags;
 
-use super::{Flush, Places, Style, mounts::Mount, remove_staging};
+use super::{Flush, Places, Style, flush::HeadStart, mounts::Mount, remove_staging};
 use crate::{
     entry::Spool,
     fault::{Code, Fault, OnPath, Result},
@@ -56,6 +56,7 @@ struct Area {
     is_lent: bool,
     /// Where `syncfs` can be trusted: a descriptor from before the first write, and its age.
     handle: Option<(Arc<File>, Instant)>,
+    head_start: HeadStart,
 }
 
 /// What a folder passes on to the files that are created in it.
@@ -129,7 +130,8 @@ impl Staging {
         let home = self.home(&folder, &traits, is_output)?;
         self.check_space(&home)?;
         let path = self.places.take(&home, self.style.durable)?;
-        self.areas.push(Area { path: path.clone(), traits, is_lent: false, handle: None });
+        let (is_lent, handle, head_start) = Default::default();
+        self.areas.push(Area { path: path.clone(), traits, is_lent, handle, head_start });
         std_fs::create_dir(&path).on("write to", &home)?;
         let index = self.areas.len() - 1;
         if home != folder {
@@ -184,6 +186,14 @@ impl Staging {
 
     pub fn folders(&self) -> impl Iterator<Item = &Path> {
         self.areas.iter().map(|area| area.path.as_path())
+    }
+
+    /// Starts writing what is staged so far to the disk.
+    pub(super) fn write_back(&self) {
+        if self.style.durable && self.rehearsal.is_none() {
+            let local = self.areas.iter().filter(|area| area.handle.is_some());
+            local.for_each(|area| area.head_start.give(&area.path));
+        }
     }
 
     /// Adds the staging folders themselves to a flush.

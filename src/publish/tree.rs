@@ -20,6 +20,9 @@ use crate::{
     fs,
 };
 
+/// Write-back is started each time that a tree has grown by this many files.
+const WRITE_BACK: usize = 2048;
+
 #[derive(Default)]
 pub struct Tree {
     /// Outputs, as opposed to what is written about them. Only outputs insist on `staging-dir`.
@@ -83,6 +86,9 @@ impl Tree {
         self.taken.insert(path.clone(), 0);
         let mtime = Timestamp::UNIX_EPOCH;
         self.files.push(Output { path, wanted, trusted, overwrite, withdrawn: false, mtime });
+        if self.files.len().is_multiple_of(WRITE_BACK) {
+            staging.write_back();
+        }
         Ok((self.files.len() - 1, staged))
     }
 
@@ -146,6 +152,9 @@ impl Tree {
 
     /// Gives new folders their mode and owner, now that nothing more is written into them.
     pub fn finish(&self, staging: &Staging) -> Result<()> {
+        if self.files.len() >= WRITE_BACK {
+            staging.write_back();
+        }
         let mut new: Vec<&Folder> = self.folders.values().filter(|folder| folder.is_new).collect();
         // The deepest first, while the way to them is still open.
         new.sort_by_key(|folder| std::cmp::Reverse(folder.staged.as_os_str().len()));
