@@ -14,7 +14,7 @@ use crate::{
 };
 
 pub fn any(bytes: &[u8]) {
-    match bytes.split_first_chunk() {
+    match bytes.split_first_chunk::<3>() {
         Some(([b'[' | b'{', ..], _)) => json(bytes),
         Some((settings, file)) => csv(*settings, file),
         None => {}
