@@ -17,7 +17,7 @@ use rustix::process::{Pid, Signal};
 use crate::{
     fault::{Code, Fault, Result},
     pattern::absolute,
-    setting::Span,
+    setting::{Mistake, Span},
 };
 
 /// How much of the end of standard error is kept.
@@ -225,4 +225,17 @@ fn start_afresh() -> io::Result<()> {
         unsafe { libc::signal(signal, libc::SIG_DFL) };
     }
     Ok(rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?)
+}
+
+/// Checks the first word of a command in the configuration, whose folder is `base`.
+pub fn check_program(word: &str, base: &Path) -> Result<(), Mistake> {
+    let first = word.split_once(' ').map(|(first, _)| first);
+    let is_line = first.is_some_and(|first| !first.contains('/') || base.join(first).is_file())
+        && !base.join(word).exists();
+    let mistake = match word {
+        _ if is_line => "no shell splits the command into words",
+        "" => "the command must begin with a program",
+        _ => return Ok(()),
+    };
+    Err(Mistake::new(mistake).hint("write it as a list: `[\"gpg\", \"--decrypt\"]`"))
 }

@@ -3,7 +3,7 @@
 use super::{Agent, Setup, keeper::Keeper};
 use crate::{
     fault::{Fault, Result},
-    fs::text::printable,
+    fs::{self, text::printable},
     run::Outcome,
 };
 
@@ -24,7 +24,10 @@ impl Agent {
         self.runner.recover(None, &orphans, ended)?;
         self.runner.sweep()?;
         while !self.is_stopping() && self.runner.journal.prune(setup.keep_history)? {}
-        Ok(())
+        self.runner.journal.prune_handovers(setup.keep_history, |path| {
+            fs::exists(path).is_ok_and(|exists| !exists)
+                && self.runner.places.check_mounted(path).is_ok()
+        })
     }
 }
 
@@ -54,9 +57,10 @@ impl Keeper {
             let is_there = |path: &std::path::Path| {
                 self.scout.tracker.has_file(path) || journal.is_shared() && path.is_file()
             };
-            // Both are tried again after the next scan.
+            // All are tried again after the next scan.
             let _ = journal.drop_stale_retries(self.rule.id, &is_there);
             let _ = journal.drop_stale_turns(self.rule.id, &is_there);
+            let _ = journal.drop_stale_approvals(self.rule.id, &is_there);
         }
     }
 }

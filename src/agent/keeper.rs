@@ -54,6 +54,8 @@ pub struct Keeper {
     pub(super) stale: HashSet<PathBuf>,
     /// Inputs that have been handed to a worker, with their rank and stamp.
     pub(super) busy: HashMap<PathBuf, (i64, Stamp)>,
+    /// The volumes of each set among those. Once a lead has left, the rest look like a set with a gap.
+    busy_sets: HashMap<PathBuf, Vec<PathBuf>>,
     pub(super) paused: HashMap<PathBuf, Paused>,
     /// Inputs that a run of an earlier configuration, or one that awaits its replay, holds.
     held: HashSet<PathBuf>,
@@ -90,6 +92,7 @@ impl Keeper {
             queue: Queue::default(),
             stale: HashSet::new(),
             busy: HashMap::new(),
+            busy_sets: HashMap::new(),
             paused: HashMap::new(),
             held: HashSet::new(),
             recovery: None,
@@ -204,6 +207,7 @@ impl Keeper {
         }
         for path in inputs {
             let (rank, stamp) = self.busy.remove(&path).unwrap_or_default();
+            self.stale.extend(self.busy_sets.remove(&path).into_iter().flatten());
             if let Some(once) = &mut self.once {
                 once.note_try(&path, stamp, !matches!(result, Ended::NoRun));
             }
@@ -217,7 +221,9 @@ impl Keeper {
 
     fn judge(&mut self, paths: &[PathBuf], now: Instant, ready: &mut Vec<Ready>) {
         let mut candidates: Vec<Candidate> = Vec::new();
-        for path in paths.iter().filter(|path| !self.busy.contains_key(*path)).collect::<Vec<_>>() {
+        let volumes: HashSet<&PathBuf> = self.busy_sets.values().flatten().collect();
+        let is_free = |path: &&PathBuf| !self.busy.contains_key(*path) && !volumes.contains(path);
+        for path in paths.iter().filter(is_free).collect::<Vec<_>>() {
             self.agenda.forget(path);
             self.held.remove(path);
             // A set is judged under the name of its lead, which changes with any of its volumes.
@@ -335,7 +341,10 @@ impl Keeper {
         let new = ready.iter().filter(|ready| ready.rank == 0);
         let new: Vec<_> = new.map(|ready| (ready.path(), ready.candidate.stamp)).collect();
         let is_strict = !self.rule.parallel && self.rule.collect.is_none();
-        let mut ranks = match self.agent.runner.journal.turns(self.rule.id, &new, is_strict) {
+        let approvals: Vec<_> = ready.iter().filter_map(Ready::approval).collect();
+        let (journal, rule) = (&self.agent.runner.journal, self.rule.id);
+        let approved = journal.approve(rule, &approvals);
+        let mut ranks = match approved.and_then(|()| journal.turns(rule, &new, is_strict)) {
             Ok(ranks) => ranks.into_iter(),
             Err(fault) => {
                 return self.stall(&ready.iter().map(Ready::path).collect::<Vec<_>>(), &fault);
@@ -375,6 +384,10 @@ impl Keeper {
             for ready in &inputs {
                 self.health.lock().waiting.remove(ready.path());
                 self.busy.insert(ready.path().to_owned(), (ready.rank, ready.candidate.stamp));
+                if let files @ [_, _, ..] = &ready.candidate.files[..] {
+                    let volumes = files.iter().map(|file| file.0.clone()).collect();
+                    self.busy_sets.insert(ready.path().to_owned(), volumes);
+                }
             }
             self.lane.start(inputs);
         }

@@ -98,7 +98,9 @@ fn reloader(config: &Config, runner: &Runner, only: &[String], web: Option<Arc<W
         }
         let http = config.http.clone();
         if http.as_ref().map(|http| http.listen) != listen {
-            return Err("`listen` in `[http]` has changed, which takes a restart".into());
+            return Err(
+                "adding or removing `[http]`, or changing its `listen`, takes a restart".into()
+            );
         }
         let setup = Setup::new(config, &journal, &only).map_err(|fault| fault.to_string())?;
         if let Some((web, http)) = web.as_ref().zip(http) {
@@ -113,8 +115,7 @@ pub fn check_rule_names(config: &Config, names: &[String]) -> Result<(), String>
     let Some(name) = names.iter().find(|name| known().all(|known| known != *name)) else {
         return Ok(());
     };
-    let Mistake { message, hint, .. } = Mistake::unknown("rule", name, known());
-    Err(hint.map_or(message.clone(), |hint| format!("{message}; {hint}")))
+    Err(Mistake::unknown("rule", name, known()).to_string())
 }
 
 /// The temporary folder in which a dry run stages.

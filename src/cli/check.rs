@@ -9,6 +9,7 @@ use crate::{
     fs::{self, System, Writers, text::printable},
     intake::{Tracker, Watch},
     pattern::{InputGlob, PathTemplate},
+    publish::Mount,
     run::{BLIND_TO_WRITERS, Disposition, Rule},
 };
 
@@ -44,7 +45,7 @@ pub fn run(args: &Args) -> Exit {
         output::print(&match findings.problems.len() {
             0 => format!("{}: ok, {rules}\n", config.file.display()),
             count => format!(
-                "{}: valid, {rules}, but {count} of the folders are not usable\n",
+                "{}: valid, {rules}, but it cannot work as it is; problems: {count}\n",
                 config.file.display()
             ),
         });
@@ -99,6 +100,15 @@ impl Findings {
             .chain(rule.style.staging_dir.as_deref())
         {
             self.writable(&rule.name, "the folder", folder);
+        }
+        if let Some(staging) = &rule.style.staging_dir {
+            let mount = |folder: &Path| Mount::of(existing(folder)).ok();
+            let mut roots = rule.targets().filter_map(|target| target.template.fixed());
+            // A target that is still missing may be a share that is not mounted yet.
+            if let Some(root) = roots.find(|root| mount(root) != mount(staging)) {
+                let root = root.display();
+                warn(rule, &format!("`staging-dir` must be on the mount of {root}, and is not"));
+            }
         }
         let files = rule.targets().filter_map(|target| target.template.as_file());
         for folder in files.filter(|file| file.is_dir()) {

@@ -18,11 +18,8 @@ use crate::{
 
 pub fn copy(args: &Args, url: &str) -> Exit {
     let config = args.load()?;
-    let address = Address::parse(url, Path::new(".")).map_err(|mistake| {
-        Failure::Usage(
-            [mistake.message].into_iter().chain(mistake.hint).collect::<Vec<_>>().join("; "),
-        )
-    })?;
+    let address = Address::parse(url, Path::new("."))
+        .map_err(|mistake| Failure::Usage(mistake.to_string()))?;
     if !Journal::is_in(&config.state_dir) {
         let cause = format!("there is no SQLite journal in {}", config.state_dir.display());
         return Err(Fault::new(Code::Unavailable, cause, "check `state-dir`").into());

@@ -15,7 +15,9 @@ struct Stderr;
 pub fn start(format: LogFormat, quiet: bool) {
     let usual = if quiet { "warn" } else { "warn,dropwright=info" };
     let chosen = std::env::var("RUST_LOG").ok().filter(|text| !text.is_empty());
-    let filter = chosen.and_then(|text| text.parse().ok()).unwrap_or_else(|| EnvFilter::new(usual));
+    // A value that is mistyped, or meant for another program, must not hide errors.
+    let chosen = chosen.and_then(|text| format!("warn,{text}").parse().ok());
+    let filter = chosen.unwrap_or_else(|| EnvFilter::new(usual));
     let log =
         tracing_subscriber::fmt().with_env_filter(filter).with_target(false).with_writer(|| Stderr);
     let is_coloured = io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();

@@ -40,8 +40,8 @@ pub fn run(args: &Args, retry: &Retry) -> Exit {
     if !args.quiet && !args.json && is_good {
         output::print(&match inputs.len() {
             0 => "nothing to retry\n".to_owned(),
-            1 => "handed 1 input to the running agent\n".to_owned(),
-            count => format!("handed {count} inputs to the running agent\n"),
+            1 => "queued 1 input for the agent that runs its rule\n".to_owned(),
+            count => format!("queued {count} inputs for the agents that run their rules\n"),
         });
     }
     Ok(is_good)

@@ -46,7 +46,8 @@ pub fn run(args: &Args, file: &Path) -> Exit {
             Some((rule, candidate)) => standing(&runner, rule, candidate, &mut lines)?,
             None if refusals.is_empty() && (source.is_some() || last.is_some()) => {}
             None if refusals.is_empty() => {
-                lines.push("no rule takes it: it is in no rule's input folder".into())
+                lines.push("no rule takes it: it is in no rule's input folder".into());
+                lines.push("no run lists it as an output; tables and backups never are".into());
             }
             None => lines.extend(["no rule takes it".to_owned()].into_iter().chain(refusals)),
         },

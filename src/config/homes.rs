@@ -16,6 +16,7 @@ pub fn of(key: &str) -> Option<String> {
         (rule, "in the rule, above any `[[rule.pipeline]]`"),
         (&schema["definitions"]["Limits"], "in a rule's `limits`"),
         (&top["notify"]["items"], "in `[[notify]]`"),
+        (&schema["definitions"]["HttpSettings"], "in `[http]`"),
     ];
     let mut homes: Vec<String> =
         tables.into_iter().filter(|home| takes(home.0)).map(|home| home.1.to_owned()).collect();

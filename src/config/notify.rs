@@ -8,6 +8,7 @@ use serde::Deserialize;
 use crate::{
     journal::Status,
     pattern::expand_env,
+    process,
     run::{
         Rule,
         notify::{Channel, OVERDUE, Recipient},
@@ -45,6 +46,7 @@ pub fn compile(table: &Table<'_>, rules: &[Rule], base: &Path) -> Result<Channel
             )
         }
         (None, Some(List(words))) if !words.is_empty() => {
+            process::check_program(&words[0], base).at("command")?;
             Recipient::Command(words, base.to_owned())
         }
         _ => return Err(Mistake::new("a `[[notify]]` table needs either a `url` or a `command`")),

@@ -204,11 +204,19 @@ fn rule(
 
 fn moving(text: &str, base: &Path, reach: &Reach) -> Result<Disposition, Mistake> {
     let template = PathTemplate::parse(text, base, reach, Some(Variable::InputPath))?;
-    if template.as_file().is_some_and(|file| file.extension().is_none()) {
+    let name = text.rsplit('/').next().unwrap_or_default();
+    let is_a_date = name.contains("${now") && !name.contains('.');
+    let varies = ["${input_", "${run_id", "${uuid"].iter().any(|variable| name.contains(variable));
+    if looks_like_a_folder(&template) || is_a_date && !varies {
         let mistake = Mistake::new(format!("every input would be renamed to `{text}`"));
         return Err(mistake.hint(format!("for a folder, write \"{text}/\"")));
     }
     Ok(Disposition::Move(template))
+}
+
+/// It names one file, and without an extension: most likely its `/` was forgotten.
+fn looks_like_a_folder(template: &PathTemplate) -> bool {
+    template.as_file().is_some_and(|file| file.extension().is_none())
 }
 
 fn intake(settings: &RuleSettings, base: &Path) -> Result<Intake, Mistake> {
@@ -238,6 +246,17 @@ fn target(
     if target.is_none() && !pipeline.steps.iter().any(Placed::takes_all) {
         let hint = "give one, or end the pipeline with a `write` step that takes every entry";
         return Err(Mistake::new("the key `target` is missing").hint(hint));
+    }
+    let mut all =
+        target.iter().chain(pipeline.steps.iter().filter_map(|placed| placed.step.target()));
+    let loses_inputs = |target: &Target| {
+        matches!(target.overwrite, Overwrite::Always | Overwrite::IfNewer | Overwrite::IfChanged)
+            && looks_like_a_folder(&target.template)
+    };
+    if matches!(settings.on_success, OnSuccess::Delete) && all.any(loses_inputs) {
+        let mistake = Mistake::new("each input would replace the last in one file, and be deleted");
+        let hint = "end `target` in a `/` for a folder, or in an extension for a file";
+        return Err(mistake.hint(hint).key("on-success"));
     }
     Ok(target)
 }

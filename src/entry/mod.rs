@@ -44,6 +44,8 @@ pub struct Head {
     pub archive: Option<Arc<Archive>>,
     /// The groups of the selector that matched, from group 0.
     pub groups: Vec<String>,
+    /// How many steps have taken it with `keep-input`. Each numbers what it makes from 0.
+    pub times_kept: u32,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -58,7 +60,7 @@ pub enum Kind {
 /// An entry's index at each level, from its input inward. It is the entry's identity and its
 /// place in every order, so that no result depends on the timing of threads.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Origin(Vec<u32>);
+pub struct Origin(Vec<u64>);
 
 /// The dropped file, or volume set, that an entry comes from.
 #[derive(Debug)]
@@ -87,11 +89,7 @@ pub struct Archive {
 impl Origin {
     /// Of the input at `index` in its run.
     pub fn input(index: u32) -> Self {
-        Self(vec![index])
-    }
-
-    pub fn child(&self, index: u32) -> Self {
-        Self([self.0.as_slice(), &[index]].concat())
+        Self(vec![index.into()])
     }
 
     /// Whether this is a dropped file itself, which may still be growing.
@@ -130,13 +128,19 @@ impl Head {
             input,
             archive: None,
             groups: Vec::new(),
+            times_kept: 0,
         }
+    }
+
+    pub fn origin_of_child(&self, index: u32) -> Origin {
+        let level = u64::from(self.times_kept) << 32 | u64::from(index);
+        Origin([self.origin.0.as_slice(), &[level]].concat())
     }
 
     /// The head of the file number `index` that is made from this entry.
     pub fn child(&self, index: u32, path: RelPath) -> Self {
         Self {
-            origin: self.origin.child(index),
+            origin: self.origin_of_child(index),
             path,
             kind: Kind::File,
             size: None,
@@ -147,6 +151,7 @@ impl Head {
             input: Arc::clone(&self.input),
             archive: self.archive.clone(),
             groups: self.groups.clone(),
+            times_kept: 0,
         }
     }
 }

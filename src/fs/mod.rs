@@ -1,5 +1,6 @@
 //! The system calls that the standard library lacks.
 
+mod real;
 mod stamp;
 pub mod text;
 
@@ -19,6 +20,7 @@ use rustix::{
     io::Errno,
 };
 
+pub use real::RealPaths;
 pub use stamp::{Stamp, content_hash};
 
 /// Every hidden file and folder that dropwright makes in users' folders starts with this.

@@ -1,6 +1,7 @@
 //! Files beside an input that vouch for it: `ready-marker` and `checksum-file`.
 
 use std::{
+    collections::HashSet,
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -54,12 +55,13 @@ impl Companion {
 }
 
 impl Intake {
-    /// Whether some input that lies in `folder` names this marker or checksum file.
-    pub fn is_named(&self, companion: &Path, folder: &Path) -> Result<bool> {
+    /// The markers and checksum files, of those that inputs can share, that the inputs in `folder` name.
+    pub fn named_in(&self, folder: &Path) -> Result<HashSet<PathBuf>> {
+        let mut named = HashSet::new();
         let shared: Vec<&Companion> =
             self.selector().companions().filter(|c| c.is_shared()).collect();
         if shared.is_empty() {
-            return Ok(false);
+            return Ok(named);
         }
         for entry in fs::optional(folder.read_dir()).on("list", folder)?.into_iter().flatten() {
             let file = entry.on("list", folder)?.path();
@@ -68,10 +70,8 @@ impl Intake {
             let groups = glob.groups(&path).unwrap_or_default();
             let input =
                 Arc::new(Input { file, path, size: stamp.size, mtime: stamp.modified(), groups });
-            if shared.iter().any(|shared| shared.path(&input).is_ok_and(|path| path == companion)) {
-                return Ok(true);
-            }
+            named.extend(shared.iter().flat_map(|shared| shared.path(&input)));
         }
-        Ok(false)
+        Ok(named)
     }
 }

@@ -4,11 +4,9 @@ use std::path::Path;
 
 use super::{
     Journal, Known, RuleId, RunKey, State, Tx, db::params, history, inputs::known, runs::held,
+    taken_over,
 };
-use crate::{
-    fault::{Code, Fault, Result},
-    fs::Stamp,
-};
+use crate::{fault::Result, fs::Stamp};
 
 pub struct Claim<'a> {
     pub path: &'a Path,
@@ -103,8 +101,7 @@ impl Journal {
     pub fn split(&self, run: &RunKey, path: &Path, begun: impl FnOnce(i64)) -> Result<RunKey> {
         self.write(false, |tx| {
             if held(tx, self.session(), &[run])? != [true] {
-                let cause = "the run was taken over";
-                return Err(Fault::new(Code::Stopped, cause, "it goes on elsewhere"));
+                return Err(taken_over());
             }
             let own = self.begin(tx, run.rule, run.rank, None, run.started)?;
             let sql = "UPDATE run_inputs SET run_id = ?3 WHERE run_id = ?1 AND path = ?2";

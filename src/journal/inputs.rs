@@ -6,8 +6,9 @@ use std::{
 };
 
 use super::{
-    Journal, RuleId, Tx,
+    Handover, Journal, RuleId, Tx,
     db::{Columns, FromValue, Value, json, params},
+    handovers,
 };
 use crate::{fault::Result, fs::Stamp};
 
@@ -65,29 +66,6 @@ impl Known {
     }
 }
 
-/// A file that a rule put where some rule looks for inputs.
-#[derive(Clone, Debug)]
-pub struct Handover {
-    pub path: PathBuf,
-    pub rule: RuleId,
-    pub size: u64,
-    pub mtime: i64,
-    pub depth: u64,
-}
-
-impl Handover {
-    pub fn is_of(&self, stamp: &Stamp) -> bool {
-        (self.size, self.mtime) == (stamp.size, stamp.mtime)
-    }
-
-    pub(super) fn store(&self, tx: &mut Tx<'_>) -> Result<()> {
-        let sql =
-            "INSERT INTO handovers (path, rule_id, size, mtime, depth) VALUES (?1, ?2, ?3, ?4, ?5)
-            ON CONFLICT (path) DO UPDATE SET rule_id = ?2, size = ?3, mtime = ?4, depth = ?5";
-        tx.send(sql, params![&*self.path, self.rule.0, self.size, self.mtime, self.depth])
-    }
-}
-
 impl Journal {
     /// What is known about each of these files.
     pub fn known(
@@ -96,7 +74,7 @@ impl Journal {
         paths: &[&Path],
     ) -> Result<Vec<(Option<Known>, Option<Handover>)>> {
         self.read(|tx| {
-            let mut handovers = handovers(tx, paths)?.into_iter();
+            let mut handovers = handovers::at(tx, paths)?.into_iter();
             let known = known(tx, rule, paths)?.into_iter();
             Ok(known.map(|known| (known, handovers.next().flatten())).collect())
         })
@@ -259,19 +237,6 @@ pub(super) fn known(tx: &mut Tx<'_>, rule: RuleId, paths: &[&Path]) -> Result<Ve
             full: row.get::<Option<PathBuf>>(13)?.zip(row.get::<Option<u64>>(14)?),
             is_shared,
         })
-    })
-}
-
-/// Empty if there are none at all.
-fn handovers(tx: &mut Tx<'_>, paths: &[&Path]) -> Result<Vec<Option<Handover>>> {
-    if !tx.any("SELECT 1 FROM handovers LIMIT 1", &[])? {
-        return Ok(Vec::new());
-    }
-    let sql = "SELECT rule_id, size, mtime, depth, path FROM handovers WHERE path = ?1";
-    let sets: Vec<_> = paths.iter().map(|path| params![*path].to_vec()).collect();
-    tx.one_each(sql, &sets, |row| {
-        let (rule, path) = (RuleId(row.get(0)?), row.get(4)?);
-        Ok(Handover { path, rule, size: row.get(1)?, mtime: row.get(2)?, depth: row.get(3)? })
     })
 }
 

@@ -1,11 +1,13 @@
 //! What happened and what is promised. Paths are stored as [`crate::fs::text`], times as
 //! milliseconds of the database's clock.
 
+mod approvals;
 mod claims;
 mod cluster;
 mod copy;
 mod db;
 mod expiry;
+mod handovers;
 mod history;
 mod home;
 mod inputs;
@@ -29,20 +31,22 @@ use std::{
 
 use parking_lot::Mutex;
 
+pub use approvals::Approval;
 pub use claims::Claim;
 use cluster::Member;
 pub use cluster::{Hold, Verdict};
 use db::{Db, Mode, Tx};
 pub use expiry::{Expiry, Version};
+pub use handovers::Handover;
 pub use history::{Filter, Moved, Row, Run, RunInput};
 pub use home::{Home, Server};
-pub use inputs::{Handover, Known, State};
+pub use inputs::{Known, State};
 pub use notices::Notice;
 pub use overview::Listed;
 pub use postgres::Address;
 use postgres::{Postgres, Reach};
 pub use rules::RuleId;
-pub use runs::{Decision, Ending, Fate, Open, RunKey};
+pub use runs::{Decision, Delivery, Ending, Fate, Open, RunKey, taken_over};
 pub use sqlite::Lock;
 use sqlite::Sqlite;
 pub use status::Status;

@@ -52,9 +52,17 @@ impl Journal {
     }
 
     /// The run in which the rule delivered this content from this subfolder.
-    pub fn delivery(&self, rule: RuleId, subdir: &str, hash: &str) -> Result<Option<String>> {
-        let sql = "SELECT label FROM deliveries WHERE rule_id = ?1 AND subdir = ?2 AND hash = ?3";
-        self.read(|tx| tx.one(sql, params![rule.0, subdir, hash], |row| row.get(0)))
+    /// Also gives whether nothing of it was skipped.
+    pub fn delivery(
+        &self,
+        rule: RuleId,
+        subdir: &str,
+        hash: &str,
+    ) -> Result<Option<(String, bool)>> {
+        let sql = "SELECT label, is_whole FROM deliveries WHERE rule_id = ?1 AND subdir = ?2 AND hash = ?3";
+        self.read(|tx| {
+            tx.one(sql, params![rule.0, subdir, hash], |row| Ok((row.get(0)?, row.get(1)?)))
+        })
     }
 
     /// Whether the rule's `replace-folder` made `root`, as far as births can tell.

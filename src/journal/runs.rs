@@ -9,13 +9,16 @@ use jiff::Timestamp;
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::{
-    Expiry, Handover, Journal, Notice, Row, RuleId, Status, Tx,
+    Expiry, Handover, Journal, Notice, Row, RuleId, Status, Tx, approvals,
     cluster::{Term, release_names},
     db::{json, params},
     history::{self, Moved},
     notices,
 };
-use crate::{fault::Result, fs::Stamp};
+use crate::{
+    fault::{Code, Fault, Result},
+    fs::Stamp,
+};
 
 #[derive(Clone, Debug, Default)]
 pub struct RunKey {
@@ -54,9 +57,16 @@ pub struct Decision<'a, P> {
     pub rows: &'a [Row],
     pub handovers: &'a [Handover],
     pub expiries: &'a [Expiry],
-    /// Subfolder and hash of each input, for `duplicates = "skip"`.
-    pub deliveries: &'a [(String, String)],
+    pub deliveries: &'a [Delivery],
     pub roots: &'a [(PathBuf, Option<i64>)],
+}
+
+/// An input, as `duplicates = "skip"` knows it again.
+pub struct Delivery {
+    pub subdir: String,
+    pub hash: String,
+    /// Nothing of it was skipped.
+    pub is_whole: bool,
 }
 
 pub struct Ending<'a> {
@@ -205,6 +215,11 @@ impl Journal {
     }
 }
 
+/// Ends the work on a run and leaves its staging folder, which the agent that has it now still needs.
+pub fn taken_over() -> Fault {
+    Fault::new(Code::Stopped, "the run was taken over", "it goes on elsewhere")
+}
+
 /// For each run, whether this attempt of this session is its latest.
 pub(super) fn held(tx: &mut Tx<'_>, session: &str, runs: &[&RunKey]) -> Result<Vec<bool>> {
     let sql = "SELECT 1 FROM runs WHERE id = ?1 AND attempt = ?2 AND session = ?3";
@@ -219,15 +234,15 @@ impl<P: Serialize> Decision<'_, P> {
         let sql = "INSERT INTO plans (run_id, plan) VALUES (?1, ?2)";
         tx.send(sql, params![*id, json(self.plan)?])?;
         history::store_rows(tx, *id, self.rows)?;
-        self.handovers.iter().try_for_each(|handover| handover.store(tx))?;
-        if !self.expiries.is_empty() {
+        if !self.handovers.is_empty() || !self.expiries.is_empty() {
             let now = tx.now()?;
+            self.handovers.iter().try_for_each(|handover| handover.store(tx, now))?;
             self.expiries.iter().try_for_each(|expiry| expiry.store(tx, self.run, now))?;
         }
-        for (subdir, hash) in self.deliveries {
-            let sql = "INSERT INTO deliveries (rule_id, subdir, hash, run_id, label)
-                VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT DO NOTHING";
-            tx.send(sql, params![rule.0, &**subdir, &**hash, *id, &**label])?;
+        for Delivery { subdir, hash, is_whole } in self.deliveries {
+            let sql = "INSERT INTO deliveries (rule_id, subdir, hash, run_id, label, is_whole)
+                VALUES (?1, ?2, ?3, ?4, ?5, ?6) ON CONFLICT DO NOTHING";
+            tx.send(sql, params![rule.0, &**subdir, &**hash, *id, &**label, *is_whole])?;
         }
         for (root, birth) in self.roots {
             let sql = "INSERT INTO roots (path, rule_id, rank, birth) VALUES (?1, ?2, ?3, ?4)
@@ -265,6 +280,10 @@ impl Ending<'_> {
     fn store_input(&self, tx: &mut Tx<'_>, path: &Path, fate: &Fate<'_>, now: i64) -> Result<()> {
         let RunKey { id, rule: RuleId(rule), .. } = *self.run;
         let stamp = |stamp: &Option<Stamp>| stamp.as_ref().map(json).transpose();
+        // An incomplete input may grow under the marker that it has: its format tells when it is whole.
+        if !matches!(fate, Fate::Retrying { .. }) {
+            approvals::forget(tx, self.run.rule, path)?;
+        }
         match fate {
             Fate::Left(moved) => {
                 // Unless it is about the next file of that name already.

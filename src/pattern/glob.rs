@@ -67,9 +67,10 @@ impl InputGlob {
         self.regex.is_match(&composed(path.as_str()))
     }
 
-    /// The groups, from group 0, if the path below the folder matches.
+    /// The groups, from group 0, if the path below the folder matches. They keep the path's own
+    /// accents where they can, since a marker that is named after one has those too.
     pub fn groups(&self, path: &RelPath) -> Option<Vec<String>> {
-        groups(&self.regex, &composed(path.as_str()))
+        groups(&self.regex, path.as_str()).or_else(|| groups(&self.regex, &composed(path.as_str())))
     }
 
     pub fn group_count(&self) -> usize {

@@ -42,6 +42,10 @@ impl PathTemplate {
         let at_input = pieces[0] == Piece::Variable(Variable::InputDir);
         if at_input {
             pieces.remove(0);
+            if !matches!(pieces.first(), Some(Piece::Text(text)) if text.starts_with('/')) {
+                let hint = "for a folder beside it, write \"${input_dir}/../out/\"";
+                return Err(Mistake::new("a `/` must follow `${input_dir}`").hint(hint));
+            }
         }
         let mut folders = String::new();
         if let Some(Piece::Text(text)) = pieces.first_mut() {

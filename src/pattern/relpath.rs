@@ -59,6 +59,16 @@ impl RelPath {
         &self.0
     }
 
+    /// Whether a link here that leads to `to` stays below where this path starts, whatever other links it passes:
+    /// it may climb only through its own folders, which are never links.
+    pub fn holds_link_to(&self, to: &str) -> bool {
+        let names = || to.split('/').filter(|name| !matches!(*name, "" | "."));
+        let ups = names().take_while(|name| *name == "..").count();
+        let is_plain =
+            !to.is_empty() && to.len() < 4096 && !to.starts_with('/') && !to.contains('\0');
+        is_plain && ups < self.names().count() && names().skip(ups).all(|name| name != "..")
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

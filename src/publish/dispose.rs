@@ -14,10 +14,11 @@ use rustix::{fs::CWD, io::Errno};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Flush, Places,
+    Destination, Flush, Places,
     apply::{open_folder, rename_free, try_rename_free},
     flush::sync_folder,
     names,
+    survey::Survey,
 };
 use crate::{
     fault::{Code, Fault, OnPath, Result},
@@ -75,10 +76,12 @@ impl Identity {
     }
 }
 
-/// `path`, or the numbered name that a move there would get now.
-pub fn free_name(path: &Path) -> Result<PathBuf> {
+/// The path that a move to `to` would get now: that, or a numbered one.
+pub fn free_name(to: &Destination, is_given: impl Fn(&Path) -> bool) -> Result<PathBuf> {
+    let path = &to.path();
     names::check_length(path)?;
-    let is_taken = |path: &Path| fs::exists(path).on("open", path);
+    Survey::default().has_folder(fs::parent(path), to.trusted())?;
+    let is_taken = |path: &Path| Ok(is_given(path) || fs::exists(path).on("open", path)?);
     match is_taken(path)? {
         true => names::first_free(|number| names::numbered(path, number), is_taken),
         false => Ok(path.to_owned()),

@@ -23,6 +23,7 @@ mod writer;
 pub use apply::{How, Late, Move};
 pub use dispose::{Disposal, Identity, delete, free_name, take_back};
 pub use flush::Flush;
+pub use mounts::Mount;
 pub use places::{Memory, Places, remove_staging};
 pub use plan::{Action, Judge, Planned, plan};
 pub use reserve::{Reservation, Reservations};

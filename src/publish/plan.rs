@@ -14,7 +14,7 @@ use rustix::fs::{Access, AtFlags, CWD};
 
 use super::{
     How, Late, Move, Overwrite, Staging, TargetNames, Tree, names,
-    survey::{Survey, in_the_way},
+    survey::{Survey, exists_already, in_the_way},
     tree::Output,
 };
 use crate::{
@@ -177,10 +177,7 @@ impl Planner<'_> {
         self.judge.guard(&path)?;
         let new = || staged.symlink_metadata().on("open", staged);
         let action = match file.overwrite {
-            Overwrite::Fail => {
-                let cause = format!("{} exists already", path.display());
-                return Err(Fault::new(Code::Clash, cause, "remove it, or change `overwrite`"));
-            }
+            Overwrite::Fail => return Err(exists_already(&path)),
             Overwrite::Rename => return self.number(file, &path),
             Overwrite::Never => Action::Skipped("the target exists"),
             // The staged file's time is rounded as the old one's was.

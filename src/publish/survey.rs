@@ -91,3 +91,8 @@ pub fn in_the_way(path: &Path, is: &str, needed: &str) -> Fault {
     };
     Fault::new(Code::Clash, cause, format!("rename one of the two, or {or}"))
 }
+
+pub fn exists_already(path: &Path) -> Fault {
+    let cause = format!("{} exists already", path.display());
+    Fault::new(Code::Clash, cause, "remove it, or change `overwrite`")
+}

@@ -9,7 +9,7 @@ use std::{
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{TargetNames, names};
+use super::{TargetNames, names, survey};
 use crate::{
     fault::Result,
     pattern::{Level, Lookup, PathTemplate, Reach, RelPath, Template, Variable},
@@ -119,14 +119,15 @@ impl Destination {
         self.root.join(&self.below)
     }
 
-    /// Whether a link here that leads to `to` stays inside the root, whatever other links it passes:
-    /// it may climb only through its own folders, which are never links.
-    pub fn holds_link_to(&self, to: &str) -> bool {
-        let names = || to.split('/').filter(|name| !matches!(*name, "" | "."));
-        let ups = names().take_while(|name| *name == "..").count();
-        let is_plain =
-            !to.is_empty() && to.len() < 4096 && !to.starts_with('/') && !to.contains('\0');
-        is_plain && ups < self.below.names().count() && names().skip(ups).all(|name| name != "..")
+    /// Fails if what lies there now would fail the run.
+    pub fn check_room(&self, overwrite: Overwrite) -> Result<()> {
+        let path = self.path();
+        match path.symlink_metadata() {
+            Ok(_) if overwrite == Overwrite::ReplaceFolder => Ok(()),
+            Ok(old) if old.is_dir() => Err(survey::in_the_way(&path, "folder", "file")),
+            Ok(_) if overwrite == Overwrite::Fail => Err(survey::exists_already(&path)),
+            _ => Ok(()),
+        }
     }
 
     /// How many leading components of the path may be links.

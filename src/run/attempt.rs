@@ -1,6 +1,6 @@
 //! An attempt at a run, from its claim until everything is staged.
 
-use std::{cell::RefCell, collections::HashSet, path::PathBuf, sync::Arc, thread};
+use std::{cell::RefCell, collections::HashMap, path::PathBuf, sync::Arc, thread};
 
 use super::{
     Ended, Live, Outcome, Ready, Rule, Runner,
@@ -11,6 +11,7 @@ use super::{
 use crate::{
     entry::{Head, RunValues},
     fault::{Blame, Code, Fault, Result, contained},
+    fs::RealPaths,
     journal::{Claim, RunKey, Status},
     meter::Meter,
     publish::Staging,
@@ -29,6 +30,7 @@ pub struct Attempt {
     pub(super) inputs: Vec<Taken>,
     pub(super) staging: Staging,
     pub(super) made: Made,
+    pub(super) real: RealPaths,
     pub(super) status: Status,
     pub(super) error: Option<String>,
 }
@@ -108,7 +110,8 @@ impl Runner {
         for (ready, is_held) in inputs.into_iter().zip(held) {
             if is_held {
                 let head = Head::of_input(taken.len() as u32, ready.candidate.input.clone(), false);
-                taken.push(Taken { ready, head, identities: Vec::new() });
+                let (identities, is_partly_delivered) = Default::default();
+                taken.push(Taken { ready, head, identities, is_partly_delivered });
             } else {
                 ended.push(Outcome { inputs: vec![ready.path().to_owned()], result: Ended::NoRun });
             }
@@ -130,6 +133,7 @@ impl Runner {
             staging: Staging::new(places, style, Arc::clone(meter), self.rehearsal.clone()),
             meter: Arc::clone(meter),
             made: Made::default(),
+            real: RealPaths::default(),
             status: Status::Running,
             error: None,
             key,
@@ -162,7 +166,7 @@ impl Attempt {
         let aside = self.rule.collect.is_none() && !self.rule.skips_duplicates;
         let aside = aside && self.inputs[0].ready.candidate.stamp.size > HASH_ASIDE;
         let mut lessons = Lessons::default();
-        let mut contents = HashSet::new();
+        let (mut contents, mut twins) = (HashMap::new(), HashMap::new());
         for (index, taken) in self.inputs.iter_mut().enumerate() {
             let halt = match taken.admit(&self.rule, &self.meter, !aside) {
                 Err(fault) => Some(Halt::Fault(fault)),
@@ -170,8 +174,17 @@ impl Attempt {
                 Ok(()) => {
                     let (subdir, hash) = taken.content();
                     let earlier = runner.journal.delivery(self.rule.id, &subdir, &hash)?;
-                    let twin = (!contents.insert((subdir, hash))).then(|| self.key.label.clone());
-                    earlier.or(twin).map(Halt::Duplicate)
+                    let first = *contents.entry((subdir, hash)).or_insert(index);
+                    match earlier {
+                        Some((run, is_whole)) => {
+                            taken.is_partly_delivered = !is_whole;
+                            Some(Halt::Duplicate(run))
+                        }
+                        None => (first != index).then(|| {
+                            twins.insert(index, first);
+                            Halt::Duplicate(self.key.label.clone())
+                        }),
+                    }
                 }
             };
             if let Some(halt) = halt {
@@ -200,7 +213,14 @@ impl Attempt {
             self.error.get_or_insert_with(|| format!("{input}: {fault}"));
             self.made.rows.push(listed);
         }
-        halted.iter().for_each(|(index, _)| _ = failed_inputs.remove(index));
+        for (index, halt) in halted.iter_mut() {
+            failed_inputs.remove(index);
+            // The twin of an input that goes no further is a duplicate of nothing.
+            let of_first = |first| failed_inputs.get(first).or(result.as_ref().err());
+            if let Some(fault) = twins.get(index).and_then(of_first) {
+                *halt = Halt::Fault(fault.clone());
+            }
+        }
         halted.extend(failed_inputs.into_iter().map(|(index, fault)| (index, Halt::Fault(fault))));
         result
     }

@@ -3,9 +3,7 @@
 use std::{sync::atomic::Ordering::Relaxed, thread, time::Duration};
 
 use super::{
-    Attempt, Ended, Finished, Outcome, Runner,
-    draft::Draft,
-    finish::{Decided, Summary},
+    Attempt, Ended, Finished, Outcome, Runner, draft::Draft, finish::Decided, summary::Summary,
 };
 use crate::{
     fault::{Blame, Code, Fault, Result, contained},

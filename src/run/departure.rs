@@ -14,11 +14,11 @@ use super::{
 };
 use crate::{
     entry::{Head, Input, Values},
-    fault::Result,
+    fault::{Code, Fault, Result},
     fs,
     journal::{Expiry, Status, Version},
     pattern::{PathTemplate, RelPath},
-    publish::{self, Destination, Disposal, Identity},
+    publish::{self, Destination, Disposal, Identity, Overwrite},
 };
 
 pub fn warn_kept(rule: &str, input: &str) {
@@ -38,7 +38,7 @@ impl Attempt {
     }
 
     /// Tells whether all that was selected of an input has been delivered, and that was something.
-    fn delivered(&self) -> impl Fn(&Taken) -> bool {
+    pub(super) fn delivered(&self) -> impl Fn(&Taken) -> bool {
         let skipped = self.made.rows.iter().filter(|listed| listed.row.action == "skipped");
         let skipped: HashSet<usize> = skipped.map(|listed| listed.origin.input_index()).collect();
         // A file that is made of several inputs is listed under one of them.
@@ -46,7 +46,7 @@ impl Attempt {
         move |taken| {
             let index = taken.head.origin.input_index();
             let is_whole = if is_merged { skipped.is_empty() } else { !skipped.contains(&index) };
-            self.status == Status::Duplicate
+            self.status == Status::Duplicate && !taken.is_partly_delivered
                 || self.status == Status::Succeeded
                     && is_whole
                     && self.made.contributors.contains(&index)
@@ -59,7 +59,7 @@ impl Attempt {
         notes: &mut Notes,
     ) -> Result<Vec<PlannedInput>> {
         let is_delivered = self.delivered();
-        let mut inputs = Vec::new();
+        let (mut inputs, mut given) = (Vec::new(), HashSet::new());
         for (index, taken) in self.inputs.iter().enumerate() {
             let disposition = self.disposition(taken, is_delivered(taken));
             let mut input = PlannedInput {
@@ -72,8 +72,10 @@ impl Attempt {
             if !matches!(disposition, Disposition::Keep) && !taken.is_looping() {
                 runner.places.note_mount(fs::parent(&input.path))?;
                 let token = format!("{}-{}-{index}", runner.journal.session(), self.key.id);
-                let disposals =
-                    spare(&input.path, self.plan_disposals(taken, disposition, &token))?;
+                let disposals = spare(
+                    &input.path,
+                    self.plan_disposals(taken, disposition, &token, &mut given),
+                )?;
                 input.volumes = disposals.unwrap_or_default();
                 input.companions =
                     input.volumes.split_off(taken.identities.len().min(input.volumes.len()));
@@ -105,6 +107,7 @@ impl Attempt {
         taken: &Taken,
         disposition: &Disposition,
         token: &str,
+        given: &mut HashSet<PathBuf>,
     ) -> Result<Vec<Disposal>> {
         let volumes = taken.ready.candidate.files.iter().map(|file| file.0.clone());
         let mut files: Vec<(PathBuf, Identity)> = volumes.zip(taken.identities.clone()).collect();
@@ -120,9 +123,26 @@ impl Attempt {
                 Disposal { path, identity, token: format!("{token}-{number}"), to: None };
             let Disposition::Move(template) = disposition else { return Ok(disposal) };
             let to = self.destination(template, taken, &disposal.path)?;
-            Ok(disposal.moving(publish::free_name(&to.path())?, to.trusted()))
+            self.check_outside_swaps(taken, &to.path())?;
+            let is_given = |path: &Path| given.contains(path) || self.made.outputs.has_file(path);
+            let path = publish::free_name(&to, is_given)?;
+            given.insert(path.clone());
+            Ok(disposal.moving(path, to.trusted()))
         };
         files.into_iter().enumerate().map(one).collect()
+    }
+
+    /// The next run would erase an input that lies in a folder which it swaps.
+    fn check_outside_swaps(&self, taken: &Taken, to: &Path) -> Result<()> {
+        let values = Values::new(&self.values, &taken.head);
+        for target in self.rule.targets().filter(|t| t.overwrite == Overwrite::ReplaceFolder) {
+            let root = target.root(&values, self.rule.style.names)?;
+            if self.real.file(to).starts_with(self.real.folder(&root)) {
+                let cause = format!("`replace-folder` would erase it in {}", root.display());
+                return Err(Fault::new(Code::Clash, cause, "move inputs to a folder outside that"));
+            }
+        }
+        Ok(())
     }
 
     /// Each file of an input is moved as if it were the input.

@@ -13,7 +13,7 @@ use crate::{
     entry::Values,
     fault::{Blame, OnPath, Result},
     fs::{self, Stamp},
-    journal::{Expiry, Handover, Row, Status, Version},
+    journal::{Delivery, Expiry, Handover, Row, Status, Version},
     publish::{self, Action, Flush, How, Move, Tree},
 };
 
@@ -21,7 +21,7 @@ pub struct Draft {
     pub plan: Plan,
     pub rows: Vec<Row>,
     pub notes: Notes,
-    pub deliveries: Vec<(String, String)>,
+    pub deliveries: Vec<Delivery>,
     pub roots: Vec<(PathBuf, Option<i64>)>,
     /// Result tables, error files and markers.
     extras: [Tree; 2],
@@ -80,11 +80,9 @@ impl Attempt {
             self.hand_over_backup(step, &mut notes)?;
         }
 
+        let deliveries = self.deliveries();
         let rows: Vec<Row> = self.made.rows.drain(..).map(|listed| listed.row).collect();
         let written = || rows.iter().filter(|row| report::was_written(row));
-        let is_delivery = self.rule.skips_duplicates
-            && self.status == Status::Succeeded
-            && rows.iter().any(|row| row.action != "skipped");
         let [report_moves, marker_moves] = extras;
         let plan = Plan {
             rule: self.rule.name.clone(),
@@ -101,9 +99,23 @@ impl Attempt {
             markers: marker_moves,
             inputs,
         };
-        let deliveries = self.inputs.iter().filter(|_| is_delivery).map(Taken::content).collect();
         let (roots, extras) = (planned.roots, [reports, markers]);
         Ok(Draft { plan, rows, notes, deliveries, roots, extras })
+    }
+
+    fn deliveries(&self) -> Vec<Delivery> {
+        let is_delivery = self.rule.skips_duplicates
+            && self.status == Status::Succeeded
+            && self.made.rows.iter().any(|listed| listed.row.action != "skipped");
+        if !is_delivery {
+            return Vec::new();
+        }
+        let is_whole = self.delivered();
+        let delivery = |taken: &Taken| {
+            let (subdir, hash) = taken.content();
+            Delivery { subdir, hash, is_whole: is_whole(taken) }
+        };
+        self.inputs.iter().map(delivery).collect()
     }
 
     /// Fills the rows in with what the plan makes of each file.
@@ -154,20 +166,24 @@ impl Attempt {
         now: impl FnOnce() -> PathBuf,
         notes: &mut Notes,
     ) -> Result<()> {
-        if !self.rule.intake.selectors.iter().any(|selector| selector.looks_into(fs::parent(path)))
-        {
+        let intake = &self.rule.intake;
+        let is_seen =
+            |path: &Path| intake.selectors.iter().any(|any| any.looks_into(fs::parent(path)));
+        // A link may give the rule's own folder another name. Those of others may hang, and are left alone.
+        let as_own = || {
+            let real = self.real.file(path);
+            let spell = |folder: &PathBuf| {
+                Some(folder.join(real.strip_prefix(self.real.folder(folder)).ok()?))
+            };
+            intake.selector().folders().into_iter().filter_map(spell).find(|path| is_seen(path))
+        };
+        let Some(path) = is_seen(path).then(|| path.to_owned()).or_else(as_own) else {
             return Ok(());
-        }
+        };
         let now = now();
         let depth = self.inputs.iter().map(|taken| taken.ready.depth).max().unwrap_or(0) + 1;
         if let Some(Stamp { size, mtime, .. }) = Stamp::at(&now).on("open", &now)? {
-            notes.handovers.push(Handover {
-                path: path.to_owned(),
-                rule: self.rule.id,
-                size,
-                mtime,
-                depth,
-            });
+            notes.handovers.push(Handover { path, rule: self.rule.id, size, mtime, depth });
         }
         Ok(())
     }

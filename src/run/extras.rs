@@ -152,7 +152,7 @@ pub fn error_file(moved: &Path) -> PathBuf {
     moved.with_added_extension("error.txt")
 }
 
-fn is_error_file(path: &Path) -> bool {
+pub fn is_error_file(path: &Path) -> bool {
     let mut start = Vec::new();
     let read = fs::open_plain(path).and_then(|file| file.take(64 << 10).read_to_end(&mut start));
     read.is_ok() && String::from_utf8_lossy(&start).contains(ERROR_FILE_MARK)

@@ -2,24 +2,21 @@
 //! them, then the inputs. Each phase is on disk before the next begins.
 
 use std::{
+    collections::{HashMap, HashSet, hash_map},
     path::{Path, PathBuf},
     sync::Arc,
 };
 
-use jiff::{Timestamp, tz::TimeZone};
-
 use super::{
-    Attempt, Ended, Finished, Live, Outcome, Runner, departure, peers::taken_over, plan::Plan,
-    report,
+    Attempt, Ended, Finished, Live, Outcome, Runner, departure, plan::Plan, summary::Summary,
 };
 use crate::{
     fault::{Code, Fault, OnPath, Result, contained},
-    fs::{self, Stamp, text::printable},
+    fs::{self, Stamp},
     intake::Intake,
-    journal::{Ending, Fate, Moved, Run, RunInput, RunKey, Status},
+    journal::{Ending, Fate, Moved, RunKey, Status, taken_over},
     meter::Meter,
-    publish::{Flush, Move, Reservation, Staging, remove_staging, witness},
-    setting::Size,
+    publish::{Disposal, Flush, Move, Reservation, Staging, remove_staging, witness},
 };
 
 pub(super) struct Decided {
@@ -46,20 +43,29 @@ pub(super) struct Progress {
     duration_ms: u64,
 }
 
-type Phase = fn(&Runner, &mut Decided, &mut Flush) -> Result<()>;
+/// What the runs of a group, which are all of one rule, share during one phase.
+#[derive(Default)]
+struct Shared {
+    flush: Flush,
+    /// For each input folder, the markers and checksum files that inputs there still name.
+    named: HashMap<PathBuf, HashSet<PathBuf>>,
+}
 
-const PHASES: [Phase; 4] = [
-    |runner, run, flush| {
+type Phase = fn(&Runner, &mut Decided, &mut Shared) -> Result<()>;
+
+const PHASES: [Phase; 5] = [
+    |runner, run, shared| {
         if run.staging.is_none() {
             runner.check_witness(run)?;
         }
         run.plan.markers.iter().try_for_each(Move::clear_the_way)?;
-        runner.apply(run, |plan| &plan.outputs, flush)?;
+        runner.apply(run, |plan| &plan.outputs, &mut shared.flush)?;
         runner.note_superseded(run)
     },
-    |runner, run, flush| runner.apply(run, |plan| &plan.reports, flush),
-    |runner, run, flush| runner.apply(run, |plan| &plan.markers, flush),
-    Runner::dispose,
+    |runner, run, shared| runner.apply(run, |plan| &plan.reports, &mut shared.flush),
+    |runner, run, shared| runner.apply(run, |plan| &plan.markers, &mut shared.flush),
+    Runner::dispose_of_volumes,
+    Runner::dispose_of_companions,
 ];
 
 impl Decided {
@@ -125,13 +131,13 @@ impl Runner {
     pub(super) fn finish(&self, mut runs: Vec<Decided>, ended: &mut Vec<Outcome>) {
         let durable = runs.iter().any(|run| run.plan.durable);
         for phase in PHASES {
-            let mut flush = Flush::default();
+            let mut shared = Shared::default();
             for run in runs.iter_mut().filter(|run| run.is_going()) {
                 let leased = run.key.check_lease();
                 run.progress.fault =
-                    leased.and_then(|()| contained(|| phase(self, run, &mut flush))).err();
+                    leased.and_then(|()| contained(|| phase(self, run, &mut shared))).err();
             }
-            if durable && let Err(fault) = flush.run() {
+            if durable && let Err(fault) = shared.flush.run() {
                 runs.iter_mut()
                     .for_each(|run| _ = run.progress.fault.get_or_insert_with(|| fault.clone()));
             }
@@ -226,27 +232,39 @@ impl Runner {
         Ok(())
     }
 
-    fn dispose(&self, run: &mut Decided, flush: &mut Flush) -> Result<()> {
-        let is_replay = run.staging.is_none();
+    fn dispose_of_volumes(&self, run: &mut Decided, shared: &mut Shared) -> Result<()> {
         for input in &run.plan.inputs {
             let mut moved = Vec::new();
-            let mut send = |disposal: &crate::publish::Disposal| {
-                let to = disposal.apply(is_replay, &self.places, &run.meter, flush)?;
-                moved.extend(to.map(|to| Moved { from: disposal.path.clone(), to }));
-                Ok::<(), Fault>(())
-            };
-            input.volumes.iter().try_for_each(&mut send)?;
-            for companion in &input.companions {
-                let is_named = |intake: &Arc<Intake>| {
-                    intake.is_named(&companion.path, fs::parent(&input.path))
-                };
-                if run.intake.as_ref().map(is_named).transpose()? != Some(true) {
-                    send(companion)?;
-                }
+            for volume in &input.volumes {
+                moved.extend(self.dispose(run, volume, &mut shared.flush)?);
             }
             run.progress.moved.push(moved);
         }
         Ok(())
+    }
+
+    fn dispose_of_companions(&self, run: &mut Decided, shared: &mut Shared) -> Result<()> {
+        for (index, input) in run.plan.inputs.iter().enumerate() {
+            for companion in &input.companions {
+                let named = match shared.named.entry(fs::parent(&input.path).to_owned()) {
+                    hash_map::Entry::Occupied(known) => known.into_mut(),
+                    hash_map::Entry::Vacant(folder) => {
+                        let named = run.intake.as_ref().map(|intake| intake.named_in(folder.key()));
+                        folder.insert(named.transpose()?.unwrap_or_default())
+                    }
+                };
+                if !named.contains(&companion.path) {
+                    let moved = self.dispose(run, companion, &mut shared.flush)?;
+                    run.progress.moved[index].extend(moved);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn dispose(&self, run: &Decided, file: &Disposal, flush: &mut Flush) -> Result<Option<Moved>> {
+        let to = file.apply(run.staging.is_none(), &self.places, &run.meter, flush)?;
+        Ok(to.map(|to| Moved { from: file.path.clone(), to }))
     }
 
     /// `stored` is whether the endings of the runs that went through are in the journal.
@@ -292,55 +310,5 @@ impl Runner {
             (None, false) => {}
         }
         Outcome { inputs, result: result.unwrap_or_else(Ended::Unrecorded) }
-    }
-}
-
-/// A run as it has just ended, without asking the journal.
-pub(super) struct Summary(pub Run);
-
-impl Summary {
-    pub fn of(ending: &Ending<'_>, rule: &str) -> Self {
-        let started = Timestamp::from_millisecond(ending.run.started).unwrap_or_default();
-        let input = |(path, fate): &(&Path, Fate<'_>)| RunInput {
-            path: path.to_path_buf(),
-            moved: if let Fate::Left(moved) = fate { Some(moved.clone()) } else { None },
-        };
-        Self(Run {
-            id: ending.run.id,
-            label: ending.run.label.clone(),
-            rule: rule.to_owned(),
-            inputs: ending.inputs.iter().map(input).collect(),
-            status: ending.status,
-            error: ending.error.map(str::to_owned),
-            started: started.to_zoned_datetime(TimeZone::system()),
-            duration_ms: ending.duration_ms,
-            files: ending.files,
-            bytes: ending.bytes,
-            left_out: ending.left_out,
-            retried: false,
-            agent: ending.run.agent(),
-        })
-    }
-
-    pub fn logged(self) -> Run {
-        let Run { rule, label: run_id, status, files, bytes, duration_ms, .. } = &self.0;
-        let (input, error) =
-            (report::inputs(&self.0), printable(self.0.error.as_deref().unwrap_or_default()));
-        let input = &*printable(&input);
-        match status {
-            Status::Empty => tracing::warn!(rule, run_id, %status, input, "nothing to publish"),
-            Status::Duplicate => tracing::info!(rule, run_id, %status, input, "delivered before"),
-            Status::Failed | Status::Partial => {
-                tracing::error!(rule, run_id, %status, input, "{error}")
-            }
-            Status::Incomplete | Status::Retrying => {
-                tracing::warn!(rule, run_id, %status, input, "{error}")
-            }
-            Status::Succeeded | Status::Running => {
-                let plural = if *files == 1 { "" } else { "s" };
-                tracing::info!(rule, run_id, %status, input, duration_ms, "published {files} file{plural}, {}", Size(*bytes));
-            }
-        }
-        self.0
     }
 }

@@ -2,7 +2,7 @@
 
 use std::{
     cell::{OnceCell, RefCell},
-    collections::{BTreeSet, HashMap},
+    collections::BTreeSet,
     ops::Bound::{Included, Unbounded},
     path::{Path, PathBuf},
 };
@@ -10,7 +10,7 @@ use std::{
 use super::{Attempt, Runner};
 use crate::{
     fault::{Code, Fault, OnPath, Result},
-    fs::{self, Stamp},
+    fs::{self, RealPaths, Stamp},
     journal::State,
     pattern::RelPath,
     publish::Judge,
@@ -23,16 +23,15 @@ pub struct RunJudge<'a> {
     runner: &'a Runner,
     attempt: &'a Attempt,
     has_later_run: RefCell<Option<bool>>,
-    /// Folders with their links resolved: a file can be reached by more than one path.
-    real: RefCell<HashMap<PathBuf, PathBuf>>,
+    real: &'a RealPaths,
     /// The real paths of the run's own inputs.
     own: OnceCell<BTreeSet<PathBuf>>,
 }
 
 impl<'a> RunJudge<'a> {
     pub fn new(runner: &'a Runner, attempt: &'a Attempt) -> Self {
-        let (has_later_run, real, own) = Default::default();
-        Self { runner, attempt, has_later_run, real, own }
+        let (has_later_run, own) = Default::default();
+        Self { runner, attempt, has_later_run, real: &attempt.real, own }
     }
 
     /// Fails if an output would become part of the configuration or of the journal.
@@ -42,13 +41,13 @@ impl<'a> RunJudge<'a> {
         let includes = rule.protected.includes.iter().map(|glob| (&glob.folder, Some(glob)));
         for (folder, glob) in includes.chain(rule.protected.state_dir.iter().map(|dir| (dir, None)))
         {
-            let folder = self.real_folder(folder);
+            let folder = self.real.folder(folder);
             let is_near = |root: PathBuf| root.starts_with(&folder) || folder.starts_with(root);
-            if !made.roots.keys().any(|root| is_near(self.real_folder(root))) {
+            if !made.roots.keys().any(|root| is_near(self.real.folder(root))) {
                 continue;
             }
             for path in made.outputs.wants() {
-                let real = self.real(path);
+                let real = self.real.file(path);
                 let Ok(below) = real.strip_prefix(&folder).map(RelPath::found) else { continue };
                 match glob {
                     Some(glob) if glob.is_match(&below) => {
@@ -62,26 +61,12 @@ impl<'a> RunJudge<'a> {
         Ok(())
     }
 
-    fn real_folder(&self, folder: &Path) -> PathBuf {
-        // As far as it exists.
-        let through = |above: &Path| {
-            let real = above.canonicalize().ok()?;
-            Some(real.iter().chain(folder.strip_prefix(above).ok()?).collect())
-        };
-        let resolve = || folder.ancestors().find_map(through).unwrap_or_else(|| folder.to_owned());
-        self.real.borrow_mut().entry(folder.to_owned()).or_insert_with(resolve).clone()
-    }
-
-    fn real(&self, file: &Path) -> PathBuf {
-        self.real_folder(fs::parent(file)).join(file.file_name().unwrap_or_default())
-    }
-
     /// Whether the file is one that the rule takes and has not finished with.
     fn is_input(&self, real: &Path) -> Result<bool> {
         let rule = &self.attempt.rule;
         let own = self.own.get_or_init(|| {
             let files = self.attempt.inputs.iter().flat_map(|taken| &taken.ready.candidate.files);
-            files.map(|(file, _)| self.real(file)).collect()
+            files.map(|(file, _)| self.real.file(file)).collect()
         });
         if own
             .range::<Path, _>((Included(real), Unbounded))
@@ -91,7 +76,7 @@ impl<'a> RunJudge<'a> {
             return Ok(true);
         }
         for folder in rule.intake.selector().folders() {
-            let Ok(below) = real.strip_prefix(self.real_folder(folder)) else { continue };
+            let Ok(below) = real.strip_prefix(self.real.folder(folder)) else { continue };
             let path = folder.join(below);
             let stamp = Stamp::at(&path).on("open", &path)?;
             let Some(stamp) = stamp.filter(|_| rule.intake.takes(&path).is_ok()) else { continue };
@@ -107,16 +92,17 @@ impl<'a> RunJudge<'a> {
 
 impl Judge for RunJudge<'_> {
     fn guard(&self, path: &Path) -> Result<()> {
-        let real = self.real(path);
+        let real = self.real.file(path);
         let rule = &self.attempt.rule;
-        let state_dir = rule.protected.state_dir.as_ref().map(|folder| self.real_folder(folder));
+        let state_dir = rule.protected.state_dir.as_ref().map(|folder| self.real.folder(folder));
         let is_journal = |folder: PathBuf| {
             let name = real.file_name().unwrap_or_default().to_string_lossy();
             folder.starts_with(&real) || fs::parent(&real) == folder && is_journal_file(&name)
         };
-        let is_config =
-            |file: &PathBuf| self.real(file).starts_with(&real) || self.real_folder(file) == real;
-        let holds_folder = |folder: &&PathBuf| self.real_folder(folder).starts_with(&real);
+        let is_config = |file: &PathBuf| {
+            self.real.file(file).starts_with(&real) || self.real.folder(file) == real
+        };
+        let holds_folder = |folder: &&PathBuf| self.real.folder(folder).starts_with(&real);
         let what = if state_dir.is_some_and(is_journal) {
             JOURNAL
         } else if rule.protected.config_files.iter().any(is_config) {

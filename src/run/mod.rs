@@ -20,8 +20,10 @@ mod peers;
 mod plan;
 mod recover;
 pub mod report;
+mod retry;
 mod rule;
 mod standing;
+mod summary;
 mod taken;
 
 use std::{

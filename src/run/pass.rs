@@ -37,6 +37,10 @@ pub struct Pass<'a> {
     /// The rows of each origin, indexed only once a path has come twice, and how many are.
     by_origin: RefCell<(BTreeMap<Origin, Vec<usize>>, usize)>,
     left_out: Cell<u64>,
+    /// A step has asked to start afresh. The pass goes on, to hear all who will, and blames no one.
+    is_void: Cell<bool>,
+    /// Every input has been put. What is staged now may have been made of several.
+    is_fed: Cell<bool>,
 }
 
 #[derive(Default)]
@@ -73,6 +77,8 @@ impl<'a> Pass<'a> {
             used: RefCell::default(),
             by_origin: RefCell::default(),
             left_out: Cell::new(0),
+            is_void: Cell::new(false),
+            is_fed: Cell::new(false),
             rule,
             values,
             meter,
@@ -87,7 +93,8 @@ impl<'a> Pass<'a> {
         let steps = self.rule.pipeline.steps.iter();
         let mut stages: Vec<_> = steps.map(|placed| (placed, placed.step.start(&self))).collect();
         feed(&mut Rest { pass: &self, stages: &mut stages })?;
-        while !stages.is_empty() {
+        self.is_fed.set(true);
+        while !stages.is_empty() && !self.is_void.get() {
             let (_, stage) = stages.remove(0);
             stage.finish(&mut Rest { pass: &self, stages: &mut stages })?;
         }
@@ -104,10 +111,14 @@ impl<'a> Pass<'a> {
     /// Puts a fault down to an entry or its input, if the rule goes on without those.
     fn absorb(&self, origin: &Origin, listed: Option<Listed>, fault: Fault) -> Result<()> {
         let blame = fault.blame();
-        let is_the_inputs =
-            matches!(blame, Blame::Input | Blame::Incomplete) || fault.code() == Code::Changed;
+        let is_the_inputs = matches!(blame, Blame::Input | Blame::Incomplete)
+            || fault.code() == Code::Changed
+            || fault.code() == Code::Again && self.is_void.get();
         if !is_the_inputs || self.meter.is_exhausted() {
             return Err(fault);
+        }
+        if self.is_void.get() {
+            return Ok(());
         }
         let mut lessons = self.lessons.borrow_mut();
         match listed.filter(|_| self.rule.publishes_what_worked && !origin.is_input()) {
@@ -129,7 +140,7 @@ impl<'a> Pass<'a> {
         let root = target.root(&values, self.rule.style.names)?;
         let to = Destination { root, below: target.template.below_root(&values)? };
         if let Kind::Link(leads_to) = &head.kind
-            && !to.holds_link_to(leads_to)
+            && !to.below.holds_link_to(leads_to)
         {
             self.skip(head, "the link may lead out of the target root");
             return Ok(());
@@ -141,6 +152,13 @@ impl<'a> Pass<'a> {
         }
         if head.kind == Kind::Folder {
             return made.outputs.add_folder(&mut staging, &to, target.overwrite);
+        }
+        // The plan would find this too, when it is too late to let the rest of the batch go on.
+        if self.rule.collect.is_some()
+            && !self.is_fed.get()
+            && let Err(fault) = to.check_room(target.overwrite)
+        {
+            return self.absorb(&head.origin, None, fault);
         }
         let (output, staged) = made.outputs.add(&mut staging, &to, target.overwrite)?;
         made.outputs.note_mtime(output, head.mtime);
@@ -178,7 +196,7 @@ impl<'a> Pass<'a> {
 impl Sink for Rest<'_, '_, '_> {
     fn put(&mut self, entry: Entry<'_>) -> Result<()> {
         let pass = self.pass;
-        if pass.lessons.borrow().excludes(&entry.head.origin) {
+        if pass.excludes(&entry.head) {
             return Ok(());
         }
         let (origin, path) = (entry.head.origin.clone(), entry.head.path.clone());
@@ -218,7 +236,7 @@ impl Rest<'_, '_, '_> {
         }
         let (body, copy) = body.twice(|| pass.spool())?;
         put(Entry { head: head.clone(), body })?;
-        rest.put(Entry { head, body: copy })
+        rest.put(Entry { head: Head { times_kept: head.times_kept + 1, ..head }, body: copy })
     }
 }
 
@@ -247,6 +265,15 @@ impl Context for Pass<'_> {
 
     fn skip(&self, head: &Head, why: &str) {
         self.made.borrow_mut().rows.push(self.listed(head).marked("skipped", why));
+    }
+
+    fn blame(&self, head: &Head, fault: Fault) -> Result<()> {
+        let fault = name(fault, &head.origin, head.path.as_str());
+        self.absorb(&head.origin, Some(self.listed(head)), fault)
+    }
+
+    fn excludes(&self, head: &Head) -> bool {
+        self.lessons.borrow().excludes(&head.origin)
     }
 
     fn leave_out(&self) {
@@ -291,7 +318,9 @@ impl Context for Pass<'_> {
     }
 
     fn again(&self, origin: &Origin) -> Fault {
-        self.lessons.borrow_mut().hinted.insert(origin.clone());
+        if self.lessons.borrow_mut().hinted.insert(origin.clone()) {
+            self.is_void.set(true);
+        }
         Fault::new(Code::Again, "a step asked to start afresh", "it is tried again")
     }
 }

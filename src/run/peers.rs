@@ -4,7 +4,7 @@ use std::{thread, time::Duration};
 
 use super::{Attempt, Ended, Outcome, Ready, Rule, Runner, taken::verify};
 use crate::{
-    fault::{Code, Fault},
+    fault::Code,
     journal::{Claim, Verdict},
     publish::Reservations,
 };
@@ -85,9 +85,4 @@ impl Runner {
         }
         (granted, waiting)
     }
-}
-
-/// Ends the work on a run and leaves its staging folder, which the agent that has it now still needs.
-pub(super) fn taken_over() -> Fault {
-    Fault::new(Code::Stopped, "the run was taken over", "it goes on elsewhere")
 }

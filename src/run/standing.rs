@@ -11,7 +11,7 @@ use crate::{
     fault::{Fault, OnPath, Result},
     fs::{self, Stamp, Writers},
     intake::{Candidate, Companion},
-    journal::{Handover, Known, State},
+    journal::{Approval, Handover, Known, State},
     meter::Meter,
     publish::Identity,
     setting::Span,
@@ -116,6 +116,11 @@ impl Ready {
         self.known.as_ref().is_some_and(|known| known.crashes > 0)
     }
 
+    pub fn approval(&self) -> Option<(&Path, Approval)> {
+        let marker = self.marker.as_ref()?.1;
+        Some((self.path(), Approval { input: self.candidate.stamp, marker }))
+    }
+
     pub fn was_asked_for(&self) -> bool {
         self.known.as_ref().is_some_and(|known| known.asked)
     }
@@ -177,7 +182,10 @@ impl Runner {
         if let Some(path) = rule.intake.missing_requirement() {
             return Err(Wait::Required(path.clone()));
         }
-        find_companions(rule, &mut ready, known.as_ref(), asked)?;
+        find_companions(rule, &mut ready, asked)?;
+        if !asked {
+            self.check_marker(rule, &ready, known.as_ref())?;
+        }
 
         if let Some(known) = same.filter(|k| k.state == State::Incomplete && k.has_stamp(&stamp))
             && known.checksum == ready.checksum.as_ref().map(|checksum| checksum.1)
@@ -194,6 +202,21 @@ impl Runner {
         let keeps_its_place = |known: &&Known| known.state != State::Incomplete;
         ready.rank = ready.known.as_ref().filter(keeps_its_place).and_then(|k| k.rank).unwrap_or(0);
         Ok(Standing::Ready(Box::new(ready)))
+    }
+
+    /// A marker approves one version: the one that was processed and kept, or that waits with it.
+    fn check_marker(&self, rule: &Rule, ready: &Ready, known: Option<&Known>) -> Result<(), Wait> {
+        let Some((path, marker)) = &ready.marker else { return Ok(()) };
+        let input = &ready.candidate.stamp;
+        let approval = self.journal.approval(rule.id, ready.path()).map_err(Wait::Fault)?;
+        let of_other = approval.filter(|approval| !approval.input.looks_like(input));
+        let mut used =
+            known.and_then(|known| known.marker).into_iter().chain(of_other.map(|a| a.marker));
+        // A sender may keep the marker's mtime. A `chmod` before the input's last change is no such sign.
+        let is_same = |used: Stamp| {
+            used.mtime == marker.mtime && (used.ctime == marker.ctime || marker.ctime < input.ctime)
+        };
+        if used.any(is_same) { Err(Wait::NewMarker(path.clone())) } else { Ok(()) }
     }
 
     /// A `chmod`, a remount and a rewrite with the old size and mtime differ only in the content.
@@ -229,12 +252,7 @@ fn check_writers(candidate: &Candidate) -> Result<bool, Wait> {
     Ok(is_certain)
 }
 
-fn find_companions(
-    rule: &Rule,
-    ready: &mut Ready,
-    known: Option<&Known>,
-    asked: bool,
-) -> Result<(), Wait> {
+fn find_companions(rule: &Rule, ready: &mut Ready, asked: bool) -> Result<(), Wait> {
     let find = |companion: Option<&Companion>, missing: fn(PathBuf) -> Wait| {
         let Some(companion) = companion else { return Ok(None) };
         let path = companion.path(&ready.candidate.input).map_err(Wait::Fault)?;
@@ -248,14 +266,6 @@ fn find_companions(
     let selector = rule.intake.selector();
     let marker = find(selector.marker.as_ref(), Wait::Marker)?;
     let checksum = find(selector.checksum.as_ref(), Wait::Checksum)?;
-    let used = known.and_then(|known| known.marker).filter(|_| !asked);
-    if let Some((path, stamp)) = &marker
-        && let Some(used) = used.filter(|used| used.mtime == stamp.mtime)
-        // A sender may keep the marker's mtime. A `chmod` before the input's last change is no such sign.
-        && (used.ctime == stamp.ctime || stamp.ctime < ready.candidate.stamp.ctime)
-    {
-        return Err(Wait::NewMarker(path.clone()));
-    }
     (ready.marker, ready.checksum) = (marker, checksum);
     Ok(())
 }

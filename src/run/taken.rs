@@ -24,6 +24,8 @@ pub struct Taken {
     pub head: Head,
     /// One for each volume.
     pub identities: Vec<Identity>,
+    /// It is a duplicate of an input of which some was skipped.
+    pub is_partly_delivered: bool,
 }
 
 impl Taken {

@@ -32,6 +32,13 @@ pub enum Place {
     Bytes(Range<usize>),
 }
 
+impl std::fmt::Display for Mistake {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.message)?;
+        self.hint.iter().try_for_each(|hint| write!(f, "; {hint}"))
+    }
+}
+
 impl Mistake {
     pub fn new(message: impl Into<String>) -> Self {
         Self { message: message.into(), hint: None, place: Place::Unknown, unknown_key: None }

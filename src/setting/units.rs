@@ -86,7 +86,12 @@ impl<'de> Deserialize<'de> for Span {
             Scalar::Number(number) => number.to_string(),
             Scalar::Text(text) => text,
         };
-        // In lower case, or "10M" would be ten months.
+        let mut units = text.split(|char: char| !char.is_alphabetic());
+        if units.any(|unit| unit == "M") {
+            return Err(de::Error::custom(format!(
+                "\"{text}\" may be minutes or months; write it like \"6m\" or \"180d\""
+            )));
+        }
         match humantime::parse_duration(text.trim().to_lowercase().as_str()) {
             Ok(duration) if duration <= Self::LONGEST => Ok(Self(duration)),
             Ok(_) => Err(de::Error::custom(format!("\"{text}\" is more than 100 years"))),

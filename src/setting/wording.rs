@@ -35,6 +35,7 @@ fn plain(expected: &str) -> &str {
         "u8" => "a whole number from 0 to 255",
         "u16" | "u32" | "u64" | "usize" => "a whole number from 0, without quotes",
         "i32" | "i64" => "a whole number, without quotes",
+        "a nonzero u16" => "a whole number from 1 to 65535, without quotes",
         _ if expected.starts_with("a nonzero") => "a whole number from 1, without quotes",
         _ if expected.starts_with("struct ") || expected == "a map" => "a table",
         _ => expected,

@@ -84,13 +84,14 @@ impl Op for Settings {
     fn compile(self, scope: &mut Scope<'_>) -> Result<Part, Mistake> {
         let mut words = self.command.0.iter().map(|text| Word::parse(text).at("command"));
         let program = words.next().transpose()?.unwrap_or(Word(Vec::new()));
-        program.check_program(scope.base).at("command")?;
+        let name = if let [name] = &program.0[..] { name.as_str() } else { "" };
+        process::check_program(name, scope.base).at("command")?;
         let name = match (self.output, self.name.as_deref()) {
             (Output::Input, None) => Ok(None),
             (Output::Input, Some(_)) => Err(Mistake::new("the entry is passed on unchanged")
                 .hint("remove `name`, or `output = \"input\"`")),
             (Output::Stdout, name) => {
-                Template::parse_path(name.unwrap_or("${entry_path}"), &scope.reach).map(Some)
+                Template::parse_name(name, "${entry_path}", &scope.reach).map(Some)
             }
         };
         let timeout = self.timeout.unwrap_or(Span::secs(600));
@@ -148,20 +149,6 @@ impl Word {
         }
         parts.push(expand_env(&text[start..])?);
         Ok(Self(parts))
-    }
-
-    fn check_program(&self, base: &Path) -> Result<(), Mistake> {
-        let is_line = |text: &str| {
-            let first = text.split_once(' ').map(|(first, _)| first);
-            first.is_some_and(|first| !first.contains('/') || base.join(first).is_file())
-                && !base.join(text).exists()
-        };
-        let mistake = match self.0.as_slice() {
-            [text] if is_line(text) => "no shell splits the command into words",
-            [text] if !text.is_empty() => return Ok(()),
-            _ => "the command must begin with a program",
-        };
-        Err(Mistake::new(mistake).hint("write it as a list: `[\"gpg\", \"--decrypt\"]`"))
     }
 
     fn with(&self, file: &Path) -> OsString {

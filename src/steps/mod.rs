@@ -122,6 +122,13 @@ pub trait Context {
     /// Lists an entry as `skipped`. The input is then not deleted.
     fn skip(&self, head: &Head, why: &str);
 
+    /// Puts a fault down to an entry that this stage could not make or open, as if it had come out
+    /// of the next stage's `put`. Gives it back unless the rule goes on without that entry.
+    fn blame(&self, head: &Head, fault: Fault) -> Result<()>;
+
+    /// Whether the entry has been blamed in an earlier pass, and is left out.
+    fn excludes(&self, head: &Head) -> bool;
+
     /// Counts an entry that a selector left out.
     fn leave_out(&self);
 

@@ -62,10 +62,8 @@ impl Op for Settings {
             true => "${rule}-${run_id}",
             false => "${input_logical_name}",
         };
-        let template = |typed: &Option<String>, default: &str| match typed.as_deref() {
-            Some("") => Err(Mistake::new("the name is empty")),
-            Some(name) if !name.ends_with('/') => Template::parse_path(name, &scope.reach),
-            folder => Template::parse_path(&[folder.unwrap_or(""), default].concat(), &scope.reach),
+        let template = |typed: &Option<String>, default: &str| {
+            Template::parse_name(typed.as_deref(), default, &scope.reach)
         };
         Ok(Part::Files(Box::new(Pack {
             format,
@@ -215,8 +213,16 @@ impl Stage for Packing<'_> {
     fn put(&mut self, Entry { head, body }: Entry<'_>, _next: &mut dyn Sink) -> Result<()> {
         let (step, run) = (self.step, self.run);
         let values = Values::new(run.values(), &head);
+        let mut path = step.entry_name.path(&values)?;
+        if step.format.parts_at_backslash() && path.as_str().contains('\\') {
+            path = RelPath::new(&path.as_str().replace('\\', "_"))?;
+        }
+        if matches!(&head.kind, Kind::Link(to) if !path.holds_link_to(to)) {
+            run.skip(&head, "the link may lead out of the archive");
+            return Ok(());
+        }
         let member = Member {
-            path: step.entry_name.path(&values)?,
+            path,
             kind: head.kind.clone(),
             mtime: head.mtime,
             executable: head.executable,

@@ -62,7 +62,7 @@ impl Selection {
             && self.regex.as_ref().is_none_or(|regex| regex.is_match(path.name()))
     }
 
-    /// Gives a head the groups of its path. Without a selector it keeps those that it has.
+    /// Gives a head the groups of its path. Without any, it keeps those that it has.
     pub fn set_groups(&self, head: &mut Head) {
         let groups = match self.grouping_regex() {
             Some(regex) => regex.captures(head.path.name()).map(|found| {
@@ -70,7 +70,7 @@ impl Selection {
             }),
             None => self.selector.groups(head.path.as_str()),
         };
-        if let Some(groups) = groups {
+        if let Some(groups) = groups.filter(|new| new.len() > 1 || head.groups.len() <= 1) {
             head.groups = groups;
         }
     }
@@ -82,8 +82,7 @@ impl Selection {
     /// Lists the entry as skipped if its size is known and too large.
     pub fn skips(&self, head: &Head, run: &dyn Context) -> bool {
         let most = self.max_size.filter(|most| head.kind == Kind::File && head.size > Some(most.0));
-        most.inspect(|most| run.skip(head, &format!("larger than `max-entry-size` ({most})")))
-            .is_some()
+        most.inspect(|most| skip_large(head, *most, run)).is_some()
     }
 
     /// Sends an entry on unless it is too large, and tells whether it did. One of unknown size is
@@ -93,12 +92,20 @@ impl Selection {
         if let (Some(most), None, Kind::File) = (self.max_size, head.size, &head.kind) {
             let mut spool = run.spool()?;
             let mut start = body.reader()?.take(most.0.saturating_add(1));
-            head.size = Some(Body::Stream(&mut start).write_to(&mut spool)?);
-            body = Body::Spool(spool);
+            let size = Body::Stream(&mut start).write_to(&mut spool)?;
+            if size > most.0 {
+                skip_large(&head, most, run);
+                return Ok(false);
+            }
+            (head.size, body) = (Some(size), Body::Spool(spool));
         }
         if self.skips(&head, run) {
             return Ok(false);
         }
         next.put(Entry { head, body }).map(|()| true)
     }
+}
+
+fn skip_large(head: &Head, most: Size, run: &dyn Context) {
+    run.skip(head, &format!("larger than `max-entry-size` ({most})"));
 }

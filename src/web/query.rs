@@ -37,6 +37,5 @@ impl Query {
 }
 
 pub fn unknown<'a>(kind: &str, word: &str, valid: impl IntoIterator<Item = &'a str>) -> Refusal {
-    let Mistake { message, hint, .. } = Mistake::unknown(kind, word, valid);
-    Refusal::bad(hint.map_or(message.clone(), |hint| format!("{message}; {hint}")))
+    Refusal::bad(Mistake::unknown(kind, word, valid).to_string())
 }

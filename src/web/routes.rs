@@ -76,6 +76,9 @@ async fn dispatch(site: Arc<Site>, request: &Parts, body: Incoming) -> Answer {
             blocking(move || runs::table(site, &run, &extension)).await
         }
         Route::Retry(run) => blocking(move || runs::retry(&site, &run)).await,
+        Route::Drop { .. } if request.headers.contains_key(header::CONTENT_RANGE) => {
+            Err(Refusal::bad("an upload cannot be resumed; send the whole file".to_owned()))
+        }
         Route::Drop { rule, name } => upload::receive(&site, &rule, &name, body).await,
     }
 }

@@ -191,7 +191,7 @@ pub(super) fn not_the_format(start: &[u8], magic: &[u8], format: &str) -> Fault 
         // Some senders make the file at its full size first.
         Fault::truncated("the file begins with zeros where its header should be")
     } else {
-        unknown(&format!("the content is not {format}"))
+        unknown(&format!("the content is not {format}, which its name or `format` says"))
     }
 }
 

@@ -95,7 +95,7 @@ pub fn read(source: &Source, options: &Options<'_>, visitor: &mut dyn Visitor) -
             let mut plain = Body::Source(source.clone()).reader()?;
             tar::read(
                 &mut plain,
-                tar::End::of_plain(source.len()),
+                tar::End::Plain(source.len()),
                 source.meter(),
                 options.names,
                 visitor,
@@ -123,7 +123,7 @@ fn read_compressed(
     };
     let mut plain = Cursor::new(first).chain(rest);
     if is_tar {
-        tar::read(&mut plain, tar::End::OneBlock, source.meter(), options.names, visitor)?;
+        tar::read(&mut plain, tar::End::Compressed, source.meter(), options.names, visitor)?;
     } else {
         let mtime = compression.mtime(source)?;
         let member = Member { mtime, ..Member::new(String::new(), MemberKind::File) };

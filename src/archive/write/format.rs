@@ -43,6 +43,11 @@ pub(super) enum Container {
 }
 
 impl Format {
+    /// Whether readers take a `\` in a name for the end of a folder.
+    pub fn parts_at_backslash(self) -> bool {
+        matches!(self.parts().1, Container::Zip | Container::SevenZ)
+    }
+
     fn parts(self) -> (&'static str, Container, Method) {
         match self {
             Self::Zip => ("zip", Container::Zip, Method::Deflate),

@@ -45,6 +45,16 @@ CREATE TABLE inputs (
 ) {clustered};
 CREATE INDEX inputs_asked ON inputs (rule_id) WHERE asked = 1;
 
+-- Inputs that a marker has approved, until their run has ended.
+CREATE TABLE approvals (
+    rule_id BIGINT NOT NULL,
+    path TEXT NOT NULL,
+    -- JSON: the stamps of the input and of its marker.
+    stamp TEXT NOT NULL,
+    marker TEXT NOT NULL,
+    PRIMARY KEY (rule_id, path)
+) {clustered};
+
 -- Files that `--once` saw before they had settled.
 CREATE TABLE sightings (
     rule_id BIGINT NOT NULL,
@@ -123,8 +133,11 @@ CREATE TABLE handovers (
     size BIGINT NOT NULL,
     mtime BIGINT NOT NULL,
     -- How many runs lie between the file and the one that was dropped.
-    depth BIGINT NOT NULL
+    depth BIGINT NOT NULL,
+    -- When the file was last known to be there.
+    seen BIGINT NOT NULL
 ) {clustered};
+CREATE INDEX handovers_by_age ON handovers (seen);
 
 -- For `duplicates = "skip"`.
 CREATE TABLE deliveries (
@@ -133,6 +146,8 @@ CREATE TABLE deliveries (
     hash TEXT NOT NULL,
     run_id BIGINT NOT NULL,
     label TEXT NOT NULL,
+    -- 0 if some of it was skipped. Then its duplicates are not deleted either.
+    is_whole BIGINT NOT NULL,
     PRIMARY KEY (rule_id, subdir, hash)
 ) {clustered};
 

@@ -51,6 +51,14 @@ impl Context for Run {
 
     fn skip(&self, _: &Head, _: &str) {}
 
+    fn blame(&self, _: &Head, fault: Fault) -> Result<()> {
+        Err(fault)
+    }
+
+    fn excludes(&self, _: &Head) -> bool {
+        false
+    }
+
     fn leave_out(&self) {}
 
     fn withdraw(&self, _: &Origin, _: &Head) -> Result<()> {

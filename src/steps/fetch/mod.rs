@@ -112,9 +112,16 @@ impl Fetching<'_> {
             return Ok(());
         }
         fetch.selection.set_groups(&mut head);
-        fetch.hosts.check(url, "the URL")?;
+        if run.excludes(&head) {
+            return Ok(());
+        }
         run.meter().entries(1)?;
-        let spool = Download { fetch, run }.get(url)?;
+        let got = fetch.hosts.check(url, "the URL").and_then(|()| Download { fetch, run }.get(url));
+        let spool = match got {
+            Ok(spool) => spool,
+            // A fault that fails the run is named after its record.
+            Err(fault) => return run.blame(&head, fault.clone()).map_err(|_| fault),
+        };
         head.size = Some(spool.len());
         next.put(Entry { head, body: Body::Spool(spool) })
     }

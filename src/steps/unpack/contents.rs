@@ -169,7 +169,7 @@ impl Contents<'_, '_> {
     /// Takes back the member that had this path before.
     fn replace(&mut self, earlier: &Seen, later: &Head) -> Result<()> {
         if earlier.went_on {
-            return self.route.run.withdraw(&self.parent.origin.child(earlier.index), later);
+            return self.route.run.withdraw(&self.parent.origin_of_child(earlier.index), later);
         }
         let links = earlier.content.and_then(|(content, _)| self.links.get_mut(&content));
         let waiting = links.and_then(|links| {
@@ -212,8 +212,14 @@ impl Contents<'_, '_> {
             Pending::File(head) => self.route.file(head, body)?,
             Pending::Link(head) => self.route.link(head, body).map(|()| true)?,
             Pending::Inner(head, nested) => {
-                let path = head.path.clone();
-                self.inner(head, nested, body).map_err(|fault| fault.about(path))?
+                let (run, mut went_on) = (self.route.run, false);
+                if !run.excludes(&head) {
+                    match self.inner(head.clone(), nested, body) {
+                        Ok(has_gone_on) => went_on = has_gone_on,
+                        Err(fault) => run.blame(&head, fault)?,
+                    }
+                }
+                went_on
             }
         };
         if let Some(seen) = self.paths.get_mut(path) {

@@ -153,7 +153,10 @@ impl Reading {
                 let most = if rows.is_empty() { 1 } else { FEW_TITLES.max(rows.len()) };
                 self.is_doubtful = is_prose || titles > most;
             }
-            _ => {}
+            // A list of names, of which the last has a comma in it or a note beside it.
+            _ if rows.is_empty() => self.is_doubtful = is_prose || titles > 1 && header.width == 2,
+            (true, false) => self.is_doubtful = is_prose && titles > 1,
+            (_, true) => {}
         }
         self.header = titles;
     }

@@ -126,7 +126,7 @@ fn all_of_them_work_beside_a_running_agent() {
         site.run(&["check"]).ok();
         site.run(&["show", "1"]).ok().prints(&["exited with status 1"]);
         site.run(&["why", "in/a"]).ok().prints(&["dropwright retry"]);
-        site.write("mended", "").run(&["retry", "--failed"]).ok().prints(&["running agent"]);
+        site.write("mended", "").run(&["retry", "--failed"]).ok().prints(&["queued 1 input"]);
         site.until("it is delivered", || site.exists("out/a"));
         agent.stop();
     }

@@ -76,3 +76,11 @@ fn a_password_is_taken_as_typed() {
     site.run(&["unpack", "out/a.zip", "--password", "wrong", "--password", "a$${env:X}"]).ok();
     site.assert_files("a", &[("a", "1")]);
 }
+
+#[test]
+fn a_log_filter_for_another_program_hides_no_error() {
+    let site = Site::empty();
+    let mut command = site.program(crate::support::BINARY);
+    command.env("RUST_LOG", "other=debug").args(["unpack", "missing.zip"]);
+    crate::support::Outcome::of(&mut command).exits(1).says(&["missing.zip"]);
+}

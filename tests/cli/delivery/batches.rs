@@ -83,3 +83,47 @@ fn a_loop_of_rules_fails() {
     let runs = site.write("in/a", "1").once().exits(1).says(&["loop"]).lines();
     assert_eq!(runs.iter().filter(|run| run["status"] == "succeeded").count(), 16);
 }
+
+#[test]
+fn an_input_whose_target_is_taken_leaves_the_batch() {
+    for (keys, in_the_way) in [("overwrite = 'fail'", "out/b"), ("", "out/b/file")] {
+        let site = Site::rule(&format!("collect = '1h'\n{keys}"));
+        site.write(in_the_way, "old").write("in/a", "1").write("in/b", "2").write("in/c", "3");
+        let mut ends = site.once().exits(1).ends();
+        ends.sort();
+        assert_eq!(ends, ["a succeeded", "b failed"]);
+        assert_eq!(site.text("out/a") + &site.text(in_the_way) + &site.text("out/c"), "1old3");
+    }
+}
+
+#[test]
+fn the_twin_of_an_input_that_fails_is_no_duplicate() {
+    let site = unpacking("collect = '1h'\nduplicates = 'skip'\non-success = 'delete'");
+    site.write("in/a.zip", "not an archive").write("in/b.zip", "not an archive");
+    site.write("in/c.zip", zip(&[("c", "3")])).once().exits(1);
+    assert_eq!(site.names("in"), ["a.zip", "b.zip"]);
+    assert_eq!(site.names("out"), ["c"]);
+}
+
+#[test]
+fn inputs_that_are_moved_to_one_name_are_each_known_again() {
+    let site = Site::rule("collect = '1h'\non-success.move = 'in/done/${input_name}'");
+    site.write("in/a/x.csv", "1").write("in/b/x.csv", "22").once().succeeded();
+    site.once().did_nothing();
+    assert_eq!(site.names("in"), ["done/x (1).csv", "done/x.csv"]);
+}
+
+#[test]
+fn one_further_pass_mends_every_wrong_guess_of_a_top_folder() {
+    let site = Site::rule(
+        "collect = '1h'\npipeline = [
+          { op = 'exec', output = 'input', command = ['sh', '-c', 'echo >> reads'] },
+          { op = 'unpack', strip-components = 'auto' }]",
+    );
+    for n in 0..6 {
+        let files = [(&*format!("top{n}/a"), "1"), (&*format!("b{n}"), "2")];
+        site.write(format!("in/{n}.tar"), crate::unpack::make::tar(&files));
+    }
+    assert_eq!(site.once().succeeded()["files"], 12);
+    assert_eq!((site.text("reads").len(), site.text("out/top5/a")), (12, "1".into()));
+}

@@ -143,3 +143,41 @@ fn what_worked_fails_if_nothing_did() {
     site.write("in/a.zip", with_bad_crc(zip(&[("a", "text")]), "text")).once().failed(&["damaged"]);
     assert!(!site.exists("out"));
 }
+
+#[test]
+fn a_duplicate_of_what_was_partly_skipped_is_not_deleted() {
+    let site = Site::rule(
+        "pipeline = [{ op = 'unpack', max-entry-size = 1 }]\nduplicates = 'skip'\non-success = 'delete'",
+    );
+    site.write("in/a.zip", zip(&[("a", "1"), ("big", "22")])).once().succeeded();
+    assert_eq!(site.date("in/a.zip", 1).once().says(&["is kept"]).ends(), ["a.zip duplicate"]);
+    assert!(site.exists("in/a.zip"));
+}
+
+#[test]
+fn an_input_is_kept_rather_than_moved_to_where_it_cannot_stay() {
+    let site = Site::rule("overwrite = 'replace-folder'\non-success.move = 'out/done/'");
+    site.write("in/a", "1").once().says(&["would erase"]).succeeded();
+    assert_eq!(site.names("in"), ["a"]);
+
+    let site = Site::rule(MOVES);
+    site.write("done/d", "a file").write("in/d/a", "1");
+    site.once().says(&["done/d is a file"]).succeeded();
+    assert!(site.exists("in/d/a") && site.leftovers().is_empty());
+}
+
+#[test]
+fn a_retry_takes_nothing_of_another_input() {
+    let site = Site::rule("on-success.move = 'done/${input_name}'");
+    site.write("in/acme/x.csv", "acme").once().succeeded();
+    site.sh("rm done/x.csv; sleep 0.05");
+    site.write("in/beta/x.csv", "beta").once().succeeded();
+    site.run(&["retry", "1"]).exits(1).says(&["a later run"]);
+    assert_eq!(site.text("out/acme/x.csv") + &site.text("done/x.csv"), "acmebeta");
+
+    let site = unpacking(MOVES);
+    site.write("in/a.error.txt", "the first input").once().exits(1);
+    site.write("in/a", "the second input").once().exits(1);
+    site.write("failed/a", zip(&[("mended", "1")])).run(&["retry", "2"]).ok();
+    assert_eq!(site.text("failed/a.error.txt") + &site.text("out/mended"), "the first input1");
+}

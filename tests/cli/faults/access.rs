@@ -40,6 +40,7 @@ fn a_staging_dir_on_another_mount_is_named_as_the_fault() {
     isolated(|| {
         let site = Site::rule("staging-dir = 'work'");
         site.write("in/a", "1").sh("mount --mkdir -t tmpfs tmpfs work");
+        site.run(&["check"]).says(&["`staging-dir` must be on the mount"]);
         site.once().ended("retrying", &["another mount", "staging-dir"]);
         assert!(!site.exists("out") && site.leftovers().is_empty());
     });

@@ -62,9 +62,10 @@ fn a_run_never_replaces_what_a_later_input_published() {
 
 /// Makes the run of `old` fail after it is decided, and lets `new` pass it.
 fn overtaken_after_the_decision(overwrite: &str, exists: bool) -> Site {
-    let site =
-        Site::rule(&format!("target = 'out/x'\noverwrite = '{overwrite}'\non-success = 'delete'"));
-    site.write(if exists { "out/x" } else { "out/other" }, "before");
+    let site = Site::rule(&format!(
+        "target = 'out/x.csv'\noverwrite = '{overwrite}'\non-success = 'delete'"
+    ));
+    site.write(if exists { "out/x.csv" } else { "out/other" }, "before");
     let mut staging = None;
     for name in ["old", "new"] {
         let mut once = site.write(format!("in/{name}"), name).program(BINARY);
@@ -78,7 +79,7 @@ fn overtaken_after_the_decision(overwrite: &str, exists: bool) -> Site {
         });
         outcome.exits(1);
     }
-    assert_eq!(site.text("out/x"), "new");
+    assert_eq!(site.text("out/x.csv"), "new");
     site
 }
 
@@ -88,7 +89,7 @@ fn a_replay_replaces_nothing_newer_and_deletes_nothing_undelivered() {
         let site = overtaken_after_the_decision("always", exists);
         let run = site.once().succeeded();
         assert_eq!((&site.rows(&run)[0]["action"], &run["files"]), (&"skipped".into(), &0.into()));
-        assert_eq!(site.text("out/x"), "new");
+        assert_eq!(site.text("out/x.csv"), "new");
         assert_eq!(site.names("in"), ["old"]);
         site.once().did_nothing();
         assert!(site.leftovers().is_empty());
@@ -99,7 +100,7 @@ fn a_replay_replaces_nothing_newer_and_deletes_nothing_undelivered() {
 fn a_replay_under_rename_keeps_both_files() {
     let site = overtaken_after_the_decision("rename", false);
     site.once().succeeded();
-    site.assert_files("out", &[("other", "before"), ("x", "new"), ("x (1)", "old")]);
+    site.assert_files("out", &[("other", "before"), ("x.csv", "new"), ("x (1).csv", "old")]);
     assert!(site.names("in").is_empty());
 }
 

@@ -27,8 +27,10 @@ CREATE TABLE results (run_id BIGINT NOT NULL, number BIGINT NOT NULL, target TEX
 INSERT INTO results VALUES(1,0,'{site}/out/a.txt',NULL,'a.txt',5,1000,'created',NULL,NULL,NULL,'{site}/kept/a.txt');
 INSERT INTO results VALUES(2,0,NULL,NULL,'b.zip',6,2000,'failed','cannot detect archive format: the content is not zip; check what was sent, and that `format`, `input` and `when` fit it',NULL,NULL,'{site}/kept/b.zip');
 INSERT INTO results VALUES(3,0,'{site}/out/a.txt',NULL,'a.txt',6,3000,'replaced',NULL,NULL,NULL,'{site}/moved/a.txt');
-CREATE TABLE handovers (path TEXT PRIMARY KEY, rule_id BIGINT NOT NULL, size BIGINT NOT NULL, mtime BIGINT NOT NULL, depth BIGINT NOT NULL) WITHOUT ROWID;
-CREATE TABLE deliveries (rule_id BIGINT NOT NULL, subdir TEXT NOT NULL, hash TEXT NOT NULL, run_id BIGINT NOT NULL, label TEXT NOT NULL, PRIMARY KEY (rule_id, subdir, hash)) WITHOUT ROWID;
+CREATE TABLE handovers (path TEXT PRIMARY KEY, rule_id BIGINT NOT NULL, size BIGINT NOT NULL, mtime BIGINT NOT NULL, depth BIGINT NOT NULL, seen BIGINT NOT NULL) WITHOUT ROWID;
+CREATE INDEX handovers_by_age ON handovers (seen);
+CREATE TABLE approvals (rule_id BIGINT NOT NULL, path TEXT NOT NULL, stamp TEXT NOT NULL, marker TEXT NOT NULL, PRIMARY KEY (rule_id, path)) WITHOUT ROWID;
+CREATE TABLE deliveries (rule_id BIGINT NOT NULL, subdir TEXT NOT NULL, hash TEXT NOT NULL, run_id BIGINT NOT NULL, label TEXT NOT NULL, is_whole BIGINT NOT NULL, PRIMARY KEY (rule_id, subdir, hash)) WITHOUT ROWID;
 CREATE TABLE roots (path TEXT PRIMARY KEY, rule_id BIGINT NOT NULL, rank BIGINT NOT NULL, birth BIGINT, earlier_birth BIGINT) WITHOUT ROWID;
 CREATE TABLE agents (session TEXT PRIMARY KEY, name TEXT NOT NULL, expires BIGINT NOT NULL, machine TEXT, pid BIGINT NOT NULL) WITHOUT ROWID;
 CREATE TABLE turns (rule_id BIGINT NOT NULL, path TEXT NOT NULL, size BIGINT NOT NULL, mtime BIGINT NOT NULL, rank BIGINT NOT NULL, PRIMARY KEY (rule_id, path)) WITHOUT ROWID;

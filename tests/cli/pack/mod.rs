@@ -132,3 +132,16 @@ fn mistakes_stop_the_start() {
         repack(keys, &[]).once().exits(2).says(&[words]);
     }
 }
+
+#[test]
+fn nothing_that_is_packed_leads_out_of_the_archive() {
+    use crate::unpack::make::{tar, tar_header, tar_member};
+    let site =
+        Site::pipeline("{ op = 'unpack', links = 'keep' }, { op = 'pack' }, { op = 'unpack' }");
+    let mut link = tar_header("link", tar::EntryType::Symlink, 0);
+    link.set_link_name("/etc").unwrap();
+    site.write("in/a.tar", [tar_member(link, b""), tar(&[(r"..\w.txt", "1")])].concat());
+    let rows = site.table(&site.once().succeeded(), "entry_path action detail").join("\n");
+    assert!(rows.contains("link, skipped, the link may lead out of the archive"), "{rows}");
+    site.assert_files("out", &[(".._w.txt", "1")]);
+}

@@ -85,3 +85,27 @@ fn rules_that_feed_each_other_stop() {
         site.once().did_nothing();
     }
 }
+
+#[test]
+fn a_rule_knows_its_own_output_through_a_link() {
+    for (input, target) in [("link", "in"), ("in", "link")] {
+        let site =
+            Site::rule(&format!("input = '{input}/*.csv'\ntarget = '{target}/${{uuid}}.csv'"));
+        site.write("in/a.csv", "1").sh("ln -s in link");
+        site.once().succeeded();
+        site.once().did_nothing();
+        assert_eq!(site.names("in").len(), 2);
+    }
+}
+
+#[test]
+fn an_old_output_is_remembered_for_as_long_as_it_lies_there() {
+    let site = Site::new(
+        "keep-history = '0s'\n[[rule]]\nname = 'r'\ninput = 'in/**'\nsettle = '0s'\ntarget = 'in/out/'",
+    );
+    site.write("in/a", "1").write("in/b", "2").once().ok();
+    site.sh("mv in/out/b b");
+    site.once().did_nothing();
+    site.sh("mv b in/out/b");
+    assert_eq!(site.once().ends(), ["b succeeded"]);
+}

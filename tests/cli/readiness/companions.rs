@@ -98,3 +98,26 @@ fn a_checksum_file_fails_with_its_input() {
     site.write("in/a", "ab").write("in/a.sum", "none").once().failed(&["no SHA-256 or MD5"]);
     assert_eq!(site.names("f"), ["a", "a.error.txt", "a.sum"]);
 }
+
+#[test]
+fn a_marker_does_not_approve_what_replaces_an_input_that_waits() {
+    let away =
+        "pipeline = [{ op = 'exec', command = ['sh', '-c', '[ -e go ] && cat || exit 75'] }]";
+    let site = Site::rule(&format!("{MARKER}\n{away}"));
+    site.write("in/a", "whole").write("in/a.done", "").date("in/a.done", 1);
+    site.once().ended("retrying", &[]);
+    site.write("go", "").write("in/a", "ha").once().did_nothing().says(&["earlier version"]);
+    site.write("in/a", "half no more").write("in/a.done", "").once().succeeded();
+
+    let site = Site::rule(&format!("{MARKER}\ncollect = '1h'"));
+    let agent = site.write("in/a", "whole").write("in/a.done", "").watch_closely();
+    site.until_logged(&["collected"]);
+    agent.stop();
+    site.write("in/a", "ha").once().did_nothing().says(&["earlier version"]);
+}
+
+#[test]
+fn a_marker_is_found_under_the_accents_of_its_input() {
+    let site = Site::rule("input = 'in/*.csv'\nready-marker = '${input_1}.done'");
+    site.write("in/Mu\u{308}ller.csv", "1").write("in/Mu\u{308}ller.done", "").once().succeeded();
+}

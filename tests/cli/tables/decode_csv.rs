@@ -56,6 +56,13 @@ fn what_cannot_be_told_is_not_guessed() {
     refused("", "a,b;c\n1,2;3\n", &["a.txt, line 1", "`column-separator`"]);
     let names = "name\nLi, Bo\nDoe, Jo\n";
     refused("", names, &["`column-separator`", "`skip-lines = 0`"]);
+    for list in [
+        "Company\n\nAcme\nGlobex\nInitech, Inc.\n",
+        "Company\n\nAcme\nInitech, Inc.\nHooli, LLC\n",
+        "name,\nAl,\nBo,\nDi,left\n",
+    ] {
+        refused("", list, &["`skip-lines = 0`"]);
+    }
     assert_eq!(read("skip-lines = 0", names)[0], json!({ "name": "Li, Bo" }));
 }
 

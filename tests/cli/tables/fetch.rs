@@ -196,3 +196,15 @@ fn https_trusts_the_roots_of_the_system_and_no_others() {
     once("root.pem").succeeded();
     site.assert_files("out", &[("f", "x")]);
 }
+
+#[test]
+fn what_worked_leaves_out_a_download_that_is_refused() {
+    let server = Server::new(|path, _| if path == "/b" { "404 X\n\n".into() } else { ok(path) });
+    let site = Site::rule(
+        "publish = 'what-worked'
+        pipeline = [{ op = 'decode-csv' }, { op = 'fetch', allow-hosts = '127.0.0.1' }]",
+    );
+    site.write("in/a.csv", "url\n@/a\n@/b\n@/c\n".replace('@', &server.url));
+    site.once().ended("partial", &["404"]);
+    site.assert_files("out", &[("a", "/a"), ("c", "/c")]);
+}

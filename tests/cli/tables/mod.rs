@@ -73,3 +73,15 @@ fn when_and_keep_input_of_the_decode_step_cover_the_whole_conversion() {
     let made = ("d/a.jsonl", "{\"a\":\"1\"}\n");
     site.assert_files("out", &[("b.pdf", "\""), ("d/a.csv", "a\n1\n"), made]);
 }
+
+#[test]
+fn what_two_steps_make_of_one_kept_file_fails_apart() {
+    let site = Site::rule(
+        "publish = 'what-worked'\npipeline = [
+          { op = 'decode-csv', keep-input = true }, { op = 'encode', format = 'json' },
+          { op = 'decode-csv', when = '*.csv' }, { op = 'encode', format = 'xml' },
+          { op = 'exec', when = '*.xml', command = 'false' }]",
+    );
+    let run = site.write("in/a.csv", "a\n1\n").once().ended("partial", &["a.xml"]);
+    assert_eq!(site.table(&run, "entry_path action"), ["a.json, created", "a.xml, failed"]);
+}

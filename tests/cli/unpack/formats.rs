@@ -97,9 +97,24 @@ fn a_cut_archive_inside_a_whole_one_has_failed() {
 
 #[test]
 fn tars_joined_with_cat_are_read_on() {
-    let mut first = tar(&[("a", "1")]);
-    first.resize(10240, 0);
-    unpacks("", "a.tar", [first, tar(&[("b", "2")])].concat(), &[("a", "1"), ("b", "2")]);
+    for size in [2048, 4096, 10240] {
+        let mut first = tar(&[("a", "1")]);
+        first.resize(size, 0);
+        unpacks("", "a.tar", [first, tar(&[("b", "2")])].concat(), &[("a", "1"), ("b", "2")]);
+    }
+}
+
+#[test]
+fn a_preallocated_tar_whose_upload_broke_off_is_incomplete() {
+    let data = "x".repeat(100_000);
+    let mut archive = tar(&[("a", &data), ("b", &data)]);
+    archive[50_000..].fill(0);
+    refuses("", "a.tar", archive, "incomplete", &["of zeros"]);
+    for record in [10_240, 64_512, 1 << 20] {
+        let mut whole = tar(ONE);
+        whole.resize(record, 0);
+        unpacks("", "a.tar", whole, ONE);
+    }
 }
 
 #[test]

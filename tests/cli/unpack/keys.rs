@@ -240,3 +240,31 @@ fn bad_settings_stop_the_start() {
         dropped(keys, "a.zip", "").once().exits(2).says(&[words]);
     }
 }
+
+#[test]
+fn what_worked_leaves_out_a_damaged_inner_archive() {
+    let site = Site::rule("publish = 'what-worked'\npipeline = [{ op = 'unpack', depth = 2 }]");
+    let cut = &super::make::zip(&[("x", "1")])[..40];
+    site.write("in/a.zip", super::make::zip(&[("bad.zip", cut), ("ok.txt", b"1")]));
+    let run = site.once().ended("partial", &["bad.zip"]);
+    assert_eq!(site.table(&run, "entry_path action"), ["bad.zip, failed", "ok.txt, created"]);
+}
+
+#[test]
+fn a_selector_without_groups_keeps_the_earlier_ones() {
+    let site = Site::rule(
+        "target = 'out/${entry_1}.csv'\npipeline = [{ op = 'unpack', entry-selector = '*/a.csv' },
+          { op = 'filter', entry-regex = 'csv$' }]",
+    );
+    site.write("in/a.zip", super::make::zip(&[("eu/a.csv", "1"), ("us/a.csv", "2")]));
+    site.once().succeeded();
+    site.assert_files("out", &[("eu.csv", "1"), ("us.csv", "2")]);
+}
+
+#[test]
+fn a_skipped_entry_of_unknown_size_is_listed_with_none() {
+    let archive = super::make::compressed("gz", &[b'x'; 5000]);
+    let site = super::dropped("max-entry-size = 100", "a.gz", archive);
+    let rows = site.rows(&site.once().lines()[0]);
+    assert!(rows[0]["action"] == "skipped" && rows[0]["entry_size"].is_null(), "{rows:?}");
+}

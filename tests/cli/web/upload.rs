@@ -139,3 +139,13 @@ fn a_folder_that_is_away_takes_no_upload() {
     served.send("PUT /drop/r/a", b"a").is(503, "share");
     assert!(!served.exists("share"));
 }
+
+#[test]
+fn the_rest_of_an_upload_is_not_taken_for_the_whole() {
+    let served = Served::rule("");
+    let headers = "\nContent-Range: bytes 10-11/12\nContent-Length: 0";
+    let mut answer = [0; 12];
+    served.begin("PUT /drop/r/a.csv", headers).read_exact(&mut answer).unwrap();
+    assert_eq!(&answer, b"HTTP/1.1 400");
+    assert!(served.names("in").is_empty());
+}

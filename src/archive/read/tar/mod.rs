@@ -32,18 +32,36 @@ const LARGEST_HEADER: u64 = 16 << 20;
 
 type Block = [u8; BLOCK];
 
-/// How many blocks of zeros it takes to believe that the archive is whole.
-#[derive(Clone, Copy, PartialEq, Eq)]
+/// What lies around the tar, which decides what it takes to believe that it is whole.
+#[derive(Clone, Copy)]
 pub enum End {
-    TwoBlocks,
-    /// Some writers stop there, which is safe where a compressor's own end marker follows.
-    OneBlock,
+    /// A file of this size.
+    Plain(u64),
+    /// A compressor's own end marker follows.
+    Compressed,
 }
 
 impl End {
-    /// Apache Ant ends with one block when that fills a record, and a cut is unlikely to fall there.
-    pub fn of_plain(size: u64) -> Self {
-        if size.is_multiple_of(RECORD) { Self::OneBlock } else { Self::TwoBlocks }
+    /// Some writers stop after one block of zeros. Apache Ant does when that fills a record, and a
+    /// cut is unlikely to fall there.
+    fn allows_one_block(self) -> bool {
+        !matches!(self, Self::Plain(size) if !size.is_multiple_of(RECORD))
+    }
+
+    /// Zeros beyond the end marker and one record are room that a sender made and never filled.
+    fn check_zeros(self, zeros: u64) -> Result<()> {
+        /// Besides powers of two, what `tar -b` is given.
+        const TAPE_RECORD: u64 = 126 * BLOCK as u64;
+        let Self::Plain(size) = self else { return Ok(()) };
+        let tape = if size.is_multiple_of(TAPE_RECORD) { TAPE_RECORD } else { 0 };
+        let record = RECORD.max(tape).max(1 << size.trailing_zeros().min(20));
+        if zeros <= record + 2 * BLOCK as u64 {
+            return Ok(());
+        }
+        let cause =
+            format!("the tar ends in {} of zeros, as an unfinished upload does", Size(zeros));
+        let remedy = "let the upload finish, or send it compressed if it is whole";
+        Err(Fault::new(Code::Truncated, cause, remedy))
     }
 }
 
@@ -122,21 +140,19 @@ impl Tar<'_> {
     /// Goes on from one block of zeros. Gives the first header of a tar that was appended with
     /// `cat`, whose files would otherwise be lost without a word.
     fn behind_end(&mut self, end: End) -> Result<Option<Block>> {
-        let mut block = [0; BLOCK];
+        let (mut block, marker) = ([0; BLOCK], self.position - BLOCK as u64);
         match self.fill(&mut block)? {
             _ if !is_zero(&block) => return Err(Fault::damaged("a tar header is blank")),
             BLOCK => {}
-            0 if end == End::OneBlock => return Ok(None),
+            0 if end.allows_one_block() => return Ok(None),
             _ => return Err(cut()),
         }
         while self.fill(&mut block)? == BLOCK {
             if !is_zero(&block) {
-                // The rest of a record may hold old headers from the writer's buffer.
-                let begins_record = self.position % RECORD == BLOCK as u64;
-                return Ok((begins_record && is_header(&block)).then_some(block));
+                return Ok(is_header(&block).then_some(block));
             }
         }
-        Ok(None)
+        end.check_zeros(self.position - marker).map(|()| None)
     }
 
     /// The data of a header that describes the next one.
