@@ -28,7 +28,7 @@ fn history_names_the_agent_and_any_agent_retries() {
     let site = Site::pipeline(steps).on(&server.url());
     assert_eq!(site.write("in/a", "1").once_as("oslo").failed(&[])["agent"], "oslo");
     let lima = site.write("mended", "").join(&server, "lima");
-    site.run(&["retry", "--failed"]).ok().prints(&["running agent"]);
+    site.run(&["retry", "--failed"]).ok().prints(&["queued 1 input"]);
     site.until("it is delivered", || site.history_of_statuses() == ["failed", "succeeded"]);
     lima.stop();
     site.run(&["runs"]).prints(&["agent", "oslo", "lima"]);

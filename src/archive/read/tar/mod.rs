@@ -81,7 +81,7 @@ pub fn read(
     names: Names,
     visitor: &mut dyn Visitor,
 ) -> Result<()> {
-    let mut tar = Tar { input, position: 0, meter, names };
+    let mut tar = Tar { input, position: 0, recent: Default::default(), meter, names };
     let mut block = tar.block()?;
     if !Header(&block).is_valid() && !could_begin(&block) {
         return Err(not_the_format(&block, &[], "tar"));
@@ -96,6 +96,7 @@ pub fn read(
         if !header.is_valid() {
             return Err(Fault::damaged("a tar header does not match its checksum"));
         }
+        tar.recent[tar.place()] = crc32fast::hash(&block);
         match header.kind() {
             kind @ (b'x' | b'X' | b'L' | b'K') => {
                 extension.get_or_insert_with(Extension::default).add(kind, tar.payload(header)?)?;
@@ -112,6 +113,8 @@ pub fn read(
 struct Tar<'a> {
     input: &'a mut dyn BufRead,
     position: u64,
+    /// For each place in a record, the CRC of the last header that began there.
+    recent: [u32; RECORD as usize / BLOCK],
     meter: &'a Arc<Meter>,
     names: Names,
 }
@@ -123,6 +126,11 @@ impl Tar<'_> {
             BLOCK => Ok(block),
             _ => Err(cut()),
         }
+    }
+
+    /// The place in its record of the block that was just read.
+    fn place(&self) -> usize {
+        ((self.position - BLOCK as u64) % RECORD) as usize / BLOCK
     }
 
     fn fill(&mut self, block: &mut Block) -> Result<usize> {
@@ -149,7 +157,10 @@ impl Tar<'_> {
         }
         while self.fill(&mut block)? == BLOCK {
             if !is_zero(&block) {
-                return Ok(is_header(&block).then_some(block));
+                // The rest of a record may hold old headers from the writer's buffer.
+                let is_old =
+                    self.place() > 0 && self.recent[self.place()] == crc32fast::hash(&block);
+                return Ok((!is_old && is_header(&block)).then_some(block));
             }
         }
         end.check_zeros(self.position - marker).map(|()| None)
