@@ -37,12 +37,16 @@ impl Volume {
         let volume = |stem: &str, scheme, number| {
             Some(Self { set: Set { stem: stem.to_owned(), scheme }, number })
         };
+        let part =
+            inner.strip_prefix("part").and_then(|digits| number(digits, 1)).filter(|n| *n > 0);
         match ending.split_at_checked(1)? {
             ("z", "ip" | "ipx") => volume(stem, Scheme::ZipDisks, LAST),
-            ("r", "ar") => match inner.strip_prefix("part").and_then(|digits| number(digits, 1)) {
-                Some(part) if part > 0 => volume(outer, Scheme::RarParts, part),
-                _ => volume(stem, Scheme::RarOld, 1),
+            ("r", "ar") => match part {
+                Some(part) => volume(outer, Scheme::RarParts, part),
+                None => volume(stem, Scheme::RarOld, 1),
             },
+            // Its lead would be a volume of another set.
+            ("r" | "s", _) if part.is_some() => None,
             ("z", digits) => {
                 let disk = number(digits.strip_prefix('x').unwrap_or(digits), 2)?;
                 volume(stem, Scheme::ZipDisks, disk).filter(|_| disk > 0)
@@ -119,6 +123,9 @@ mod tests {
             assert!(numbers.is_sorted() && volumes.iter().all(|v| v.set == volumes[0].set));
             assert_eq!(volumes[0].set.gap(&numbers).as_deref(), gap);
         }
-        assert_eq!(["a.zst", "a.001", "a.rs", ".zip"].map(Volume::parse), [const { None }; 4]);
+        assert_eq!(
+            ["a.zst", "a.001", "a.rs", ".zip", "a.part2.r00"].map(Volume::parse),
+            [const { None }; 5]
+        );
     }
 }
