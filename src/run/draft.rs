@@ -1,6 +1,10 @@
 //! Turns a staged attempt into a plan: what becomes of each output, and what the journal must know.
 
-use std::path::{Path, PathBuf};
+use std::{
+    collections::HashMap,
+    ffi::OsString,
+    path::{Path, PathBuf},
+};
 
 use super::{
     Attempt, Disposition, Runner,
@@ -32,6 +36,8 @@ pub struct Draft {
 pub struct Notes {
     pub handovers: Vec<Handover>,
     pub expiries: Vec<Expiry>,
+    /// What [`Attempt::as_watched`] gave for each folder.
+    watched: HashMap<OsString, Option<PathBuf>>,
 }
 
 impl Attempt {
@@ -166,18 +172,10 @@ impl Attempt {
         now: impl FnOnce() -> PathBuf,
         notes: &mut Notes,
     ) -> Result<()> {
-        let intake = &self.rule.intake;
-        let is_seen =
-            |path: &Path| intake.selectors.iter().any(|any| any.looks_into(fs::parent(path)));
-        // A link may give the rule's own folder another name. Those of others may hang, and are left alone.
-        let as_own = || {
-            let real = self.real.file(path);
-            let spell = |folder: &PathBuf| {
-                Some(folder.join(real.strip_prefix(self.real.folder(folder)).ok()?))
-            };
-            intake.selector().folders().into_iter().filter_map(spell).find(|path| is_seen(path))
-        };
-        let Some(path) = is_seen(path).then(|| path.to_owned()).or_else(as_own) else {
+        let folder = fs::parent(path);
+        let watched = notes.watched.entry(folder.into()).or_insert_with(|| self.as_watched(folder));
+        let Some(path) = watched.as_ref().zip(path.file_name()).map(|(at, name)| at.join(name))
+        else {
             return Ok(());
         };
         let now = now();
@@ -186,6 +184,19 @@ impl Attempt {
             notes.handovers.push(Handover { path, rule: self.rule.id, size, mtime, depth });
         }
         Ok(())
+    }
+
+    /// The folder as a rule that looks into it spells it.
+    fn as_watched(&self, folder: &Path) -> Option<PathBuf> {
+        let intake = &self.rule.intake;
+        let is_watched = |folder: &Path| intake.selectors.iter().any(|any| any.looks_into(folder));
+        if is_watched(folder) {
+            return Some(folder.to_owned());
+        }
+        // A link may give the rule's own folder another name. Those of others may hang, and are left alone.
+        let real = self.real.folder(folder);
+        let spell = |own: &PathBuf| Some(own.join(real.strip_prefix(self.real.folder(own)).ok()?));
+        intake.selector().folders().into_iter().filter_map(spell).find(|own| is_watched(own))
     }
 
     pub(super) fn hand_over_backup(&self, step: &Move, notes: &mut Notes) -> Result<()> {
