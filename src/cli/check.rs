@@ -95,16 +95,13 @@ impl Findings {
     }
 
     fn outputs(&mut self, rule: &Rule) {
-        for folder in destinations(rule)
-            .filter_map(PathTemplate::fixed)
-            .chain(rule.style.staging_dir.as_deref())
-        {
+        for folder in rule.fixed_folders().chain(rule.style.staging_dir.as_deref()) {
             self.writable(&rule.name, "the folder", folder);
         }
         if let Some(staging) = &rule.style.staging_dir {
             let mount = |folder: &Path| Mount::of(existing(folder)).ok();
             let mut roots = rule.targets().filter_map(|target| target.template.fixed());
-            // A target that is still missing may be a share that is not mounted yet.
+            // Only a warning, since a share may just not be mounted yet.
             if let Some(root) = roots.find(|root| mount(root) != mount(staging)) {
                 let root = root.display();
                 warn(rule, &format!("`staging-dir` must be on the mount of {root}, and is not"));
@@ -152,16 +149,6 @@ fn is_private(folder: &Path) -> bool {
     folder.metadata().is_ok_and(|found| found.uid() == me && found.mode() & 0o022 == 0)
 }
 
-/// Everywhere that the rule puts files.
-fn destinations(rule: &Rule) -> impl Iterator<Item = &PathTemplate> {
-    let moves = [&rule.on_success, &rule.on_failure].into_iter().filter_map(|what| match what {
-        Disposition::Move(template) => Some(template),
-        Disposition::Keep | Disposition::Delete => None,
-    });
-    let targets = rule.targets().map(|target| &target.template);
-    targets.chain(rule.results.as_ref().map(|results| &results.0)).chain(moves)
-}
-
 /// Tries the earlier rule on names that the later one would take.
 fn warn_if_hidden(rule: &Rule, earlier: &Rule) {
     let is_taken = |glob: &&InputGlob| {
@@ -191,7 +178,7 @@ fn warn_if_feeding(rule: &Rule, other: &Rule) {
             rule.intake.selector().folders().iter().any(|folder| selector.looks_into(folder))
         }
     };
-    if rule.name != other.name && destinations(rule).any(reaches) {
+    if rule.name != other.name && rule.destinations().any(reaches) {
         warn(rule, &format!("it may feed rule `{}`, which looks where it puts files", other.name));
     }
 }

@@ -165,7 +165,7 @@ fn rule(
     let per_input = scope.reach.at(Level::Input);
     let moving = |text: &str| moving(text, scope.base, &per_input);
     let marker = settings.done_marker.as_deref().map(|text| Template::parse_path(text, &per_input));
-    Ok(Rule {
+    let rule = Rule {
         name,
         id: RuleId::default(),
         intake: Arc::new(intake(settings, scope.base)?),
@@ -199,7 +199,22 @@ fn rule(
         delete_moved_after: settings.delete_moved_after.map(|span| span.0),
         limits: settings.limits,
         protected: Arc::clone(around.protected),
-    })
+    };
+    check_nothing_is_lost(&rule)?;
+    Ok(rule)
+}
+
+fn check_nothing_is_lost(rule: &Rule) -> Result<(), Mistake> {
+    let replaces_one_file = |target: &Target| {
+        matches!(target.overwrite, Overwrite::Always | Overwrite::IfNewer | Overwrite::IfChanged)
+            && looks_like_a_folder(&target.template)
+    };
+    if matches!(rule.on_success, Disposition::Delete) && rule.targets().any(replaces_one_file) {
+        let mistake = Mistake::new("each input would replace the last in one file, and be deleted");
+        let hint = "end `target` in a `/` for a folder, or in an extension for a file";
+        return Err(mistake.hint(hint).key("on-success"));
+    }
+    Ok(())
 }
 
 fn moving(text: &str, base: &Path, reach: &Reach) -> Result<Disposition, Mistake> {
@@ -246,17 +261,6 @@ fn target(
     if target.is_none() && !pipeline.steps.iter().any(Placed::takes_all) {
         let hint = "give one, or end the pipeline with a `write` step that takes every entry";
         return Err(Mistake::new("the key `target` is missing").hint(hint));
-    }
-    let mut all =
-        target.iter().chain(pipeline.steps.iter().filter_map(|placed| placed.step.target()));
-    let loses_inputs = |target: &Target| {
-        matches!(target.overwrite, Overwrite::Always | Overwrite::IfNewer | Overwrite::IfChanged)
-            && looks_like_a_folder(&target.template)
-    };
-    if matches!(settings.on_success, OnSuccess::Delete) && all.any(loses_inputs) {
-        let mistake = Mistake::new("each input would replace the last in one file, and be deleted");
-        let hint = "end `target` in a `/` for a folder, or in an extension for a file";
-        return Err(mistake.hint(hint).key("on-success"));
     }
     Ok(target)
 }

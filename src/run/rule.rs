@@ -75,15 +75,20 @@ impl Rule {
             .chain(self.pipeline.steps.iter().filter_map(|placed| placed.step.target()))
     }
 
-    /// The folders that it writes below, as far as they are the same for every input.
-    pub fn fixed_folders(&self) -> impl Iterator<Item = &Path> {
+    /// Everywhere that it puts files.
+    pub fn destinations(&self) -> impl Iterator<Item = &PathTemplate> {
         let moves = [&self.on_success, &self.on_failure].into_iter().filter_map(|how| match how {
             Disposition::Move(template) => Some(template),
             Disposition::Keep | Disposition::Delete => None,
         });
         let results = self.results.as_ref().map(|(template, _)| template);
         let targets = self.targets().map(|target| &target.template);
-        targets.chain(moves).chain(results).filter_map(PathTemplate::fixed)
+        targets.chain(results).chain(moves)
+    }
+
+    /// The folders that it writes below, as far as they are the same for every input.
+    pub fn fixed_folders(&self) -> impl Iterator<Item = &Path> {
+        self.destinations().filter_map(PathTemplate::fixed)
     }
 
     /// The input globs as one text, by which the journal knows a renamed rule.
