@@ -26,6 +26,9 @@ use crate::{
     meter::Meter,
 };
 
+/// A stop ends a copy between two pieces, and lets the last one finish.
+const PIECE: u64 = 8 << 20;
+
 /// Which version of which file was read.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Identity {
@@ -141,10 +144,13 @@ impl Disposal {
         {
             return self.finish_copy(to, &self.open(to, places, flush)?).map(Some);
         }
+        let mut folder = None;
         let is_ours = match was_left(&held)? {
             true => self.identity.find(&held, meter)?.is_some(),
             false => match self.identity.find(&self.path, meter)? {
                 Some(before) => {
+                    // First, so that the file stays in sight while that share is away or hangs.
+                    folder = self.to.as_ref().map(|to| self.open(to, places, flush)).transpose()?;
                     std_fs::rename(&self.path, &held).on("move", &self.path)?;
                     // A sender may have replaced it in between, also with the same size and mtime.
                     let after = Stamp::at(&held).on("open", &held)?;
@@ -154,7 +160,8 @@ impl Disposal {
                 None => return self.done_before(places),
             },
         };
-        let result = if is_ours { self.send(&held, places, meter, flush) } else { Ok(None) };
+        let result =
+            if is_ours { self.send(&held, folder, places, meter, flush) } else { Ok(None) };
         if (!is_ours || result.is_err()) && fs::exists(&held).on("open", &held)? {
             let folder = open_folder(fs::parent(&self.path), usize::MAX, flush)?;
             if is_ours {
@@ -175,9 +182,11 @@ impl Disposal {
         Ok(found.filter(|found| found.size == self.identity.stamp.size).map(|_| to.path.clone()))
     }
 
+    /// `folder` is the one that it goes to, if that is open already.
     fn send(
         &self,
         held: &Path,
+        folder: Option<OwnedFd>,
         places: &Places,
         meter: &Meter,
         flush: &mut Flush,
@@ -189,7 +198,7 @@ impl Disposal {
         let Some(to) = &self.to else {
             return std_fs::remove_file(held).on("delete", &self.path).map(|()| None);
         };
-        let folder = self.open(to, places, flush)?;
+        let folder = folder.map_or_else(|| self.open(to, places, flush), Ok)?;
         match try_rename_free(held, &folder, &to.path, |n| names::numbered(&to.path, n))? {
             Err(Errno::XDEV) => {
                 self.copy(held, &to.path, meter)?;
@@ -213,7 +222,7 @@ impl Disposal {
         let write = || -> io::Result<()> {
             fs::optional(std_fs::remove_file(&copy))?;
             let (source, mut out) = (fs::open_plain(from)?, File::create_new(&copy)?);
-            while io::copy(&mut (&source).take(8 << 20), &mut out)? > 0 {
+            while io::copy(&mut (&source).take(PIECE), &mut out)? == PIECE {
                 meter.check()?;
             }
             let found = source.metadata()?;

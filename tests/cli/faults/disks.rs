@@ -97,7 +97,9 @@ fn nothing_is_put_under_a_mount_point_while_its_share_is_away() {
                 [("umount mnt/share", "mnt\nmnt/share\n"), ("rmdir mnt/share", "mnt\n")]
             {
                 site.sh(away);
+                let changed = site.sh("stat -c %z in/b");
                 site.once().ended("retrying", &["mnt/share", "not mounted"]);
+                assert_eq!(site.sh("stat -c %z in/b"), changed, "it was renamed and put back");
                 assert_eq!(site.sh("find mnt"), left);
                 assert_eq!(site.names("in"), ["b"]);
             }

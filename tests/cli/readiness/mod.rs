@@ -8,7 +8,9 @@ mod settle;
 mod volumes;
 
 use std::{
+    ffi::OsStr,
     fs::{self, File},
+    os::unix::ffi::OsStrExt,
     time::{Duration, SystemTime},
 };
 
@@ -45,9 +47,19 @@ impl Site {
         self.until(path, || self.exists(path));
     }
 
+    /// Waits until an input has left for good. From its hidden name it could still come back.
     #[track_caller]
     pub fn until_gone(&self, path: &str) {
-        self.until(&format!("{path} leaves"), || !self.exists(path));
+        let file = self.path(path);
+        let is_it = |name: &OsStr| {
+            Some(name) == file.file_name() || name.as_bytes().starts_with(b".dropwright-held-")
+        };
+        // One listing sees the file under either name, where two looks could miss it under both.
+        let lies_there = || match fs::read_dir(file.parent().unwrap()) {
+            Ok(mut entries) => entries.any(|entry| is_it(&entry.unwrap().file_name())),
+            Err(_) => false,
+        };
+        self.until(&format!("{path} leaves"), || !self.exists(path) && !lies_there());
     }
 
     /// Makes a file appear whole, by a rename.
