@@ -6,20 +6,23 @@ use std::{
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering::Relaxed},
-        mpsc::{self, Receiver, Sender},
+        mpsc::Sender,
     },
-    thread,
+    time::Instant,
 };
 
 use super::{
     Agent,
-    dispatch::{Running, STACK, Task},
+    backlog::{Backlog, Ticket},
+    committer,
+    dispatch::{Running, Task},
     keeper::Message,
 };
 use crate::{
     fault::contained,
     meter::Meter,
-    run::{Attempt, Ended, Outcome, Ready, Rule},
+    publish::Spares,
+    run::{Attempt, Ended, Job, Outcome, Ready, Rule},
 };
 
 #[derive(Clone)]
@@ -28,22 +31,21 @@ pub struct Lane {
     rule: Arc<Rule>,
     keeper: Sender<Message>,
     staged: Sender<Attempt>,
+    backlog: Arc<Backlog>,
+    spares: Arc<Spares>,
     is_closed: Arc<AtomicBool>,
 }
 
 impl Lane {
     pub fn new(agent: &Arc<Agent>, rule: &Arc<Rule>, keeper: Sender<Message>) -> Self {
-        let (staged, attempts) = mpsc::channel();
-        let (for_thread, post) = (Arc::clone(agent), keeper.clone());
-        let committer = move || commit_in_groups(&for_thread, &attempts, &post);
-        // Without this thread the channel is closed, and each worker commits for itself.
-        let _ = thread::Builder::new().stack_size(STACK).spawn(committer);
         Self {
             agent: Arc::clone(agent),
             rule: Arc::clone(rule),
-            keeper,
-            staged,
+            staged: committer::start(agent, &keeper),
+            backlog: Arc::default(),
+            spares: Arc::new(Spares::new(Arc::clone(&agent.runner.places))),
             is_closed: Arc::default(),
+            keeper,
         }
     }
 
@@ -52,24 +54,56 @@ impl Lane {
         let meter = Arc::new(Meter::new(self.rule.limits, Arc::clone(&self.agent.runner.stop)));
         let about = Running::new(&self.rule, &inputs, &meter);
         let (lane, alone) = (self.clone(), inputs.iter().any(Ready::is_suspect));
-        let work = Box::new(move || lane.work(inputs, &meter, alone));
+        let paths = inputs.iter().map(|ready| ready.path().to_owned()).collect();
+        let ticket = self.backlog.push(Job { inputs, meter });
+        let work = Box::new(move || lane.work(ticket, paths, alone));
         self.agent.dispatcher.submit(Task { about, alone, work });
     }
 
     /// Runs that have not begun will not.
     pub fn close(&self) {
         self.is_closed.store(true, Relaxed);
+        self.spares.expect(0);
     }
 
-    fn work(&self, inputs: Vec<Ready>, meter: &Arc<Meter>, alone: bool) {
-        let paths = inputs.iter().map(|ready| ready.path().to_owned()).collect();
+    /// Tells how many more runs the keeper is about to start.
+    pub fn expect(&self, more: usize) {
+        let reuses = self.takes_shortcuts() && !self.is_closed.load(Relaxed);
+        self.spares.expect(if reuses { more + self.backlog.len() } else { 0 });
+    }
+
+    /// With a shared journal, a run that is claimed early would be kept from idle agents. And after
+    /// a failover that has lost a run's end, its plan must not find another run's files.
+    fn takes_shortcuts(&self) -> bool {
+        !self.agent.runner.journal.is_shared()
+    }
+
+    fn stage(&self, ticket: Ticket, ended: &mut Vec<Outcome>) -> Vec<Attempt> {
+        let runner = &self.agent.runner;
+        if self.is_closed.load(Relaxed) || self.agent.is_stopping() {
+            let begun = self.backlog.withdraw(ticket);
+            ended.extend(begun.ended);
+            ended.extend(begun.attempt.map(|attempt| runner.abandon(&attempt)));
+            return Vec::new();
+        }
+        let begun = self.backlog.begin(ticket, runner, &self.rule);
+        ended.extend(begun.ended);
+        let Some(mut attempt) = begun.attempt else { return Vec::new() };
+        attempt.use_spares(&self.spares);
+        let start = Instant::now();
+        let staged = runner.stage(attempt, ended);
+        self.spares.one_has_come();
+        if self.takes_shortcuts() {
+            self.backlog.note(start.elapsed());
+        }
+        staged
+    }
+
+    fn work(&self, ticket: Ticket, paths: HashSet<PathBuf>, alone: bool) {
         let runner = &self.agent.runner;
         accounted(&self.agent, &self.keeper, paths, |ended| {
             let mut handed_on = Vec::new();
-            if self.is_closed.load(Relaxed) || self.agent.is_stopping() {
-                return handed_on;
-            }
-            for attempt in runner.attempt(&self.rule, inputs, meter, ended) {
+            for attempt in self.stage(ticket, ended) {
                 let paths = attempt.input_paths();
                 let kept = if alone || attempt.is_large() {
                     Some(attempt)
@@ -86,26 +120,9 @@ impl Lane {
     }
 }
 
-/// Whatever is staged while one group is flushed forms the next, so no timer is needed.
-fn commit_in_groups(agent: &Agent, attempts: &Receiver<Attempt>, keeper: &Sender<Message>) {
-    let mut group = Vec::new();
-    loop {
-        if group.is_empty() {
-            let Ok(first) = attempts.recv() else { return };
-            group.push(first);
-        }
-        group.extend(attempts.try_iter());
-        let paths = group.iter().flat_map(Attempt::input_paths).collect();
-        accounted(agent, keeper, paths, |ended| {
-            group = agent.runner.commit(std::mem::take(&mut group), ended);
-            group.iter().flat_map(Attempt::input_paths).collect()
-        });
-    }
-}
-
 /// Runs `work`, which gives the inputs that are still under way, and tells the keeper of all the
 /// others, whatever happens.
-fn accounted(
+pub(super) fn accounted(
     agent: &Agent,
     keeper: &Sender<Message>,
     mut paths: HashSet<PathBuf>,

@@ -4,8 +4,10 @@
 //! The main loop makes no file calls: it answers signals and systemd, and lends out stuck workers.
 
 mod agenda;
+mod backlog;
 mod board;
 mod chores;
+mod committer;
 mod dispatch;
 mod herald;
 mod keeper;

@@ -39,6 +39,10 @@ impl Queue {
         self.ready.remove(&(rank, path))
     }
 
+    pub fn len(&self) -> usize {
+        self.ready.len()
+    }
+
     pub fn first_rank(&self) -> Option<i64> {
         self.ready.first_key_value().map(|(key, _)| key.0)
     }

@@ -19,7 +19,7 @@ use crate::{
     journal::Journal,
     meter::Meter,
     pattern::RelPath,
-    run::{Ended, Ready, Rule, Runner},
+    run::{Ended, Job, Ready, Rule, Runner},
     volume::Volume,
 };
 
@@ -113,8 +113,11 @@ fn unpack_one(
     let name = ready[0].candidate.input.path.clone();
     *running.lock() = vec![Running::new(rule, &ready, &meter)];
     let mut ended = Vec::new();
-    let attempts = runner.attempt(rule, ready, &meter, &mut ended);
-    runner.commit_all(attempts, &mut ended);
+    for begun in runner.claim(rule, vec![Job { inputs: ready, meter }]) {
+        ended.extend(begun.ended);
+        let staged = begun.attempt.map(|attempt| runner.stage(attempt, &mut ended));
+        runner.commit_all(staged.unwrap_or_default(), &mut ended);
+    }
     running.lock().clear();
     match ended.pop().map(|outcome| outcome.result) {
         Some(Ended::Run(finished)) => {

@@ -20,7 +20,6 @@ pub struct Claim<'a> {
     pub insist: bool,
 }
 
-#[derive(Default)]
 pub struct Claimed {
     /// `None` if no input was free.
     pub run: Option<RunKey>,
@@ -29,37 +28,43 @@ pub struct Claimed {
 }
 
 impl Journal {
-    /// Begins a run with those inputs that are free. It is not durable: a run that a power cut
-    /// erases had published nothing.
+    /// Begins each run with those of its inputs that are free, and tells `begun` its index and id.
+    /// It is not durable: a run that a power cut erases had published nothing.
     pub fn claim(
         &self,
         rule: RuleId,
-        claims: &[Claim<'_>],
-        begun: impl FnOnce(i64),
-    ) -> Result<Claimed> {
+        runs: &[Vec<Claim<'_>>],
+        mut begun: impl FnMut(usize, i64),
+    ) -> Result<Vec<Claimed>> {
         self.write(false, |tx| {
-            if !self.may_begin(tx, rule)? {
-                return Ok(Claimed { run: None, held: vec![false; claims.len()] });
+            let mut all = Vec::new();
+            for (index, claims) in runs.iter().enumerate() {
+                let claimed = self.claim_one(tx, rule, claims)?;
+                claimed.run.iter().for_each(|run| begun(index, run.id));
+                all.push(claimed);
             }
-            let found = free(tx, rule, claims)?;
-            let held = found.iter().map(Option::is_some).collect();
-            let free: Vec<_> = claims
-                .iter()
-                .zip(found)
-                .filter_map(|(claim, known)| Some((claim, known?)))
-                .collect();
-            let Some(rank) = free.iter().map(|(claim, _)| claim.rank).max() else {
-                return Ok(Claimed { run: None, held });
-            };
-            let earlier = free.iter().find_map(|(claim, known)| claim.resumes(known.as_ref()?));
-            let now = tx.now()?;
-            let run = self.begin(tx, rule, rank, earlier, now)?;
-            for (claim, known) in free {
-                claim.hold(tx, &run, known.as_ref())?;
-            }
-            begun(run.id);
-            Ok(Claimed { run: Some(run), held })
+            Ok(all)
         })
+    }
+
+    fn claim_one(&self, tx: &mut Tx<'_>, rule: RuleId, claims: &[Claim<'_>]) -> Result<Claimed> {
+        if !self.may_begin(tx, rule)? {
+            return Ok(Claimed { run: None, held: vec![false; claims.len()] });
+        }
+        let found = free(tx, rule, claims)?;
+        let held = found.iter().map(Option::is_some).collect();
+        let free: Vec<_> =
+            claims.iter().zip(found).filter_map(|(claim, known)| Some((claim, known?))).collect();
+        let Some(rank) = free.iter().map(|(claim, _)| claim.rank).max() else {
+            return Ok(Claimed { run: None, held });
+        };
+        let earlier = free.iter().find_map(|(claim, known)| claim.resumes(known.as_ref()?));
+        let now = tx.now()?;
+        let run = self.begin(tx, rule, rank, earlier, now)?;
+        for (claim, known) in free {
+            claim.hold(tx, &run, known.as_ref())?;
+        }
+        Ok(Claimed { run: Some(run), held })
     }
 
     /// For each claim, whether it would succeed now. Other agents need not wait for this.

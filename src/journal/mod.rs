@@ -32,7 +32,7 @@ use std::{
 use parking_lot::Mutex;
 
 pub use approvals::Approval;
-pub use claims::Claim;
+pub use claims::{Claim, Claimed};
 use cluster::Member;
 pub use cluster::{Hold, Verdict};
 use db::{Db, Mode, Tx};

@@ -100,6 +100,15 @@ impl Places {
         Ok(path)
     }
 
+    /// Removes a staging folder, or leaves it for a sweep. One that is missing may lie on a share that is away.
+    pub(super) fn remove(&self, staging: &Path) {
+        let removed = remove_staging(staging);
+        if let Err(fault) = &removed {
+            tracing::warn!("{fault}; it is removed later");
+        }
+        self.release(staging, removed.unwrap_or(false));
+    }
+
     /// Ends the use of a staging folder, which is `gone` or left for a sweep.
     pub(super) fn release(&self, staging: &Path, gone: bool) {
         let mut state = self.state.lock();
@@ -156,7 +165,7 @@ impl Places {
         found.retain(|staging| !self.state.lock().in_use.contains(staging));
         let promised = promised()?;
         let (needed, litter): (Vec<_>, Vec<_>) = found.iter().partition(|s| promised.contains(*s));
-        litter.into_iter().try_for_each(|staging| remove_staging(staging))?;
+        litter.into_iter().try_for_each(|staging| remove_staging(staging).map(drop))?;
         sync_folder(folder)?;
         Ok(needed.is_empty())
     }
@@ -173,8 +182,9 @@ impl State {
 }
 
 /// The witness goes first, so that a half-removed folder never passes for a published one.
-pub fn remove_staging(staging: &Path) -> Result<()> {
+/// Gives whether the folder was there.
+pub fn remove_staging(staging: &Path) -> Result<bool> {
     fs::optional(std_fs::remove_file(witness(staging))).on("remove", staging)?;
     let removed = std_fs::remove_dir(staging).or_else(|_| std_fs::remove_dir_all(staging));
-    fs::optional(removed).map(drop).on("remove", staging)
+    fs::optional(removed).map(|removed| removed.is_some()).on("remove", staging)
 }

@@ -14,7 +14,7 @@ use std::{
 
 use rustix::fs::XattrFlags;
 
-use super::{Flush, Places, Style, flush::HeadStart, mounts::Mount, remove_staging};
+use super::{Flush, Places, Spares, Style, flush::HeadStart, mounts::Mount, spares::Spare};
 use crate::{
     entry::Spool,
     fault::{Code, Fault, OnPath, Result},
@@ -47,6 +47,7 @@ pub struct Staging {
     /// Roots that this run swaps. Nothing is staged inside them.
     pub(super) swapped: Vec<PathBuf>,
     serial: u32,
+    pub spares: Option<Arc<Spares>>,
 }
 
 struct Area {
@@ -61,7 +62,7 @@ struct Area {
 
 /// What a folder passes on to the files that are created in it.
 #[derive(PartialEq, Eq)]
-struct Traits {
+pub(super) struct Traits {
     mount: Mount,
     group: Option<u32>,
     acl: Vec<u8>,
@@ -76,7 +77,8 @@ impl Staging {
         meter: Arc<Meter>,
         rehearsal: Option<PathBuf>,
     ) -> Self {
-        Self { places, style, meter, rehearsal, areas: Vec::new(), swapped: Vec::new(), serial: 0 }
+        let (areas, swapped, serial, spares) = Default::default();
+        Self { places, style, meter, rehearsal, areas, swapped, serial, spares }
     }
 
     /// A scratch file near `root`, so that it can be published by a rename.
@@ -129,8 +131,13 @@ impl Staging {
         }
         let home = self.home(&folder, &traits, is_output)?;
         self.check_space(&home)?;
-        let path = self.places.take(&home, self.style.durable)?;
         let (is_lent, handle, head_start) = Default::default();
+        if let Some((path, witness)) = self.reuse(&home, &traits) {
+            let handle = Some((Arc::new(witness), Instant::now()));
+            self.areas.push(Area { path, traits, is_lent, handle, head_start });
+            return Ok(self.areas.len() - 1);
+        }
+        let path = self.places.take(&home, self.style.durable)?;
         self.areas.push(Area { path: path.clone(), traits, is_lent, handle, head_start });
         std_fs::create_dir(&path).on("write to", &home)?;
         let index = self.areas.len() - 1;
@@ -142,6 +149,14 @@ impl Staging {
             self.areas[index].handle = Some((Arc::new(witness), Instant::now()));
         }
         Ok(index)
+    }
+
+    /// A spare folder that no one has removed since, and its witness.
+    fn reuse(&mut self, home: &Path, traits: &Traits) -> Option<(PathBuf, File)> {
+        let Spare { path, serial, .. } = self.spares.as_ref()?.take(home, traits)?;
+        self.serial = self.serial.max(serial);
+        let witness = fs::open_plain(&witness(&path)).inspect_err(|_| self.places.remove(&path));
+        Some((path, witness.ok()?))
     }
 
     /// The folder that holds the staging folder for `folder`.
@@ -213,17 +228,21 @@ impl Staging {
         }
     }
 
+    /// For a run whose end is in the journal: no plan names its folders, so another run may use them.
+    pub fn pass_on(mut self) {
+        let Some(spares) = &self.spares else { return };
+        for Area { path, traits, .. } in self.areas.extract_if(.., |area| area.handle.is_some()) {
+            spares.give(Spare { path, traits, serial: self.serial });
+        }
+    }
+
     /// Removes everything that was staged.
     pub fn discard(&mut self) {
         self.swapped.clear();
         for area in self.areas.drain(..) {
             // NFS cannot remove a folder that holds an open file.
             drop(area.handle);
-            let removed = remove_staging(&area.path);
-            if let Err(fault) = &removed {
-                tracing::warn!("{fault}; it is removed later");
-            }
-            self.places.release(&area.path, removed.is_ok());
+            self.places.remove(&area.path);
         }
     }
 }

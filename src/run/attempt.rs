@@ -3,18 +3,18 @@
 use std::{cell::RefCell, collections::HashMap, path::PathBuf, sync::Arc, thread};
 
 use super::{
-    Ended, Live, Outcome, Ready, Rule, Runner,
+    Live, Outcome, Rule, Runner,
     ledger::{Lessons, Listed},
     pass::{Made, Pass},
     taken::{Taken, changed, identify, verify},
 };
 use crate::{
-    entry::{Head, RunValues},
+    entry::RunValues,
     fault::{Blame, Code, Fault, Result, contained},
     fs::RealPaths,
-    journal::{Claim, RunKey, Status},
+    journal::{RunKey, Status},
     meter::Meter,
-    publish::Staging,
+    publish::{Spares, Staging},
 };
 
 /// A larger input is hashed on a thread of its own while the pipeline runs.
@@ -42,15 +42,9 @@ enum Halt {
 }
 
 impl Runner {
-    /// Claims the inputs and stages their run. Under `collect`, inputs that fail get runs of their own.
-    pub fn attempt(
-        &self,
-        rule: &Arc<Rule>,
-        inputs: Vec<Ready>,
-        meter: &Arc<Meter>,
-        ended: &mut Vec<Outcome>,
-    ) -> Vec<Attempt> {
-        let Some(mut attempt) = self.claim(rule, inputs, meter, ended) else { return Vec::new() };
+    /// Stages a run that has been claimed. Under `collect`, inputs that fail get runs of their own.
+    pub fn stage(&self, mut attempt: Attempt, ended: &mut Vec<Outcome>) -> Vec<Attempt> {
+        let (rule, meter) = (&Arc::clone(&attempt.rule), &Arc::clone(&attempt.meter));
         let mut halted = Vec::new();
         let result = contained(|| attempt.stage(self, &mut halted));
         let mut attempts = Vec::new();
@@ -83,43 +77,7 @@ impl Runner {
         attempts
     }
 
-    fn claim(
-        &self,
-        rule: &Arc<Rule>,
-        inputs: Vec<Ready>,
-        meter: &Arc<Meter>,
-        ended: &mut Vec<Outcome>,
-    ) -> Option<Attempt> {
-        let inputs = Some(self.still_free(rule, inputs, ended)).filter(|left| !left.is_empty())?;
-        let claims: Vec<Claim<'_>> = inputs.iter().map(Ready::claim).collect();
-        let mut live = None;
-        let (key, held) = match self.journal.claim(rule.id, &claims, |id| live = self.enliven(id)) {
-            Ok(_) if self.is_dry() => {
-                let (label, started) = ("dry-run".into(), jiff::Timestamp::now().as_millisecond());
-                let key = RunKey { label, rank: i64::MAX, started, ..RunKey::default() };
-                (Some(key), vec![true; inputs.len()])
-            }
-            Ok(claimed) => (claimed.run, claimed.held),
-            Err(fault) => {
-                let inputs = inputs.iter().map(|ready| ready.path().to_owned()).collect();
-                ended.push(Outcome { inputs, result: Ended::Unrecorded(fault) });
-                return None;
-            }
-        };
-        let mut taken = Vec::new();
-        for (ready, is_held) in inputs.into_iter().zip(held) {
-            if is_held {
-                let head = Head::of_input(taken.len() as u32, ready.candidate.input.clone(), false);
-                let (identities, is_partly_delivered) = Default::default();
-                taken.push(Taken { ready, head, identities, is_partly_delivered });
-            } else {
-                ended.push(Outcome { inputs: vec![ready.path().to_owned()], result: Ended::NoRun });
-            }
-        }
-        Some(self.begin(rule, (key?, live), taken, meter))
-    }
-
-    fn begin(
+    pub(super) fn begin(
         &self,
         rule: &Arc<Rule>,
         (key, live): (RunKey, Option<Live>),
@@ -143,19 +101,14 @@ impl Runner {
     }
 }
 
-impl Ready {
-    pub(super) fn claim(&self) -> Claim<'_> {
-        let (stamp, rank, depth) = (self.candidate.stamp, self.rank, self.depth);
-        let files = self.candidate.files.iter().map(|file| &*file.0);
-        let volumes = files.filter(|file| file.as_os_str() != self.path()).collect();
-        Claim { path: self.path(), volumes, stamp, rank, depth, insist: self.known.is_some() }
-    }
-}
-
 impl Attempt {
     /// Whether its flush would hold up the small runs that it would be grouped with.
     pub fn is_large(&self) -> bool {
         self.meter.bytes_stored() > 8 << 20 || self.made.outputs.len() > 256
+    }
+
+    pub fn use_spares(&mut self, spares: &Arc<Spares>) {
+        self.staging.spares = Some(Arc::clone(spares));
     }
 
     pub fn input_paths(&self) -> Vec<PathBuf> {

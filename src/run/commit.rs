@@ -14,8 +14,12 @@ use crate::{
 type Drafted = (Attempt, Draft, Reservation);
 
 impl Runner {
-    /// Commits the attempts whose targets are free. Gives back those that must wait for another run.
-    pub fn commit(&self, mut attempts: Vec<Attempt>, ended: &mut Vec<Outcome>) -> Vec<Attempt> {
+    /// Decides the attempts whose targets are free. Also gives back those that must wait for another run.
+    pub fn commit(
+        &self,
+        mut attempts: Vec<Attempt>,
+        ended: &mut Vec<Outcome>,
+    ) -> (Vec<Decided>, Vec<Attempt>) {
         attempts.sort_by_key(|attempt| attempt.key.rank);
         let (attempts, mut waiting) = self.reserve_in_journal(attempts, ended);
         let mut drafted = Vec::new();
@@ -36,15 +40,15 @@ impl Runner {
         if drafted.is_empty() && !waiting.is_empty() {
             thread::sleep(Duration::from_millis(5));
         }
-        let decided = self.decide(self.flush(drafted, ended), ended);
-        self.finish(decided, ended);
-        waiting
+        (self.decide(self.flush(drafted, ended), ended), waiting)
     }
 
-    /// Commits the attempts, however long they must wait for their targets.
+    /// Commits and finishes the attempts, however long they must wait for their targets.
     pub fn commit_all(&self, mut attempts: Vec<Attempt>, ended: &mut Vec<Outcome>) {
         while !attempts.is_empty() {
-            attempts = self.commit(attempts, ended);
+            let decided;
+            (decided, attempts) = self.commit(attempts, ended);
+            self.finish(decided, ended);
         }
     }
 
@@ -115,7 +119,7 @@ impl Runner {
         Outcome { inputs: attempt.input_paths(), result: result.unwrap_or_else(Ended::Unrecorded) }
     }
 
-    fn release(&self, attempt: &Attempt) -> Result<Ended> {
+    pub(super) fn release(&self, attempt: &Attempt) -> Result<Ended> {
         self.journal.release(&attempt.key, false).map(|()| Ended::NoRun)
     }
 

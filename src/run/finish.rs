@@ -19,17 +19,17 @@ use crate::{
     publish::{Disposal, Flush, Move, Reservation, Staging, remove_staging, witness},
 };
 
-pub(super) struct Decided {
-    pub key: RunKey,
-    pub plan: Plan,
-    pub meter: Arc<Meter>,
+pub struct Decided {
+    pub(super) key: RunKey,
+    pub(super) plan: Plan,
+    pub(super) meter: Arc<Meter>,
     /// `None` if the rule is no longer configured.
-    pub intake: Option<Arc<Intake>>,
+    pub(super) intake: Option<Arc<Intake>>,
     /// `None` in a replay.
-    pub staging: Option<Staging>,
-    pub reservation: Option<Reservation>,
-    pub progress: Progress,
-    pub _live: Option<Live>,
+    pub(super) staging: Option<Staging>,
+    pub(super) reservation: Option<Reservation>,
+    pub(super) progress: Progress,
+    pub(super) _live: Option<Live>,
 }
 
 #[derive(Default)]
@@ -69,7 +69,7 @@ const PHASES: [Phase; 5] = [
 ];
 
 impl Decided {
-    pub fn new(attempt: Attempt, plan: Plan, reservation: Reservation) -> Self {
+    pub(super) fn new(attempt: Attempt, plan: Plan, reservation: Reservation) -> Self {
         Self {
             key: attempt.key,
             meter: attempt.meter,
@@ -80,6 +80,10 @@ impl Decided {
             _live: attempt.live,
             plan,
         }
+    }
+
+    pub fn input_paths(&self) -> Vec<PathBuf> {
+        self.plan.inputs.iter().map(|input| input.path.clone()).collect()
     }
 
     fn is_going(&self) -> bool {
@@ -128,7 +132,7 @@ impl Plan {
 }
 
 impl Runner {
-    pub(super) fn finish(&self, mut runs: Vec<Decided>, ended: &mut Vec<Outcome>) {
+    pub fn finish(&self, mut runs: Vec<Decided>, ended: &mut Vec<Outcome>) {
         let durable = runs.iter().any(|run| run.plan.durable);
         for phase in PHASES {
             let mut shared = Shared::default();
@@ -269,7 +273,7 @@ impl Runner {
 
     /// `stored` is whether the endings of the runs that went through are in the journal.
     fn conclude(&self, mut run: Decided, stored: &Result<()>) -> Outcome {
-        let inputs = run.plan.inputs.iter().map(|input| input.path.clone()).collect();
+        let inputs = run.input_paths();
         let staging = run.staging.take();
         let finished = |summary: Summary| {
             Ended::Run(Box::new(Finished {
@@ -302,7 +306,7 @@ impl Runner {
         };
         match (staging, result.is_ok() && run.progress.fault.is_none()) {
             (Some(staging), false) => staging.leave(),
-            (Some(staging), true) => drop(staging),
+            (Some(staging), true) => staging.pass_on(),
             // What stays is found by the next sweep of its place.
             (None, true) => {
                 run.plan.stagings.iter().for_each(|staging| _ = remove_staging(&staging.path))

@@ -6,6 +6,7 @@
 
 mod attempt;
 mod checksum;
+mod claim;
 mod commit;
 mod departure;
 mod draft;
@@ -35,6 +36,8 @@ use std::{
 use parking_lot::{Mutex, RwLock};
 
 pub use attempt::Attempt;
+pub use claim::{Begun, Job};
+pub use finish::Decided;
 pub use rule::{Collect, Disposition, Protected, Rule};
 pub use standing::{BLIND_TO_WRITERS, Ready, Standing, Wait};
 

@@ -131,6 +131,11 @@ fn a_share_is_missed_even_before_its_first_run() {
 fn a_target_that_is_unmounted_during_the_run_gets_its_file_when_it_is_back() {
     isolated(|| {
         let site = Site::rule(&format!("pipeline = [{GATE}]\non-success = 'delete'"));
+        // A short history makes the agent tidy up each second.
+        site.write(
+            "dropwright.toml",
+            format!("keep-history = '1s'\n{}", site.text("dropwright.toml")),
+        );
         site.write("in/a", "1").sh("mkdir server; mount --mkdir --bind server out");
         let agent = site.watch();
         site.until_exists("reached");
@@ -139,6 +144,7 @@ fn a_target_that_is_unmounted_during_the_run_gets_its_file_when_it_is_back() {
         assert!(site.names("out").is_empty() && site.exists("in/a"));
         site.sh("mount --bind server out");
         site.until_gone("in/a");
+        site.until("the first attempt's staging is gone", || site.leftovers().is_empty());
         agent.stop();
         site.once().did_nothing();
         site.assert_files("server", &[("a", "1")]);

@@ -5,6 +5,7 @@ mod crashes;
 mod disks;
 mod order;
 mod power;
+mod reuse;
 mod scene;
 mod senders;
 mod sweep;
