@@ -117,7 +117,7 @@ pub fn result_table(run: &Run, rows: &[Row]) -> String {
             row.entry_path.clone(),
             report::media_type(row).into(),
             size,
-            row.action.into(),
+            row.action.name().into(),
             detail,
         ]
     };

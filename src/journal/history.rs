@@ -10,7 +10,7 @@ use jiff::{Timestamp, ZonedDateTime, tz::TimeZone};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Journal, Status, Tx,
+    Action, Journal, Status, Tx,
     db::{Columns, Value, params},
 };
 use crate::{fault::Result, fs};
@@ -61,7 +61,7 @@ pub struct Row {
     pub size: Option<u64>,
     /// In seconds.
     pub mtime: Option<i64>,
-    pub action: &'static str,
+    pub action: Action,
     pub detail: Option<String>,
     /// `None` if it is `entry_path`.
     pub source_entry: Option<String>,
@@ -77,8 +77,6 @@ pub struct Filter {
     pub before: Option<i64>,
     pub limit: u64,
 }
-
-const ACTIONS: [&str; 6] = ["created", "replaced", "renamed", "unchanged", "skipped", "failed"];
 
 const RUNS: &str = "SELECT runs.id, label, name, status, error, started, duration_ms, files, bytes,
     left_out, retried, agent FROM runs JOIN rules ON rules.id = rule_id";
@@ -216,14 +214,13 @@ pub(super) fn runs_with(
 }
 
 pub(super) fn row(row: &Columns<'_>) -> Result<Row> {
-    let action: String = row.get(5)?;
     Ok(Row {
         target: row.get(0)?,
         uri: row.get(1)?,
         entry_path: row.get(2)?,
         size: row.get(3)?,
         mtime: row.get(4)?,
-        action: ACTIONS.into_iter().find(|known| *known == action).unwrap_or_default(),
+        action: row.get(5)?,
         detail: row.get(6)?,
         source_entry: row.get(7)?,
         sha256: row.get(8)?,
@@ -262,8 +259,8 @@ pub(super) fn amend_row(
     used: Option<&Path>,
 ) -> Result<()> {
     let (action, detail) = match used {
-        Some(_) => ("renamed", "another file took its name while it was published"),
-        None => ("skipped", "superseded: a later input has published this target"),
+        Some(_) => (Action::Renamed, "another file took its name while it was published"),
+        None => (Action::Skipped, "superseded: a later input has published this target"),
     };
     let sql = format!(
         "UPDATE results SET target = ?3 || substr(target, length(?2) + 1), uri = NULL, action = ?4,

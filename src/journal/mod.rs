@@ -1,6 +1,7 @@
 //! What happened and what is promised. Paths are stored as [`crate::fs::text`], times as
 //! milliseconds of the database's clock.
 
+mod action;
 mod approvals;
 mod claims;
 mod cluster;
@@ -31,6 +32,7 @@ use std::{
 
 use parking_lot::Mutex;
 
+pub use action::Action;
 pub use approvals::Approval;
 pub use claims::{Claim, Claimed};
 use cluster::Member;

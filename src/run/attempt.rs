@@ -12,7 +12,7 @@ use crate::{
     entry::RunValues,
     fault::{Blame, Code, Fault, Result, contained},
     fs::RealPaths,
-    journal::{RunKey, Status},
+    journal::{Action, RunKey, Status},
     meter::Meter,
     publish::{Spares, Staging},
 };
@@ -219,7 +219,7 @@ impl Attempt {
             Some(Halt::Fault(fault)) => self.fail(fault)?,
             Some(Halt::Duplicate(run)) => {
                 self.list_inputs(
-                    "skipped",
+                    Action::Skipped,
                     &format!("the same content was delivered in run {run}"),
                 );
                 self.status = Status::Duplicate;
@@ -247,13 +247,13 @@ impl Attempt {
         if fault.blame() != Blame::Input && !(fault.blame() == Blame::Incomplete && is_final) {
             return Err(fault);
         }
-        self.list_inputs("failed", &fault.to_string());
+        self.list_inputs(Action::Failed, &fault.to_string());
         (self.status, self.error) = (Status::Failed, Some(self.describe(&fault)));
         Ok(())
     }
 
     /// Drops what was staged, and lists the inputs themselves.
-    pub(super) fn list_inputs(&mut self, action: &'static str, why: &str) {
+    pub(super) fn list_inputs(&mut self, action: Action, why: &str) {
         self.staging.discard();
         let list = |taken: &Taken| {
             let path = taken.ready.path().to_string_lossy().into();

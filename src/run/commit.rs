@@ -7,7 +7,7 @@ use super::{
 };
 use crate::{
     fault::{Blame, Code, Fault, Result, contained},
-    journal::{Decision, Ending, Fate, Row, Status},
+    journal::{Action, Decision, Ending, Fate, Row, Status},
     publish::{Flush, Reservation},
 };
 
@@ -128,7 +128,7 @@ impl Runner {
             attempt.inputs.iter().find_map(|taken| taken.ready.known.as_ref()?.full.clone());
         let filled = attempt.staging.fullest().map(|folder| (folder, attempt.meter.bytes_stored()));
         let error = attempt.describe(fault);
-        attempt.list_inputs("failed", &fault.to_string());
+        attempt.list_inputs(Action::Failed, &fault.to_string());
         let full = filled.or(known).filter(|_| fault.code() == Code::DiskFull);
         let rows: Vec<Row> = attempt.made.rows.drain(..).map(|listed| listed.row).collect();
         let fate = |checksum| match status {

@@ -16,7 +16,7 @@ use crate::{
     entry::{Head, Input, Values},
     fault::{Code, Fault, Result},
     fs,
-    journal::{Expiry, Status, Version},
+    journal::{Action, Expiry, Status, Version},
     pattern::{PathTemplate, RelPath},
     publish::{self, Destination, Disposal, Identity, Overwrite},
 };
@@ -39,7 +39,7 @@ impl Attempt {
 
     /// Tells whether all that was selected of an input has been delivered, and that was something.
     pub(super) fn delivered(&self) -> impl Fn(&Taken) -> bool {
-        let skipped = self.made.rows.iter().filter(|listed| listed.row.action == "skipped");
+        let skipped = self.made.rows.iter().filter(|listed| listed.row.action == Action::Skipped);
         let skipped: HashSet<usize> = skipped.map(|listed| listed.origin.input_index()).collect();
         // A file that is made of several inputs is listed under one of them.
         let is_merged = self.rule.pipeline.steps.iter().any(|placed| placed.step.converts());

@@ -10,15 +10,14 @@ use super::{
     Attempt, Disposition, Runner,
     judge::RunJudge,
     plan::{Plan, StagingFolder},
-    report,
     taken::Taken,
 };
 use crate::{
     entry::Values,
     fault::{Blame, OnPath, Result},
     fs::{self, Stamp},
-    journal::{Delivery, Expiry, Handover, Row, Status, Version},
-    publish::{self, Action, Flush, How, Move, Tree},
+    journal::{Action, Delivery, Expiry, Handover, Row, Status, Version},
+    publish::{self, Flush, How, Move, Tree},
 };
 
 pub struct Draft {
@@ -88,7 +87,7 @@ impl Attempt {
 
         let deliveries = self.deliveries();
         let rows: Vec<Row> = self.made.rows.drain(..).map(|listed| listed.row).collect();
-        let written = || rows.iter().filter(|row| report::was_written(row));
+        let written = || rows.iter().filter(|row| row.action.writes());
         let [report_moves, marker_moves] = extras;
         let plan = Plan {
             rule: self.rule.name.clone(),
@@ -112,7 +111,7 @@ impl Attempt {
     fn deliveries(&self) -> Vec<Delivery> {
         let is_delivery = self.rule.skips_duplicates
             && self.status == Status::Succeeded
-            && self.made.rows.iter().any(|listed| listed.row.action != "skipped");
+            && self.made.rows.iter().any(|listed| listed.row.action != Action::Skipped);
         if !is_delivery {
             return Vec::new();
         }
@@ -125,7 +124,11 @@ impl Attempt {
     }
 
     /// Fills the rows in with what the plan makes of each file.
-    fn list(&mut self, mut files: Vec<Option<(Action, PathBuf)>>, notes: &mut Notes) -> Result<()> {
+    fn list(
+        &mut self,
+        mut files: Vec<Option<(publish::Action, PathBuf)>>,
+        notes: &mut Notes,
+    ) -> Result<()> {
         let mut rows = std::mem::take(&mut self.made.rows);
         for listed in &mut rows {
             let Some((output, (action, path))) =
@@ -134,22 +137,22 @@ impl Attempt {
                 continue;
             };
             listed.row.action = match action {
-                Action::Created => "created",
-                Action::Replaced => "replaced",
-                Action::Renamed => "renamed",
-                Action::Unchanged => "unchanged",
-                Action::Skipped(why) => {
-                    listed.mark("skipped", format!("{why}: {}", path.display()));
+                publish::Action::Created => Action::Created,
+                publish::Action::Replaced => Action::Replaced,
+                publish::Action::Renamed => Action::Renamed,
+                publish::Action::Unchanged => Action::Unchanged,
+                publish::Action::Skipped(why) => {
+                    listed.mark(Action::Skipped, format!("{why}: {}", path.display()));
                     continue;
                 }
             };
-            if action != Action::Unchanged {
+            if action != publish::Action::Unchanged {
                 self.hand_over(&path, || self.made.outputs.staged_file(output), notes)?;
             }
             if self.rule.delete_outputs_after.is_some() {
                 let staged = self.made.outputs.staged_file(output);
                 let stamp = Stamp::of(&staged.symlink_metadata().on("open", &staged)?);
-                let version = if action == Action::Unchanged {
+                let version = if action == publish::Action::Unchanged {
                     Version::Unchanged
                 } else {
                     Version::Written(stamp)

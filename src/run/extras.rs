@@ -18,7 +18,7 @@ use crate::{
     entry::Values,
     fault::{Code, Fault, Result},
     fs::{self, text::printable},
-    journal::{Row, Status},
+    journal::{Action, Row, Status},
     pattern::RelPath,
     publish::{self, Destination, Move, Overwrite, Tree},
     table::{self, Format},
@@ -88,8 +88,11 @@ impl Attempt {
             self.key.label,
             self.values.now.strftime("%Y-%m-%d %H:%M:%S %:z"),
         );
-        let failed =
-            self.made.rows.iter().filter(|l| l.row.action == "failed" && !l.origin.is_input());
+        let failed = self
+            .made
+            .rows
+            .iter()
+            .filter(|l| l.row.action == Action::Failed && !l.origin.is_input());
         text.extend(failed.map(|l| {
             format!("failed: {}\n", printable(l.row.detail.as_deref().unwrap_or_default()))
         }));

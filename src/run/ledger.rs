@@ -10,7 +10,7 @@ use super::Rule;
 use crate::{
     entry::{Head, Origin, RunValues, Values},
     fault::Fault,
-    journal::Row,
+    journal::{Action, Row},
     pattern::Level,
     publish::Destination,
 };
@@ -61,12 +61,12 @@ impl Listed {
     }
 
     /// Marks it `skipped` or `failed`.
-    pub fn marked(mut self, action: &'static str, why: impl ToString) -> Self {
+    pub fn marked(mut self, action: Action, why: impl ToString) -> Self {
         self.mark(action, why);
         self
     }
 
-    pub fn mark(&mut self, action: &'static str, why: impl ToString) {
+    pub fn mark(&mut self, action: Action, why: impl ToString) {
         (self.row.action, self.row.detail, self.output) = (action, Some(why.to_string()), None);
     }
 }

@@ -14,6 +14,7 @@ use super::{
 use crate::{
     entry::{Body, Entry, Head, Kind, Origin, RunValues, Sink, Spool, Values},
     fault::{Blame, Code, Fault, Result},
+    journal::Action,
     meter::Meter,
     pattern::RelPath,
     publish::{Destination, Done, Overwrite, Staging, Target, Tree, Writer},
@@ -123,7 +124,7 @@ impl<'a> Pass<'a> {
         let mut lessons = self.lessons.borrow_mut();
         match listed.filter(|_| self.rule.publishes_what_worked && !origin.is_input()) {
             Some(listed) if blame == Blame::Input => {
-                let failed = (listed.marked("failed", &fault), fault);
+                let failed = (listed.marked(Action::Failed, &fault), fault);
                 lessons.failed_entries.entry(origin.clone()).or_insert(failed);
             }
             _ if self.rule.collect.is_some() => {
@@ -264,7 +265,7 @@ impl Context for Pass<'_> {
     }
 
     fn skip(&self, head: &Head, why: &str) {
-        self.made.borrow_mut().rows.push(self.listed(head).marked("skipped", why));
+        self.made.borrow_mut().rows.push(self.listed(head).marked(Action::Skipped, why));
     }
 
     fn blame(&self, head: &Head, fault: Fault) -> Result<()> {
@@ -307,7 +308,7 @@ impl Context for Pass<'_> {
         for number in made_of_it.flat_map(|(_, numbers)| numbers) {
             if let Some(output) = rows[*number].output {
                 outputs.withdraw(output)?;
-                rows[*number].mark("skipped", "a later entry has the same path");
+                rows[*number].mark(Action::Skipped, "a later entry has the same path");
             }
         }
         Ok(())

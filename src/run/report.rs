@@ -24,13 +24,9 @@ pub const COLUMNS: [&str; 12] = [
     "run_id",
 ];
 
-pub fn was_written(row: &Row) -> bool {
-    matches!(row.action, "created" | "replaced" | "renamed")
-}
-
 /// The `target_data_uri` column.
 pub fn target(row: &Row) -> String {
-    let path = row.target.as_ref().filter(|_| was_written(row));
+    let path = row.target.as_ref().filter(|_| row.action.writes());
     path.map_or_else(String::new, |path| {
         row.uri.clone().unwrap_or_else(|| path.to_string_lossy().into())
     })
@@ -50,7 +46,7 @@ pub fn cells(row: &Row, rule: &str, run_id: &str) -> Vec<Cell> {
         text(media_type(row)),
         row.size.map_or(Cell::Empty, Cell::Number),
         Cell::Text(mtime.map(|time| time.to_string()).unwrap_or_default()),
-        text(row.action),
+        text(row.action.name()),
         text(row.detail.as_deref().unwrap_or_default()),
         text(row.source_entry.as_deref().unwrap_or(&row.entry_path)),
         text(row.sha256.as_deref().unwrap_or_default()),

@@ -1,0 +1,54 @@
+//! What a run did with an entry.
+
+use super::db::{FromValue, Value};
+
+/// A row has the default until its run has a plan.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Action {
+    #[default]
+    Created,
+    Replaced,
+    Renamed,
+    Unchanged,
+    Skipped,
+    Failed,
+}
+
+impl Action {
+    const ALL: [Self; 6] = [
+        Self::Created,
+        Self::Replaced,
+        Self::Renamed,
+        Self::Unchanged,
+        Self::Skipped,
+        Self::Failed,
+    ];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Created => "created",
+            Self::Replaced => "replaced",
+            Self::Renamed => "renamed",
+            Self::Unchanged => "unchanged",
+            Self::Skipped => "skipped",
+            Self::Failed => "failed",
+        }
+    }
+
+    pub fn writes(self) -> bool {
+        matches!(self, Self::Created | Self::Replaced | Self::Renamed)
+    }
+}
+
+impl From<Action> for Value<'_> {
+    fn from(action: Action) -> Self {
+        action.name().into()
+    }
+}
+
+impl FromValue for Action {
+    fn from_value(value: &Value<'_>) -> Option<Self> {
+        let name = String::from_value(value)?;
+        Self::ALL.into_iter().find(|action| action.name() == name)
+    }
+}
