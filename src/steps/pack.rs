@@ -1,7 +1,7 @@
 //! `pack`: gathers entries into archives, one for each name that they yield.
 
 use std::{
-    collections::{HashMap, hash_map},
+    collections::{BTreeMap, HashMap, hash_map},
     sync::Arc,
 };
 
@@ -151,8 +151,9 @@ struct Archive {
     id: ArchiveId,
     head: Head,
     password: Option<String>,
-    /// Each path in it, and whether that is a folder.
-    paths: HashMap<RelPath, bool>,
+    /// Each path in it, and whether that is a folder. With a `/` at the end of each, what lies
+    /// below a path sorts directly behind it.
+    paths: BTreeMap<String, bool>,
 }
 
 impl Packing<'_> {
@@ -171,7 +172,7 @@ impl Packing<'_> {
             false => head.mtime = first.input.mtime,
         }
         let password = password.map(str::to_owned);
-        self.archives.push(Archive { id, head, password, paths: HashMap::new() });
+        self.archives.push(Archive { id, head, password, paths: BTreeMap::new() });
         Ok(*vacant.insert(self.archives.len() - 1))
     }
 }
@@ -180,7 +181,8 @@ impl Archive {
     /// Whether the member is to be added. Folders of one path merge.
     fn admits(&self, member: &Member, password: Option<&str>, format: Format) -> Result<bool> {
         let (name, extension) = (&self.head.path, format.extension());
-        let (cause, remedy) = match self.paths.get(&member.path) {
+        let key = format!("{}/", member.path.as_str());
+        let (cause, remedy) = match self.paths.get(&key) {
             _ if format.holds_one_file() && !self.paths.is_empty() => (
                 format!("{name} can hold only one file, and has {}", self.head.source_entry),
                 format!("use `format = \"tar.{extension}\"`, or `${{entry_path}}` in `name`"),
@@ -189,7 +191,13 @@ impl Archive {
                 format!("its password is not that of the entries before it in {name}"),
                 "use the variables of `password-file` in `name` too".to_owned(),
             ),
-            None => return Ok(true),
+            None => match self.file_and_folder(&key, member.kind == Kind::Folder) {
+                Some(both) => (
+                    format!("{name} would have both a file and a folder {both}"),
+                    "make `entry-name` or `name` tell them apart".to_owned(),
+                ),
+                None => return Ok(true),
+            },
             Some(true) if member.kind == Kind::Folder => return Ok(false),
             Some(_) => (
                 format!("{name} already has an entry {}", member.path),
@@ -199,13 +207,22 @@ impl Archive {
         Err(Fault::new(Code::Clash, cause, remedy))
     }
 
+    /// The path that a new member would make both a file and a folder.
+    fn file_and_folder<'a>(&'a self, key: &'a String, is_folder: bool) -> Option<&'a str> {
+        let before = self.paths.range::<String, _>(..key).next_back();
+        let above = before.filter(|(path, is_folder)| !**is_folder && key.starts_with(*path));
+        let after = self.paths.range::<String, _>(key..).next();
+        let is_above = !is_folder && after.is_some_and(|(path, _)| path.starts_with(key));
+        above.map(|(path, _)| path).or(is_above.then_some(key))?.strip_suffix('/')
+    }
+
     fn note(&mut self, member: Member, head: &Head) {
         if !self.paths.is_empty() {
             self.head.mtime = self.head.mtime.max(head.input.mtime);
             self.head.source_entry.clear();
             self.head.note = None;
         }
-        self.paths.insert(member.path, member.kind == Kind::Folder);
+        self.paths.insert(format!("{}/", member.path.as_str()), member.kind == Kind::Folder);
     }
 }
 

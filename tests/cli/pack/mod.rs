@@ -79,6 +79,16 @@ fn no_entries_no_archive() {
 }
 
 #[test]
+fn no_path_in_an_archive_is_both_a_file_and_a_folder() {
+    let flatten = "entry-name = '${entry_dir}'";
+    let (file, near, below) = (("a/1", ""), ("a.b/2", ""), ("a/b/c/3", ""));
+    for entries in [[file, near, below], [below, near, file]] {
+        repack(flatten, &entries).once().failed(&["both a file and a folder a", "entry-name"]);
+    }
+    repack(flatten, &[file, near, ("ab/c/3", "")]).once().succeeded();
+}
+
+#[test]
 fn clashes_fail_the_run() {
     for (keys, words) in [
         ("entry-name = '${entry_name}'", ["b/x", "a.zip already has an entry x"]),
