@@ -10,7 +10,16 @@ use crate::{
 };
 
 pub fn compile(settings: &TopSettings, state_dir: &Path, base: &Path) -> Result<Home, Mistake> {
-    let Some(url) = &settings.journal else { return Ok(Home::Folder(state_dir.to_owned())) };
+    let Some(url) = &settings.journal else {
+        let key = match (&settings.agent_name, &settings.lease) {
+            (None, None) => return Ok(Home::Folder(state_dir.to_owned())),
+            (Some(_), _) => "agent-name",
+            (None, Some(_)) => "lease",
+        };
+        return Err(Mistake::new(format!("`{key}` is for agents that share a `journal`"))
+            .hint("set `journal` to a postgres:// URL, or remove this key")
+            .key(key));
+    };
     let address = fixed_text(url).and_then(|url| Address::parse(&url, base)).at("journal")?;
     let name = settings.agent_name.as_deref().map(fixed_text).transpose().at("agent-name")?;
     let agent = name.filter(|name| !name.is_empty()).unwrap_or_else(fs::hostname);

@@ -145,6 +145,15 @@ fn a_mistake_is_shown_in_the_file_that_has_it() {
 }
 
 #[test]
+fn keys_for_a_shared_journal_need_one() {
+    for line in ["lease = '5s'", "agent-name = 'a'"] {
+        let site = Site::rule("");
+        site.write("dropwright.toml", format!("{line}\n{}", site.text("dropwright.toml")));
+        site.once().exits(2).says(&["dropwright.toml:1:", "share a `journal`", "remove this key"]);
+    }
+}
+
+#[test]
 fn no_message_shows_a_password() {
     for step in ["password = 77123", "password = ['77123', 77123]", "password = '77123' x"] {
         let outcome = Site::pipeline(&format!("{{ op = 'unpack', {step} }}")).once().exits(2);
