@@ -58,6 +58,26 @@ fn stops_and_kills_during_a_burst_lose_and_repeat_nothing() {
     assert!(site.names("in").is_empty() && site.leftovers().is_empty());
 }
 
+/// Quick runs are claimed several at a time, so some wait behind the slow one as `running`.
+#[test]
+fn a_stop_leaves_no_run_open_that_was_claimed_early() {
+    let gate = GATE.replace("{ op", "{ when = '100', op");
+    let site = Site::rule(&format!("pipeline = [{gate}]\noverwrite = 'rename'"));
+    site.write("dropwright.toml", format!("workers = 1\n{}", site.text("dropwright.toml")));
+    let names: Vec<_> = (0..150).map(|number| format!("{number:03}")).collect();
+    for (time, name) in (1..).zip(&names) {
+        site.write(format!("in/{name}"), name).date(&format!("in/{name}"), time);
+    }
+    let agent = site.watch();
+    site.until_exists("reached");
+    site.until("all before it have ended", || site.times_logged(&["status=succeeded"]) == 100);
+    agent.stop();
+    assert_eq!(site.run(&["runs", "--status", "running", "--json"]).ok().stdout, "");
+    assert!(site.leftovers().is_empty());
+    site.write("go", "").once().ok();
+    assert_eq!(site.names("out"), names);
+}
+
 #[test]
 fn a_state_dir_has_one_agent_and_a_killed_one_lets_go() {
     let site = Site::rule("");
