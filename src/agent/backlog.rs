@@ -47,10 +47,6 @@ impl Backlog {
         ticket
     }
 
-    pub fn len(&self) -> usize {
-        self.waiting.lock().jobs.len()
-    }
-
     /// Claims the run, unless that has been done.
     pub fn begin(&self, ticket: Ticket, runner: &Runner, rule: &Arc<Rule>) -> Begun {
         let mut claimed = self.claimed.lock();

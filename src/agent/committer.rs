@@ -45,11 +45,14 @@ fn decide_in_groups(
             let waiting = group.iter().flat_map(Attempt::input_paths);
             waiting.chain(decided.iter().flat_map(Decided::input_paths)).collect()
         });
+        // Those that wait need names which this group holds. Tables and markers are not reserved,
+        // so the next plan must find them in place.
+        let is_in_the_way = !group.is_empty() || decided.iter().any(Decided::has_extras);
         if let Err(unsent) = finisher.send(decided) {
             finish(agent, unsent.0, keeper);
         }
-        // Those that wait need names which that group holds. This returns when it is finished.
-        if !group.is_empty() {
+        if is_in_the_way {
+            // This is taken once the group is finished.
             let _ = finisher.send(Vec::new());
         }
     }

@@ -165,10 +165,10 @@ impl Keeper {
             }
         }
         self.enqueue(ready);
-        self.lane.expect(if self.rule.collect.is_some() { 0 } else { self.queue.len() });
+        self.lane.spares.expect(if self.rule.collect.is_some() { 0 } else { self.queue.len() });
         self.start();
         if self.busy.is_empty() {
-            self.lane.expect(0);
+            self.lane.spares.clear();
         }
         self.health.lock().problems.clone_from(&self.scout.problems);
     }

@@ -32,18 +32,21 @@ pub struct Lane {
     keeper: Sender<Message>,
     staged: Sender<Attempt>,
     backlog: Arc<Backlog>,
-    spares: Arc<Spares>,
+    pub spares: Arc<Spares>,
     is_closed: Arc<AtomicBool>,
 }
 
 impl Lane {
     pub fn new(agent: &Arc<Agent>, rule: &Arc<Rule>, keeper: Sender<Message>) -> Self {
+        // After a failover that has lost a run's end, its plan must not find another run's files.
+        let homes =
+            if agent.runner.journal.is_shared() { Vec::new() } else { rule.staging_homes() };
         Self {
             agent: Arc::clone(agent),
             rule: Arc::clone(rule),
             staged: committer::start(agent, &keeper),
             backlog: Arc::default(),
-            spares: Arc::new(Spares::new(Arc::clone(&agent.runner.places))),
+            spares: Arc::new(Spares::new(Arc::clone(&agent.runner.places), homes)),
             is_closed: Arc::default(),
             keeper,
         }
@@ -55,6 +58,7 @@ impl Lane {
         let about = Running::new(&self.rule, &inputs, &meter);
         let (lane, alone) = (self.clone(), inputs.iter().any(Ready::is_suspect));
         let paths = inputs.iter().map(|ready| ready.path().to_owned()).collect();
+        self.spares.one_started();
         let ticket = self.backlog.push(Job { inputs, meter });
         let work = Box::new(move || lane.work(ticket, paths, alone));
         self.agent.dispatcher.submit(Task { about, alone, work });
@@ -63,19 +67,7 @@ impl Lane {
     /// Runs that have not begun will not.
     pub fn close(&self) {
         self.is_closed.store(true, Relaxed);
-        self.spares.expect(0);
-    }
-
-    /// Tells how many more runs the keeper is about to start.
-    pub fn expect(&self, more: usize) {
-        let reuses = self.takes_shortcuts() && !self.is_closed.load(Relaxed);
-        self.spares.expect(if reuses { more + self.backlog.len() } else { 0 });
-    }
-
-    /// With a shared journal, a run that is claimed early would be kept from idle agents. And after
-    /// a failover that has lost a run's end, its plan must not find another run's files.
-    fn takes_shortcuts(&self) -> bool {
-        !self.agent.runner.journal.is_shared()
+        self.spares.clear();
     }
 
     fn stage(&self, ticket: Ticket, ended: &mut Vec<Outcome>) -> Vec<Attempt> {
@@ -92,8 +84,8 @@ impl Lane {
         attempt.use_spares(&self.spares);
         let start = Instant::now();
         let staged = runner.stage(attempt, ended);
-        self.spares.one_has_come();
-        if self.takes_shortcuts() {
+        // With a shared journal, a run that is claimed early would be kept from idle agents.
+        if !runner.journal.is_shared() {
             self.backlog.note(start.elapsed());
         }
         staged
@@ -103,7 +95,9 @@ impl Lane {
         let runner = &self.agent.runner;
         accounted(&self.agent, &self.keeper, paths, |ended| {
             let mut handed_on = Vec::new();
-            for attempt in self.stage(ticket, ended) {
+            let staged = self.stage(ticket, ended);
+            self.spares.one_staged();
+            for attempt in staged {
                 let paths = attempt.input_paths();
                 let kept = if alone || attempt.is_large() {
                     Some(attempt)

@@ -144,13 +144,17 @@ impl Disposal {
         {
             return self.finish_copy(to, &self.open(to, places, flush)?).map(Some);
         }
-        let mut folder = None;
+        // First, so that the file stays in sight while that share is away or hangs.
+        let folder = match &self.to {
+            Some(to) if fs::exists(&self.path).on("open", &self.path)? => {
+                Some(self.open(to, places, flush)?)
+            }
+            _ => None,
+        };
         let is_ours = match was_left(&held)? {
             true => self.identity.find(&held, meter)?.is_some(),
             false => match self.identity.find(&self.path, meter)? {
                 Some(before) => {
-                    // First, so that the file stays in sight while that share is away or hangs.
-                    folder = self.to.as_ref().map(|to| self.open(to, places, flush)).transpose()?;
                     std_fs::rename(&self.path, &held).on("move", &self.path)?;
                     // A sender may have replaced it in between, also with the same size and mtime.
                     let after = Stamp::at(&held).on("open", &held)?;

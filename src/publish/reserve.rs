@@ -29,13 +29,25 @@ impl Reservations {
 
     /// All of the names, or none if another run holds one.
     pub fn take(&self, paths: Vec<PathBuf>) -> Option<Reservation> {
-        let keys: Vec<u64> = paths.into_iter().map(|path| Self::key(&path)).collect();
+        self.take_each([paths]).pop()?
+    }
+
+    /// [`Self::take`] for several runs at one instant, so that a later one cannot pass an earlier.
+    pub fn take_each(
+        &self,
+        runs: impl IntoIterator<Item = Vec<PathBuf>>,
+    ) -> Vec<Option<Reservation>> {
+        let keys = |paths: Vec<PathBuf>| paths.into_iter().map(|path| Self::key(&path)).collect();
+        let runs: Vec<Vec<u64>> = runs.into_iter().map(keys).collect();
         let mut held = self.0.lock();
-        if keys.iter().any(|key| held.contains(key)) {
-            return None;
-        }
-        held.extend(&keys);
-        Some(Reservation { held: Arc::clone(&self.0), keys })
+        let take = |keys: Vec<u64>| {
+            if keys.iter().any(|key| held.contains(key)) {
+                return None;
+            }
+            held.extend(&keys);
+            Some(Reservation { held: Arc::clone(&self.0), keys })
+        };
+        runs.into_iter().map(take).collect()
     }
 }
 

@@ -11,16 +11,21 @@ use parking_lot::Mutex;
 use super::{Places, staging::Traits, witness};
 use crate::fs;
 
-/// Those of one rule. It keeps none until it is told to [`Self::expect`] runs.
+/// Those of one rule. It keeps no more than there are runs to come.
 pub struct Spares {
     places: Arc<Places>,
+    /// The folders that all runs share. Any other may be taken away whole once its run has ended.
+    homes: Vec<PathBuf>,
     state: Mutex<State>,
 }
 
 #[derive(Default)]
 struct State {
     folders: Vec<Spare>,
-    most: usize,
+    /// Runs that have not been started.
+    queued: usize,
+    /// Runs that have been started, and not staged yet.
+    started: usize,
 }
 
 pub(super) struct Spare {
@@ -30,28 +35,38 @@ pub(super) struct Spare {
     pub serial: u32,
 }
 
-/// Runs that each publish somewhere else would only pile folders up.
-const MOST: usize = 512;
-
 impl Spares {
-    pub fn new(places: Arc<Places>) -> Self {
-        Self { places, state: Mutex::default() }
+    pub fn new(places: Arc<Places>, homes: Vec<PathBuf>) -> Self {
+        Self { places, homes, state: Mutex::default() }
     }
 
-    /// Removes the folders that this many more runs will not need.
-    pub fn expect(&self, runs: usize) {
+    pub fn expect(&self, queued: usize) {
+        self.update(|state| state.queued = queued);
+    }
+
+    pub fn one_started(&self) {
         let mut state = self.state.lock();
-        state.most = runs.min(MOST);
-        let kept = state.folders.len().min(state.most);
+        (state.queued, state.started) = (state.queued.saturating_sub(1), state.started + 1);
+    }
+
+    pub fn one_staged(&self) {
+        let mut state = self.state.lock();
+        state.started = state.started.saturating_sub(1);
+    }
+
+    /// No more runs will come for now.
+    pub fn clear(&self) {
+        self.update(|state| (state.queued, state.started) = (0, 0));
+    }
+
+    /// Removes the folders that are not needed after this change.
+    fn update(&self, change: impl FnOnce(&mut State)) {
+        let mut state = self.state.lock();
+        change(&mut state);
+        let kept = state.folders.len().min(state.queued + state.started);
         let surplus = state.folders.split_off(kept);
         drop(state);
         surplus.iter().for_each(|spare| self.places.remove(&spare.path));
-    }
-
-    /// One of the expected runs has been staged.
-    pub fn one_has_come(&self) {
-        let mut state = self.state.lock();
-        state.most = state.most.saturating_sub(1);
     }
 
     pub(super) fn take(&self, home: &Path, traits: &Traits) -> Option<Spare> {
@@ -62,9 +77,10 @@ impl Spares {
 
     /// Keeps the folder if it is wanted and holds nothing but its witness, or else removes it.
     pub(super) fn give(&self, spare: Spare) {
-        let has_room = |state: &State| state.folders.len() < state.most;
+        let has_room = |state: &State| state.folders.len() < state.queued + state.started;
         let is_wanted = has_room(&self.state.lock());
-        if is_wanted && is_empty(&spare.path) {
+        let is_at_home = self.homes.iter().any(|home| home == fs::parent(&spare.path));
+        if is_wanted && is_at_home && is_empty(&spare.path) {
             let mut state = self.state.lock();
             if has_room(&state) {
                 return state.folders.push(spare);
@@ -76,7 +92,7 @@ impl Spares {
 
 impl Drop for Spares {
     fn drop(&mut self) {
-        self.expect(0);
+        self.clear();
     }
 }
 

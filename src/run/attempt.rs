@@ -45,6 +45,8 @@ impl Runner {
     /// Stages a run that has been claimed. Under `collect`, inputs that fail get runs of their own.
     pub fn stage(&self, mut attempt: Attempt, ended: &mut Vec<Outcome>) -> Vec<Attempt> {
         let (rule, meter) = (&Arc::clone(&attempt.rule), &Arc::clone(&attempt.meter));
+        // It may have been claimed early, and have waited behind a slow run since.
+        attempt.values.now = jiff::ZonedDateTime::now();
         let mut halted = Vec::new();
         let result = contained(|| attempt.stage(self, &mut halted));
         let mut attempts = Vec::new();

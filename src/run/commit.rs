@@ -23,8 +23,9 @@ impl Runner {
         attempts.sort_by_key(|attempt| attempt.key.rank);
         let (attempts, mut waiting) = self.reserve_in_journal(attempts, ended);
         let mut drafted = Vec::new();
-        for mut attempt in attempts {
-            let Some(reservation) = self.reservations.take(attempt.wanted_names()) else {
+        let reservations = self.reservations.take_each(attempts.iter().map(Attempt::wanted_names));
+        for (mut attempt, reservation) in attempts.into_iter().zip(reservations) {
+            let Some(reservation) = reservation else {
                 match attempt.meter.check() {
                     Ok(()) => waiting.push(attempt),
                     Err(stopped) => ended.push(self.give_up(attempt, &stopped)),

@@ -86,6 +86,11 @@ impl Decided {
         self.plan.inputs.iter().map(|input| input.path.clone()).collect()
     }
 
+    /// Whether it writes result tables, error files or markers.
+    pub fn has_extras(&self) -> bool {
+        !self.plan.reports.is_empty() || !self.plan.markers.is_empty()
+    }
+
     fn is_going(&self) -> bool {
         self.progress.fault.is_none() && !self.progress.is_void
     }

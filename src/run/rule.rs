@@ -91,6 +91,12 @@ impl Rule {
         self.destinations().filter_map(PathTemplate::fixed)
     }
 
+    /// The folders in which any of its runs may stage outputs.
+    pub fn staging_homes(&self) -> Vec<PathBuf> {
+        let fixed = self.targets().filter_map(|target| target.template.fixed());
+        fixed.map(Path::to_owned).chain(self.style.staging_dir.clone()).collect()
+    }
+
     /// The input globs as one text, by which the journal knows a renamed rule.
     pub fn input_key(&self) -> String {
         let globs = self.intake.selector().globs.iter();

@@ -153,7 +153,7 @@ fn a_webhook_that_hangs_delays_no_run_and_a_kill_loses_no_notice() {
     site.until("the webhook is called", || hook.calls() > 0);
     site.write("arriving/b", "b").write("arriving/c", "c").sh("mv arriving/* in/");
     site.until("the other recipient has heard of all", || told(&site).len() == 3);
-    assert_eq!(site.names("out"), ["a", "b", "c"]);
+    site.until("only the outputs are left", || site.names("out") == ["a", "b", "c"]);
     drop(agent);
 
     hook.state.lock().status = Some(200);

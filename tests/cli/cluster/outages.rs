@@ -29,6 +29,7 @@ fn work_waits_for_the_server_at_the_start_and_later() {
     server.up();
     site.until_gone("in/b");
     site.until_logged(&["the journal is back"]);
+    site.until("both runs have ended", || site.leftovers().is_empty());
     server.down();
     agent.stop();
     site.assert_files("out", &[("a", "1"), ("b", "2")]);

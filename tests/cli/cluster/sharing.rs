@@ -69,6 +69,7 @@ fn a_slow_run_does_not_replace_what_another_agent_published_later() {
     let slow = site.write("in/early", "1").join(&server, "oslo");
     site.until_exists("reached");
     slow.signal(libc::SIGSTOP);
+    server.sql("UPDATE agents SET expires = expires + 3600000");
     site.write("in/late", "2").once_as("lima").ok();
     slow.signal(libc::SIGCONT);
     site.write("go", "");

@@ -25,7 +25,7 @@ fn without_parallel_later_inputs_wait_behind_one_that_is_retrying() {
 
     let agent = site.watch();
     site.until("it is tried again", || site.times_logged(&["status=retrying"]) >= 2);
-    assert_eq!(site.names("out"), ["x"]);
+    assert!(!site.exists("out/x (1)"));
     site.sh("rm b.away");
     site.until_exists("out/x (3)");
     agent.stop();
@@ -105,6 +105,23 @@ fn a_replay_under_rename_keeps_both_files() {
 }
 
 #[test]
+fn an_input_that_is_rewritten_while_its_destination_is_opened_is_not_moved() {
+    let site = Site::rule("on-success.move = 'done/'");
+    site.write("in/a", "old").date("in/a", 1);
+    let outcome = tap::run(site.program(BINARY).arg("--once"), &site.path(""), false, |call| {
+        if call.name == "mkdir" && call.paths[0].ends_with("done") {
+            site.sh("sleep 0.05");
+            site.write("in/a", "new").date("in/a", 1);
+        }
+        Verdict::Allow
+    });
+    outcome.ok();
+    site.once().ok();
+    site.assert_files("out", &[("a", "new")]);
+    site.assert_files("done", &[("a", "new")]);
+}
+
+#[test]
 fn runs_that_share_a_marker_and_a_result_table_make_one_of_each() {
     let site = Site::rule("done-marker = 'DONE'\nresults = 'results/latest.csv'");
     let mut names: Vec<_> = (10..60).map(|number| number.to_string()).collect();
@@ -113,6 +130,32 @@ fn runs_that_share_a_marker_and_a_result_table_make_one_of_each() {
     names.push("DONE".into());
     assert_eq!(site.names("out"), names);
     assert_eq!(site.names("results"), ["latest.csv"]);
+}
+
+#[test]
+fn in_a_burst_no_file_appears_beside_the_marker_of_an_earlier_run() {
+    let site = Site::rule("done-marker = 'DONE'");
+    site.write("out/DONE", "");
+    (0..200).for_each(|number| _ = site.write(format!("in/{number}"), "1"));
+    let (mut published, mut beside_marker) = (0, 0);
+    let outcome = tap::run(site.program(BINARY).arg("--once"), &site.path(""), false, |call| {
+        if call.name == "rename" && !call.paths[1].ends_with("DONE") {
+            published += 1;
+            beside_marker += usize::from(site.exists("out/DONE"));
+        }
+        Verdict::Allow
+    });
+    outcome.ok();
+    assert_eq!((published, beside_marker), (200, 0));
+}
+
+#[test]
+fn in_a_burst_a_table_in_the_input_folder_is_written_by_every_run() {
+    let site = Site::rule("results = 'in/results/latest.csv'");
+    (0..200).for_each(|number| _ = site.write(format!("in/{number}"), "1"));
+    let outcome = site.once().ok();
+    assert!(!outcome.stderr.contains("left undone"), "{}", outcome.stderr);
+    assert_eq!(outcome.lines().len(), 200);
 }
 
 #[test]

@@ -83,3 +83,20 @@ fn a_folder_that_someone_removes_between_two_runs_is_made_again() {
     assert_eq!((outcome.ok().lines().len(), removed), (3, 1));
     assert_all_arrived_once(&site);
 }
+
+#[test]
+fn no_folder_is_kept_in_a_target_that_a_consumer_may_take_away() {
+    let site = Site::rule("target = 'out/${input_name}/x'\nparallel = false");
+    for name in ["a", "b"] {
+        site.write(format!("in/{name}"), name).write(format!("out/{name}/old"), "");
+    }
+    let mut most = 0;
+    let count = |call: &Call| {
+        if call.name == "rename" {
+            most = most.max(site.leftovers().iter().filter(|path| path.is_dir()).count());
+        }
+        Verdict::Allow
+    };
+    tapped(&site, false, count).ok();
+    assert_eq!(most, 1);
+}
