@@ -23,7 +23,7 @@ const EARNS: usize = 2;
 #[derive(Default)]
 pub struct Backlog {
     waiting: Mutex<Waiting>,
-    /// Runs that were claimed before their turn. Locked during a claim, so that none is in between.
+    /// Runs that were claimed before their turn. Locked while such a claim is made, so that none is in between.
     claimed: Mutex<HashMap<Ticket, Begun>>,
     /// Rises with each quick run, and is halved by a slow one.
     credit: AtomicUsize,
@@ -51,6 +51,10 @@ impl Backlog {
     pub fn begin(&self, ticket: Ticket, runner: &Runner, rule: &Arc<Rule>) -> Begun {
         let mut claimed = self.claimed.lock();
         let (tickets, jobs): (Vec<Ticket>, Vec<Job>) = self.group_of(ticket).into_iter().unzip();
+        if jobs.len() == 1 {
+            drop(claimed);
+            return runner.claim(rule, jobs).pop().unwrap_or_default();
+        }
         claimed.extend(tickets.into_iter().zip(runner.claim(rule, jobs)));
         claimed.remove(&ticket).unwrap_or_default()
     }

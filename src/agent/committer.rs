@@ -51,7 +51,8 @@ fn decide_in_groups(
         if let Err(unsent) = finisher.send(decided) {
             finish(agent, unsent.0, keeper);
         }
-        if is_in_the_way {
+        // On a server each transaction costs more than the overlap gains, so groups had better be large.
+        if is_in_the_way || agent.runner.journal.is_shared() {
             // This is taken once the group is finished.
             let _ = finisher.send(Vec::new());
         }
