@@ -25,7 +25,7 @@ fn without_parallel_later_inputs_wait_behind_one_that_is_retrying() {
 
     let agent = site.watch();
     site.until("it is tried again", || site.times_logged(&["status=retrying"]) >= 2);
-    assert!(!site.exists("out/x (1)"));
+    site.until("only the first is out, between two tries", || site.names("out") == ["x"]);
     site.sh("rm b.away");
     site.until_exists("out/x (3)");
     agent.stop();
