@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 
 use crate::run::{Begun, Job, Ready, Rule, Runner};
 
-/// A run that is claimed early shows as running. These keep that to a moment.
+/// A run that is claimed early shows as running while it waits, so only quick runs earn that.
 const QUICK: Duration = Duration::from_millis(10);
 const MOST_AT_ONCE: usize = 32;
 /// Quick runs that earn one more claim at once.

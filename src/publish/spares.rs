@@ -63,7 +63,7 @@ impl Spares {
     fn update(&self, change: impl FnOnce(&mut State)) {
         let mut state = self.state.lock();
         change(&mut state);
-        let kept = state.folders.len().min(state.queued + state.started);
+        let kept = state.folders.len().min(state.to_come());
         let surplus = state.folders.split_off(kept);
         drop(state);
         surplus.iter().for_each(|spare| self.places.remove(&spare.path));
@@ -77,7 +77,7 @@ impl Spares {
 
     /// Keeps the folder if it is wanted and holds nothing but its witness, or else removes it.
     pub(super) fn give(&self, spare: Spare) {
-        let has_room = |state: &State| state.folders.len() < state.queued + state.started;
+        let has_room = |state: &State| state.folders.len() < state.to_come();
         let is_wanted = has_room(&self.state.lock());
         let is_at_home = self.homes.iter().any(|home| home == fs::parent(&spare.path));
         if is_wanted && is_at_home && is_empty(&spare.path) {
@@ -87,6 +87,12 @@ impl Spares {
             }
         }
         self.places.remove(&spare.path);
+    }
+}
+
+impl State {
+    fn to_come(&self) -> usize {
+        self.queued + self.started
     }
 }
 

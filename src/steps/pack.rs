@@ -178,10 +178,14 @@ impl Packing<'_> {
 }
 
 impl Archive {
+    fn key(member: &Member) -> String {
+        format!("{}/", member.path.as_str())
+    }
+
     /// Whether the member is to be added. Folders of one path merge.
     fn admits(&self, member: &Member, password: Option<&str>, format: Format) -> Result<bool> {
         let (name, extension) = (&self.head.path, format.extension());
-        let key = format!("{}/", member.path.as_str());
+        let key = Self::key(member);
         let (cause, remedy) = match self.paths.get(&key) {
             _ if format.holds_one_file() && !self.paths.is_empty() => (
                 format!("{name} can hold only one file, and has {}", self.head.source_entry),
@@ -222,7 +226,7 @@ impl Archive {
             self.head.source_entry.clear();
             self.head.note = None;
         }
-        self.paths.insert(format!("{}/", member.path.as_str()), member.kind == Kind::Folder);
+        self.paths.insert(Self::key(&member), member.kind == Kind::Folder);
     }
 }
 

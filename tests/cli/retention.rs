@@ -33,7 +33,7 @@ fn a_watching_agent_deletes_in_time_even_after_the_history_is_gone() {
     let site = Site::rule(
         "on-success = { move = 'done/' }\ndelete-outputs-after = '1h'\ndelete-moved-after = '1h'",
     );
-    site.write("dropwright.toml", format!("keep-history = '0s'\n{}", site.text("dropwright.toml")));
+    site.set_at_top("keep-history = '0s'");
     site.write("in/a", "a").once().succeeded();
     site.until("the run is forgotten", || {
         site.once().ok().code == Some(0) && site.run(&["runs", "--json"]).lines().is_empty()

@@ -72,6 +72,11 @@ impl Site {
         self
     }
 
+    /// Puts keys at the top of `dropwright.toml`, where they belong to no rule.
+    pub fn set_at_top(&self, keys: &str) -> &Self {
+        self.write("dropwright.toml", format!("{keys}\n{}", self.text("dropwright.toml")))
+    }
+
     pub fn text(&self, path: &str) -> String {
         fs::read_to_string(self.path(path)).unwrap_or_else(|error| panic!("{path}: {error}"))
     }

@@ -49,8 +49,8 @@ fn the_main_tests_pass_on_postgresql_too() {
 impl Site {
     /// Moves the site's rules to the journal at this URL, with a short lease.
     pub fn on(self, url: &str) -> Self {
-        let keys = format!("journal = '{url}'\nagent-name = '${{env:AGENT}}'\nlease = '3s'\n");
-        self.write("dropwright.toml", keys + &self.text("dropwright.toml"));
+        let keys = format!("journal = '{url}'\nagent-name = '${{env:AGENT}}'\nlease = '3s'");
+        self.set_at_top(&keys);
         self
     }
 

@@ -148,7 +148,7 @@ fn a_mistake_is_shown_in_the_file_that_has_it() {
 fn keys_for_a_shared_journal_need_one() {
     for line in ["lease = '5s'", "agent-name = 'a'"] {
         let site = Site::rule("");
-        site.write("dropwright.toml", format!("{line}\n{}", site.text("dropwright.toml")));
+        site.set_at_top(line);
         site.once().exits(2).says(&["dropwright.toml:1:", "share a `journal`", "remove this key"]);
     }
 }

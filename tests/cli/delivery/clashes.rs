@@ -52,10 +52,7 @@ fn inputs_the_journal_and_the_configuration_are_safe() {
 #[test]
 fn an_entry_cannot_become_an_included_configuration_file() {
     let site = unpacking("target = './'");
-    site.write(
-        "dropwright.toml",
-        format!("include = 'conf.d/*.toml'\n{}", site.text("dropwright.toml")),
-    );
+    site.set_at_top("include = 'conf.d/*.toml'");
     assert_refused(&site, &["conf.d/new.toml"], &["a configuration file"]);
 }
 

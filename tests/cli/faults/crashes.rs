@@ -63,7 +63,7 @@ fn stops_and_kills_during_a_burst_lose_and_repeat_nothing() {
 fn a_stop_leaves_no_run_open_that_was_claimed_early() {
     let gate = GATE.replace("{ op", "{ when = '100', op");
     let site = Site::rule(&format!("pipeline = [{gate}]\noverwrite = 'rename'"));
-    site.write("dropwright.toml", format!("workers = 1\n{}", site.text("dropwright.toml")));
+    site.set_at_top("workers = 1");
     let names: Vec<_> = (0..150).map(|number| format!("{number:03}")).collect();
     for (time, name) in (1..).zip(&names) {
         site.write(format!("in/{name}"), name).date(&format!("in/{name}"), time);

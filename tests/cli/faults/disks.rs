@@ -132,10 +132,7 @@ fn a_target_that_is_unmounted_during_the_run_gets_its_file_when_it_is_back() {
     isolated(|| {
         let site = Site::rule(&format!("pipeline = [{GATE}]\non-success = 'delete'"));
         // A short history makes the agent tidy up each second.
-        site.write(
-            "dropwright.toml",
-            format!("keep-history = '1s'\n{}", site.text("dropwright.toml")),
-        );
+        site.set_at_top("keep-history = '1s'");
         site.write("in/a", "1").sh("mkdir server; mount --mkdir --bind server out");
         let agent = site.watch();
         site.until_exists("reached");
