@@ -4,7 +4,7 @@ use super::db::{Db, Mode, Tx};
 use crate::fault::{Code, Fault, Result};
 
 /// Migration N leads to format N. One that has been released is never changed: add another.
-const MIGRATIONS: [&str; 1] = [include_str!("migrations/1.sql")];
+const MIGRATIONS: [&str; 2] = [include_str!("migrations/1.sql"), include_str!("migrations/2.sql")];
 
 pub fn migrate(db: &mut dyn Db) -> Result<()> {
     if Tx::run(db, Mode::Read, |tx| tx.0.version())? == MIGRATIONS.len() {

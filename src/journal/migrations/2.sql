@@ -1,0 +1,1 @@
+-- Format 2. Each statement says what it adds to format 1.
