@@ -16,6 +16,9 @@ pub use values::{RecordValues, RunValues, Values};
 
 use crate::{fault::Result, pattern::RelPath};
 
+/// The permission bits that let the owner, the group and others run a file.
+const EXECUTE: u32 = 0o111;
+
 pub struct Entry<'a> {
     pub head: Head,
     pub body: Body<'a>,
@@ -34,7 +37,13 @@ pub struct Head {
     /// As declared, where that is known before the body is read.
     pub size: Option<u64>,
     pub mtime: Timestamp,
-    pub executable: bool,
+    /// The permission bits that decide who may read the entry once it is published. What is made of
+    /// an entry keeps them, a file made of several takes the most closed, and an archive that others
+    /// cannot read closes its entries to others. `None` where the archive has no Unix modes.
+    pub mode: Option<u32>,
+    /// The permission bits that the entry has in its archive, before that archive's own closed
+    /// them. `pack` stores these, so that repacking changes no entry.
+    pub mode_in_archive: Option<u32>,
     /// The path in the archive, before stripping and conversion.
     pub source_entry: String,
     /// For the `detail` column of the result table.
@@ -114,15 +123,16 @@ impl Origin {
 }
 
 impl Head {
-    /// The head of an input, before any step.
-    pub fn of_input(index: u32, input: Arc<Input>, executable: bool) -> Self {
+    /// The head of an input, before any step. Its `mode` is set when the file is opened.
+    pub fn of_input(index: u32, input: Arc<Input>) -> Self {
         Self {
             origin: Origin::input(index),
             path: input.path.clone(),
             kind: Kind::File,
             size: Some(input.size),
             mtime: input.mtime,
-            executable,
+            mode: None,
+            mode_in_archive: None,
             source_entry: input.path.to_string(),
             note: None,
             input,
@@ -132,12 +142,28 @@ impl Head {
         }
     }
 
+    pub fn is_executable(&self) -> bool {
+        self.kind == Kind::File && self.mode.is_some_and(|mode| mode & EXECUTE != 0)
+    }
+
+    /// Whether users who are neither the owner nor in the group could not read the entry.
+    pub fn is_closed_to_others(&self) -> bool {
+        self.mode.is_some_and(|mode| mode & 0o004 == 0)
+    }
+
+    /// Takes away each permission that `other` lacks, for a file that is made of several.
+    pub fn restrict_mode(&mut self, other: Option<u32>) {
+        if let Some(other) = other {
+            self.mode = Some(self.mode.unwrap_or(!EXECUTE) & other & 0o777);
+        }
+    }
+
     pub fn origin_of_child(&self, index: u32) -> Origin {
         let level = u64::from(self.times_kept) << 32 | u64::from(index);
         Origin([self.origin.0.as_slice(), &[level]].concat())
     }
 
-    /// The head of the file number `index` that is made from this entry.
+    /// The head of the file number `index` that is made from this entry. It is not executable.
     pub fn child(&self, index: u32, path: RelPath) -> Self {
         Self {
             origin: self.origin_of_child(index),
@@ -145,7 +171,8 @@ impl Head {
             kind: Kind::File,
             size: None,
             mtime: self.mtime,
-            executable: false,
+            mode: self.mode.map(|mode| mode & !EXECUTE),
+            mode_in_archive: None,
             source_entry: self.source_entry.clone(),
             note: self.note.clone(),
             input: Arc::clone(&self.input),

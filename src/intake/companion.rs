@@ -41,7 +41,7 @@ impl Companion {
     }
 
     pub fn path(&self, input: &Arc<Input>) -> Result<PathBuf> {
-        let head = Head::of_input(0, Arc::clone(input), false);
+        let head = Head::of_input(0, Arc::clone(input));
         Ok(fs::parent(&input.file).join(self.template.path(&Values::new(&self.values, &head))?))
     }
 

@@ -78,7 +78,7 @@ impl Writer {
     /// Writes a file or link, now or later. Gives the files that have been finished since the last call.
     pub fn write(&mut self, number: usize, path: PathBuf, entry: Entry<'_>) -> Result<Vec<Done>> {
         let Entry { head, body } = entry;
-        let job = Job { number, path, mtime: head.mtime, executable: head.executable };
+        let job = Job { number, path, mtime: head.mtime, executable: head.is_executable() };
         let size = match &body {
             Body::Bytes(bytes) => Some(bytes.len() as u64),
             Body::Spool(_) => Some(0),

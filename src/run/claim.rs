@@ -82,7 +82,7 @@ fn take(inputs: Vec<Ready>, held: &[bool], ended: &mut Vec<Outcome>) -> Vec<Take
     let mut taken = Vec::new();
     for (ready, is_held) in inputs.into_iter().zip(held) {
         if *is_held {
-            let head = Head::of_input(taken.len() as u32, ready.candidate.input.clone(), false);
+            let head = Head::of_input(taken.len() as u32, ready.candidate.input.clone());
             let (identities, is_partly_delivered) = Default::default();
             taken.push(Taken { ready, head, identities, is_partly_delivered });
         } else {

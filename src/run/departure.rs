@@ -157,6 +157,6 @@ impl Attempt {
             lead.path.parent().join(&RelPath::found(file.file_name().unwrap_or_default().as_ref()));
         let (file, groups) = (lead.file.clone(), lead.groups.clone());
         let input = Arc::new(Input { file, path, size: lead.size, mtime: lead.mtime, groups });
-        Destination::of(template, &Values::new(&self.values, &Head::of_input(0, input, false)))
+        Destination::of(template, &Values::new(&self.values, &Head::of_input(0, input)))
     }
 }

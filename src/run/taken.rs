@@ -68,7 +68,7 @@ impl Taken {
         let mut volumes = Vec::new();
         for (path, stamp) in &self.ready.candidate.files {
             let (file, found) = open(path, stamp)?;
-            head.executable = found.permissions().mode() & 0o100 != 0;
+            head.mode = Some(head.mode.unwrap_or(0o777) & found.permissions().mode());
             volumes.push((Arc::new(file), path.clone(), stamp.size));
         }
         Ok(Entry { head, body: Body::Source(Source::of_input(volumes, Arc::clone(meter))) })

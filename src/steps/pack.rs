@@ -168,7 +168,7 @@ impl Packing<'_> {
         let mut head = first.child(0, vacant.key().clone());
         // As with gzip, a compressed file stands for its one entry.
         match self.step.format.holds_one_file() {
-            true => head.executable = first.executable,
+            true => head.mode = first.mode,
             false => head.mtime = first.input.mtime,
         }
         let password = password.map(str::to_owned);
@@ -221,6 +221,7 @@ impl Archive {
     }
 
     fn note(&mut self, member: Member, head: &Head) {
+        self.head.restrict_mode(head.mode);
         if !self.paths.is_empty() {
             self.head.mtime = self.head.mtime.max(head.input.mtime);
             self.head.source_entry.clear();
@@ -246,7 +247,7 @@ impl Stage for Packing<'_> {
             path,
             kind: head.kind.clone(),
             mtime: head.mtime,
-            executable: head.executable,
+            permissions: head.mode_in_archive.or(head.mode),
         };
         let password = step.password(values)?;
         let index = self.archive(step.name.path(&values)?, &head, password.as_deref())?;

@@ -41,7 +41,8 @@ pub struct Member {
     pub kind: MemberKind,
     pub size: Option<u64>,
     pub mtime: Option<Timestamp>,
-    pub executable: bool,
+    /// The nine permission bits of Unix, if the archive has them.
+    pub permissions: Option<u32>,
 }
 
 #[derive(PartialEq, Eq)]
@@ -137,13 +138,17 @@ fn read_compressed(
 
 impl Member {
     fn new(name: String, kind: MemberKind) -> Self {
-        Self { name, kind, size: None, mtime: None, executable: false }
+        Self { name, kind, size: None, mtime: None, permissions: None }
     }
 
-    /// Takes what a Unix `st_mode` adds to a member that is otherwise a file.
+    /// Takes the permission bits of a mode. Writers that have none leave them all zero.
+    fn with_permissions(self, mode: u32) -> Self {
+        Self { permissions: Some(mode & 0o777).filter(|bits| *bits != 0), ..self }
+    }
+
+    /// Takes the permission bits of a Unix `st_mode`, and its kind if the member is otherwise a file.
     fn with_mode(mut self, mode: u32) -> Self {
         if self.kind == MemberKind::File {
-            self.executable = mode & 0o111 != 0;
             self.kind = match mode & libc::S_IFMT {
                 libc::S_IFLNK => MemberKind::Symlink,
                 // What was packed from a pipe has the pipe's mode, and is a file all the same.
@@ -155,7 +160,7 @@ impl Member {
                 _ => MemberKind::File,
             };
         }
-        self
+        self.with_permissions(mode)
     }
 }
 

@@ -37,7 +37,8 @@ pub struct Member {
     pub path: RelPath,
     pub kind: Kind,
     pub mtime: Timestamp,
-    pub executable: bool,
+    /// `None` for the usual ones of its kind.
+    pub permissions: Option<u32>,
 }
 
 impl Member {
@@ -48,9 +49,8 @@ impl Member {
 
     fn mode(&self) -> u32 {
         match self.kind {
-            Kind::File if self.executable => 0o100_755,
-            Kind::File => 0o100_644,
-            Kind::Folder => 0o040_755,
+            Kind::File => 0o100_000 | self.permissions.unwrap_or(0o644),
+            Kind::Folder => 0o040_000 | self.permissions.unwrap_or(0o755),
             Kind::Link(_) => 0o120_777,
         }
     }

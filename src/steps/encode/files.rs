@@ -3,8 +3,6 @@
 
 use std::{collections::HashMap, io::Write, mem, sync::Arc};
 
-use jiff::Timestamp;
-
 use super::plan::Plan;
 use crate::{
     entry::{Body, Entry, Head, Origin, Sink, Spool},
@@ -95,7 +93,7 @@ impl<'r> Files<'r> {
     pub fn find(&mut self, name: RelPath, plan: &Plan) -> Result<usize> {
         let head = &plan.mapping.head;
         if let Some(file) = self.position(&name) {
-            self.get(file)?.note_source(head.mtime, head.note.as_deref());
+            self.get(file)?.note_source(head);
             return Ok(file);
         }
         self.allows(1)?;
@@ -235,7 +233,11 @@ impl<'r> Files<'r> {
 }
 
 impl File {
-    fn note_source(&mut self, mtime: Timestamp, note: Option<&str>) {
+    fn note_source(&mut self, head: &Head) {
+        if head.mode != self.source.mode {
+            Arc::make_mut(&mut self.source).restrict_mode(head.mode);
+        }
+        let (mtime, note) = (head.mtime, head.note.as_deref());
         let is_noted = |note| self.source.note.as_ref().is_some_and(|notes| notes.contains(note));
         if mtime > self.source.mtime || !note.is_none_or(is_noted) {
             let source = Arc::make_mut(&mut self.source);

@@ -131,7 +131,7 @@ fn convert(
     for (index, bytes) in (0..).zip(entries) {
         let path = RelPath::new(&format!("{index}.csv")).unwrap();
         let input = Input { file: "/in".into(), path, size: 0, mtime, groups: Vec::new() };
-        let head = Head::of_input(index, Arc::new(input), false);
+        let head = Head::of_input(index, Arc::new(input));
         let entry = Entry { head, body: Body::Bytes(bytes.clone()) };
         stage.put(entry, &mut files).map_err(|fault| fault.to_string())?;
     }

@@ -134,7 +134,13 @@ impl Contents<'_, '_> {
     fn head(&self, index: u32, member: &Member, path: &RelPath) -> Result<Head> {
         let mut head = self.parent.child(index, self.place(member, path)?);
         head.source_entry = head.path.to_string();
-        (head.size, head.executable) = (member.size, member.executable);
+        let usual = if member.kind == MemberKind::Folder { 0o755 } else { 0o644 };
+        let own = member.permissions.unwrap_or(usual);
+        (head.size, head.mode_in_archive) = (member.size, Some(own));
+        head.mode = match self.parent.is_closed_to_others() {
+            true => Some(own & 0o770),
+            false => member.permissions,
+        };
         head.mtime = member.mtime.unwrap_or(head.mtime);
         Ok(head)
     }

@@ -93,7 +93,6 @@ fn member(stored: &ArchiveMember, options: &Options<'_>) -> Result<Member> {
     let member = Member {
         size: Some(meta.unpacked_size),
         mtime: whole_seconds.and_then(|time| time.checked_add(detail).ok()),
-        executable: mode & 0o111 != 0,
         ..Member::new(name, kind)
     };
     Ok(member.with_mode(mode))

@@ -54,8 +54,8 @@ impl<'a> Header<'a> {
         time::unix(signed(&self.0[136..148])?)
     }
 
-    pub fn is_executable(self) -> bool {
-        signed(&self.0[100..108]).is_some_and(|mode| mode & 0o111 != 0)
+    pub fn mode(self) -> u32 {
+        signed(&self.0[100..108]).unwrap_or(0) as u32
     }
 }
 

@@ -208,8 +208,7 @@ impl Tar<'_> {
         let member = Member {
             size: Some(extension.sparse.size.unwrap_or(stored)),
             mtime: extension.mtime.or_else(|| header.mtime()),
-            executable: kind == MemberKind::File && header.is_executable(),
-            ..Member::new(name, kind)
+            ..Member::new(name, kind).with_permissions(header.mode())
         };
 
         let mut data = Checked::new(&mut *self.input, Declared { size: stored, crc: None });
