@@ -14,7 +14,7 @@ import time
 from contextlib import closing
 from pathlib import Path
 from statistics import median
-from urllib.request import ProxyHandler, build_opener
+from urllib.request import ProxyHandler, Request, build_opener
 
 from report import header, row
 
@@ -56,10 +56,10 @@ def make_site(binary: Path, site: Path) -> None:
         journal.executescript(COPIES)
 
 
-def seconds_for(url: str) -> float:
+def seconds_for(url: str, token: str) -> float:
     opener = build_opener(ProxyHandler({}))
     start = time.perf_counter()
-    with opener.open(url) as answer:
+    with opener.open(Request(url, headers={"Authorization": f"Bearer {token}"})) as answer:
         answer.read()
     return time.perf_counter() - start
 
@@ -74,9 +74,10 @@ def main() -> None:
             try:
                 found = (re.search(r"listening on (\S+)", line) for line in agent.stderr or ())
                 address = next(filter(None, found), None) or sys.exit("the agent did not start")
+                token = Path(site, ".dropwright", "token").read_text().strip()
                 print(header("request", "median"))
                 for route in ROUTES:
-                    seconds = median(seconds_for(address[1] + route) for _ in range(ROUNDS))
+                    seconds = median(seconds_for(address[1] + route, token) for _ in range(ROUNDS))
                     print(row(f"`{route}`", f"{1000 * seconds:.0f} ms"))
             finally:
                 agent.terminate()

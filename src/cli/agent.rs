@@ -20,7 +20,7 @@ use crate::{
     journal::Journal,
     run::{Finished, Runner},
     setting::Mistake,
-    web::Web,
+    web::{self, Web},
 };
 
 pub fn run(args: &Args) -> Exit {
@@ -49,7 +49,7 @@ pub fn run(args: &Args) -> Exit {
         return once(args, config, runner, None);
     }
 
-    let web = config.http.clone().map(Web::new);
+    let web = config.http.as_ref().map(|http| Web::new(http, &config.state_dir)).transpose()?;
     let reader = web.as_ref().map(|_| Journal::read_only(&config.journal)).transpose()?;
     let reload = reloader(&config, &runner, &args.rule, web.clone());
     let setup = Setup::new(config, &runner.journal, &args.rule)?;
@@ -96,12 +96,14 @@ fn reloader(config: &Config, runner: &Runner, only: &[String], web: Option<Arc<W
             let keys = "`state-dir`, `journal`, `agent-name` or `lease`";
             return Err(format!("{keys} has changed, which takes a restart"));
         }
-        let http = config.http.clone();
-        if http.as_ref().map(|http| http.listen) != listen {
+        let http = config.http.as_ref();
+        if http.map(|http| http.listen) != listen {
             return Err(
                 "adding or removing `[http]`, or changing its `listen`, takes a restart".into()
             );
         }
+        let http = http.map(|http| web::Settings::new(http, &config.state_dir));
+        let http = http.transpose().map_err(|fault| fault.to_string())?;
         let setup = Setup::new(config, &journal, &only).map_err(|fault| fault.to_string())?;
         if let Some((web, http)) = web.as_ref().zip(http) {
             web.change(http);

@@ -12,10 +12,10 @@ use crate::setting::{AtKey, Mistake, Size, Table};
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct HttpSettings {
-    /// An IP address and a port. Any but a loopback address needs a token.
+    /// An IP address and a port. Any but a loopback address needs `token` or `token-file`.
     #[serde(default = "listen")]
     listen: String,
-    /// What clients must send as `Authorization: Bearer`. Without a token nothing can be changed.
+    /// What clients must send as `Authorization: Bearer`. By default the agent makes one, and keeps it as `token` in `state-dir`.
     token: Option<String>,
     /// Instead of `token`: a file that holds it.
     token_file: Option<String>,

@@ -7,27 +7,47 @@ use std::net::IpAddr;
 use hyper::{StatusCode, http::request::Parts, http::uri::Authority};
 use sha2::{Digest, Sha256};
 
-use super::reply::{Answer, Refusal};
+use super::{
+    reply::{Answer, Refusal},
+    token::Token,
+};
 
-/// `is_public` is for what holds no data.
-pub fn admit(request: &Parts, token: Option<&str>, is_public: bool) -> Answer<()> {
+/// Who may use a route.
+#[derive(Clone, Copy)]
+pub enum Access {
+    Everyone,
+    /// Every user of this machine, unless the configuration sets a token.
+    LocalUsers,
+    TokenHolders,
+}
+
+pub fn admit(request: &Parts, token: &Token, access: Access) -> Answer<()> {
     let forbidden = |message: &str| Err(Refusal(StatusCode::FORBIDDEN, message.into()));
-    match token {
-        // Another site can point its own name at this machine, but `Host` then gives it away.
-        None if !header(request, "host").is_some_and(is_loopback) => forbidden(
-            "without a token, `Host` must be localhost or a loopback address; set `token` in `[http]`",
-        ),
-        Some(token) if !is_public && !bears(request, token) => Err(Refusal(
-            StatusCode::UNAUTHORIZED,
-            "the token is missing or wrong; send it as `Authorization: Bearer TOKEN`".into(),
-        )),
-        _ if request.method.is_safe() => Ok(()),
-        None => forbidden("without a token nothing can be changed; set `token` in `[http]`"),
-        Some(_) if is_cross_site(request) => {
-            forbidden("another web site may not change anything; use the status page itself")
-        }
-        Some(_) => Ok(()),
+    // Another site can point its own name at this machine, but `Host` then gives it away.
+    if token.is_generated && !header(request, "host").is_some_and(is_loopback) {
+        return forbidden(
+            "`Host` must be localhost or a loopback address; for others, set `token` in `[http]`",
+        );
     }
+    let is_open = match access {
+        Access::Everyone => true,
+        Access::LocalUsers => token.is_generated,
+        Access::TokenHolders => false,
+    };
+    if !is_open && !bears(request, &token.secret) {
+        let place = match token.is_generated {
+            true => "it is in the file `token` in `state-dir`",
+            false => "it is set in `[http]`",
+        };
+        let message = format!(
+            "the token is missing or wrong; {place}; send it as `Authorization: Bearer TOKEN`"
+        );
+        return Err(Refusal(StatusCode::UNAUTHORIZED, message));
+    }
+    if !request.method.is_safe() && is_cross_site(request) {
+        return forbidden("another web site may not change anything; use the status page itself");
+    }
+    Ok(())
 }
 
 fn header<'r>(request: &'r Parts, name: &str) -> Option<&'r str> {

@@ -13,27 +13,41 @@ mod routes;
 mod runs;
 mod server;
 mod status;
+mod token;
 mod upload;
 
-use std::{sync::Arc, time::Duration};
+use std::{net::SocketAddr, path::Path, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use tokio::{runtime::Runtime, sync::Semaphore};
+
+use token::Token;
 
 use crate::{
     agent::Agent,
     config::Http,
     fault::{Code, Fault, Result},
     journal::{Journal, Run},
+    setting::Size,
 };
 
 /// How long uploads that are cut off get to remove what they have received.
 const GRACE: Duration = Duration::from_millis(500);
 
-/// What the rest of the process tells the server: the `[http]` table in force, and the runs that end.
+/// The part of the server that the rest of the process holds on to. The agent gives it each run
+/// that ends, for the metrics, and a reload gives it the new `[http]` table. [`Web::serve`] starts
+/// the server itself.
 pub struct Web {
-    settings: Mutex<Http>,
+    listen: SocketAddr,
+    settings: Mutex<Settings>,
     counters: metrics::Counters,
+}
+
+/// What a reload may change.
+#[derive(Clone)]
+pub struct Settings {
+    token: Token,
+    max_upload: Size,
 }
 
 /// Serves until it is dropped.
@@ -41,32 +55,41 @@ pub struct Server {
     runtime: Option<Runtime>,
 }
 
-/// What every request may use.
+/// Everything that the code which answers a request may use. All requests share one.
 struct Site {
     web: Arc<Web>,
     agent: Arc<Agent>,
     /// A connection of its own, so that no run waits for a search.
     journal: Journal,
+    /// Each upload takes a thread, a connection and a file, and the page must still get through.
     uploads: Semaphore,
 }
 
+impl Settings {
+    pub fn new(http: &Http, state_dir: &Path) -> Result<Self> {
+        let token = Token::new(http.token.as_deref(), state_dir)?;
+        Ok(Self { token, max_upload: http.max_upload })
+    }
+}
+
 impl Web {
-    pub fn new(settings: Http) -> Arc<Self> {
-        Arc::new(Self { settings: Mutex::new(settings), counters: Default::default() })
+    pub fn new(http: &Http, state_dir: &Path) -> Result<Arc<Self>> {
+        let settings = Mutex::new(Settings::new(http, state_dir)?);
+        Ok(Arc::new(Self { listen: http.listen, settings, counters: Default::default() }))
     }
 
     pub fn count(&self, run: &Run) {
         self.counters.count(run);
     }
 
-    /// A reload may change all but `listen`.
-    pub fn change(&self, settings: Http) {
+    pub fn change(&self, settings: Settings) {
         *self.settings.lock() = settings;
     }
 
     pub fn serve(self: Arc<Self>, agent: Arc<Agent>, journal: Journal) -> Result<Server> {
-        let address = self.settings.lock().listen;
-        let site = Site { web: self, agent, journal, uploads: Semaphore::new(upload::AT_ONCE) };
+        let address = self.listen;
+        let uploads = Semaphore::new(server::connection_limit() / 4);
+        let site = Site { web: self, agent, journal, uploads };
         let runtime = server::start(address, Arc::new(site)).map_err(|error| {
             let remedy = "choose another `listen` in `[http]`, or stop what listens there";
             Fault::new(Code::Unavailable, format!("cannot listen on {address}: {error}"), remedy)
@@ -76,7 +99,7 @@ impl Web {
 }
 
 impl Site {
-    fn settings(&self) -> Http {
+    fn settings(&self) -> Settings {
         self.web.settings.lock().clone()
     }
 }

@@ -11,7 +11,9 @@ use hyper::{
 use percent_encoding::percent_decode_str;
 
 use super::{
-    Site, activity, guard, metrics, page,
+    Site, activity,
+    guard::{self, Access},
+    metrics, page,
     reply::{self, Amend, Answer, Refusal, Reply, blocking},
     runs, status, upload,
 };
@@ -51,8 +53,8 @@ pub async fn answer(site: Arc<Site>, request: Request<Incoming>) -> Reply {
 
 async fn dispatch(site: Arc<Site>, request: &Parts, body: Incoming) -> Answer {
     let route = Route::of(request.uri.path());
-    let token = site.settings().token;
-    guard::admit(request, token.as_deref(), matches!(route, Ok(Route::Health)))?;
+    let access = route.as_ref().map_or(Access::TokenHolders, Route::access);
+    guard::admit(request, &site.settings().token, access)?;
     let route = route?;
     let method = route.method();
     if request.method != method && (&request.method, &method) != (&Method::HEAD, &Method::GET) {
@@ -106,6 +108,14 @@ impl Route {
             ["drop", rule, ref name @ ..] => Self::Drop { rule: rule.into(), name: name.join("/") },
             _ => return Err(Refusal::missing("there is nothing at this path")),
         })
+    }
+
+    fn access(&self) -> Access {
+        match self {
+            Self::Health => Access::Everyone,
+            Self::Page | Self::Metrics => Access::LocalUsers,
+            _ => Access::TokenHolders,
+        }
     }
 
     fn method(&self) -> Method {

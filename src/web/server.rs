@@ -1,26 +1,43 @@
 //! Connections: how many there may be, and how long each may keep the server waiting.
 
-use std::{convert::Infallible, io, net::SocketAddr, sync::Arc, time::Duration};
+use std::{convert::Infallible, io, net::SocketAddr, pin::pin, sync::Arc, time::Duration};
 
+use futures_util::future::{Either, select};
 use hyper::{server::conn::http1, service::service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
+use rustix::process::{Resource, getrlimit};
 use socket2::SockRef;
 use tokio::{
     net::{TcpListener, TcpStream},
     runtime::{Builder, Runtime},
-    sync::Semaphore,
+    sync::{Notify, OwnedSemaphorePermit, Semaphore},
     time::{sleep, timeout},
 };
 
 use super::{Site, routes};
 
-/// More wait in the kernel's queue, and cannot use up the descriptors that runs need.
-const CONNECTIONS: usize = 512;
 /// For the head of a request, and between two requests.
 const HEAD_TIMEOUT: Duration = Duration::from_secs(10);
 /// For a client that stops sending a body, or stops reading one.
 pub const STALL_TIMEOUT: Duration = Duration::from_secs(60);
+/// How long a client may go on sending a body that has been refused.
 const LINGER: Duration = Duration::from_secs(10);
+/// How long a new connection has to begin its request, even while others wait for its slot.
+const FIRST_REQUEST: Duration = Duration::from_millis(500);
+
+/// Bounds the number of open connections. When all slots are taken and another client connects,
+/// the idle connections are closed, so that they cannot lock everyone else out.
+struct Slots {
+    free: Arc<Semaphore>,
+    wanted: Notify,
+}
+
+/// Connections get an eighth of the descriptors that the process may open, so that runs always
+/// have enough. Further ones wait in the kernel's queue.
+pub fn connection_limit() -> usize {
+    let descriptors = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+    (descriptors / 8).clamp(4, 512) as usize
+}
 
 pub fn start(address: SocketAddr, site: Arc<Site>) -> io::Result<Runtime> {
     let runtime =
@@ -32,14 +49,16 @@ pub fn start(address: SocketAddr, site: Arc<Site>) -> io::Result<Runtime> {
 }
 
 async fn accept(listener: TcpListener, site: Arc<Site>) {
-    let room = Arc::new(Semaphore::new(CONNECTIONS));
-    while let Ok(place) = Arc::clone(&room).acquire_owned().await {
+    let free = Arc::new(Semaphore::new(connection_limit()));
+    let slots = Arc::new(Slots { free, wanted: Notify::new() });
+    loop {
         match listener.accept().await {
             Ok((stream, _)) => {
-                let site = Arc::clone(&site);
+                let slot = slots.take().await;
+                let (site, slots) = (Arc::clone(&site), Arc::clone(&slots));
                 tokio::spawn(async move {
-                    converse(stream, site).await;
-                    drop(place);
+                    serve(stream, site, &slots.wanted).await;
+                    drop(slot);
                 });
             }
             Err(error) => {
@@ -50,7 +69,19 @@ async fn accept(listener: TcpListener, site: Arc<Site>) {
     }
 }
 
-async fn converse(mut stream: TcpStream, site: Arc<Site>) {
+impl Slots {
+    async fn take(&self) -> OwnedSemaphorePermit {
+        loop {
+            if let Ok(slot) = Arc::clone(&self.free).try_acquire_owned() {
+                return slot;
+            }
+            self.wanted.notify_waiters();
+            sleep(Duration::from_millis(20)).await;
+        }
+    }
+}
+
+async fn serve(mut stream: TcpStream, site: Arc<Site>, slot_is_wanted: &Notify) {
     // Both only fail for a connection that is gone already.
     let _ = stream.set_nodelay(true);
     let _ = SockRef::from(&stream).set_tcp_user_timeout(Some(STALL_TIMEOUT));
@@ -60,9 +91,26 @@ async fn converse(mut stream: TcpStream, site: Arc<Site>) {
     });
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(HEAD_TIMEOUT).half_close(true);
-    match http.serve_connection(TokioIo::new(&mut stream), service).await {
-        // Closing with a refused upload unread would reset the connection, and lose the refusal.
-        Ok(()) => _ = timeout(LINGER, tokio::io::copy(&mut stream, &mut tokio::io::sink())).await,
-        Err(error) => tracing::debug!("a connection ended early: {error}"),
+    let served = {
+        let connection = pin!(http.serve_connection(TokioIo::new(&mut stream), service));
+        let must_leave = pin!(async {
+            sleep(FIRST_REQUEST).await;
+            slot_is_wanted.notified().await;
+        });
+        match select(connection, must_leave).await {
+            Either::Left((served, _)) => served,
+            Either::Right(((), mut connection)) => {
+                // This closes an idle connection at once, and a busy one after its answer.
+                connection.as_mut().graceful_shutdown();
+                connection.await
+            }
+        }
+    };
+    if let Err(error) = served {
+        return tracing::debug!("a connection ended early: {error}");
     }
+    // Closing with a refused upload unread would reset the connection, and lose the refusal.
+    let mut sink = tokio::io::sink();
+    let unread = pin!(timeout(LINGER, tokio::io::copy(&mut stream, &mut sink)));
+    select(unread, pin!(slot_is_wanted.notified())).await;
 }

@@ -78,7 +78,8 @@ pub fn reply(site: &Site) -> Reply {
         "hostname": fs::hostname(),
         "agent": site.agent.runner.journal.agent(),
         "agents": site.journal.agents().unwrap_or_default(),
-        "can_change": settings.token.is_some(),
+        // Whoever may read this has the token, which allows everything.
+        "can_change": true,
         "max_upload": settings.max_upload.0,
         "rules": rules,
     }))

@@ -28,9 +28,6 @@ use crate::{
     setting::Size,
 };
 
-/// Each takes a thread and a connection, and the page must still get both.
-pub const AT_ONCE: usize = 128;
-
 /// If the channel closes without `End`, the upload was broken off.
 enum Piece {
     Data(Bytes),
@@ -43,8 +40,8 @@ pub async fn receive(site: &Site, rule: &str, name: &str, body: Incoming) -> Ans
     let most = site.settings().max_upload;
     within(body.size_hint().lower(), most)?;
     let _place = site.uploads.try_acquire().map_err(|_| {
-        let message = format!("{AT_ONCE} uploads are under way; try again later");
-        Refusal(StatusCode::SERVICE_UNAVAILABLE, message)
+        let message = "too many uploads are under way; try again later";
+        Refusal(StatusCode::SERVICE_UNAVAILABLE, message.into())
     })?;
     let (sender, pieces) = mpsc::channel(4);
     let (ready, is_ready) = oneshot::channel();

@@ -127,6 +127,8 @@ scenario("upload, search by keyboard, turn pages, download", UNPACK + WITH_TOKEN
 const PHONE = /** @type {const} */ ({ viewport: { width: 360, height: 740 }, colorScheme: "dark" });
 
 scenario("names stay text, and fit a phone", `${UNPACK}\n[http]`, async (page, site) => {
+  await see(page, "#sign-in", "cat .dropwright/token");
+  await signIn(page, site.read(".dropwright/token"));
   const name = `<img src=x onerror=alert(1)>"&amp;${"w".repeat(150)}`;
   site.write(`in/${name}\u202e.tar.gz`, site.tar({ [name]: "1" }));
   site.write(`in/${name}.tar.gz`, "this is no archive");
@@ -139,11 +141,10 @@ scenario("names stay text, and fit a phone", `${UNPACK}\n[http]`, async (page, s
   await see(page, "#run-rows", name);
   assert.equal(await overflow("#run"), 0);
   assert.equal(await page.locator("img").count(), 0);
-  // Without a token nothing can be changed.
-  assert.equal(await page.locator("#retry:visible, [data-upload]").count(), 0);
 }, PHONE);
 
 scenario("it says when the agent is away, and recovers", `${UNPACK}\n[http]`, async (page, site) => {
+  await signIn(page, site.read(".dropwright/token"));
   await see(page, "#rules", "orders");
   await site.stop();
   const alert = await see(page, "#trouble", "not up to date");

@@ -4,7 +4,6 @@
 import { Poller, call, get, messageOf } from "./api.js";
 import { make, part, show, table, typed } from "./dom.js";
 import { bind, link, onMove, place } from "./place.js";
-import { agent } from "./status.js";
 import { badge, clock, counted, duration, runName, size, tone } from "./words.js";
 
 /** @typedef {{fate: string, to: string | null}} Fate */
@@ -55,7 +54,7 @@ function showFacts(run) {
   show("run-title", runName(run));
   show("run-facts", run.error && make(`p.note.${tone(run.status)}`, {}, run.error), make("dl", {}, ...pairs));
   const isGone = run.input_fates.every(({ fate }) => fate === "deleted");
-  retryButton.hidden = !agent.can_change || run.status === "running" || isGone || (run.retried && run.status !== "retrying");
+  retryButton.hidden = run.status === "running" || isGone || (run.retried && run.status !== "retrying");
   retryButton.classList.toggle("primary", run.error !== null);
 }
 

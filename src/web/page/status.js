@@ -24,8 +24,8 @@ import { ago, badge, counted, duration, runName, size } from "./words.js";
  * @property {Running[]} running
  */
 
-/** @type {{version: string, hostname: string, agent: string | null, agents: string[], can_change: boolean, max_upload: number, rules: Rule[]}} */
-export let agent = { version: "", hostname: "", agent: null, agents: [], can_change: false, max_upload: 0, rules: [] };
+/** @type {{version: string, hostname: string, agent: string | null, agents: string[], max_upload: number, rules: Rule[]}} */
+export let agent = { version: "", hostname: "", agent: null, agents: [], max_upload: 0, rules: [] };
 
 export const statusPoller = new Poller(async (signal) => {
   agent = await get("api/status", {}, signal);
@@ -38,7 +38,7 @@ export const statusPoller = new Poller(async (signal) => {
   const now = [...rules.flatMap(runningItems), ...rules.flatMap(waitingItems)];
   show("now", ...(now.length ? now : [make("li.nothing", {}, "Nothing is running, and nothing is waiting.")]));
   showChoices();
-  part("sign-out").hidden = !agent.can_change;
+  part("sign-out").hidden = false;
 });
 
 function showChoices() {
@@ -64,7 +64,7 @@ function ruleCard(rule) {
       "div.heading",
       { "data-key": "foot" },
       make("p.faint", {}, ...(success ? ["Last success ", ago(success)] : ["No success yet"]), waiting),
-      agent.can_change && make("button", { type: "button", "data-upload": name, "aria-label": `Upload to ${name}` }, "Upload"),
+      make("button", { type: "button", "data-upload": name, "aria-label": `Upload to ${name}` }, "Upload"),
     ),
   );
 }

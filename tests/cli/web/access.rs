@@ -1,5 +1,7 @@
 //! The token, `Host`, and the `[http]` table.
 
+use std::os::unix::fs::PermissionsExt;
+
 use super::{Reply, Served, TOKEN};
 use crate::support::Site;
 
@@ -41,21 +43,43 @@ fn with_a_token_all_but_healthz_needs_it() {
 }
 
 #[test]
-fn without_a_token_loopback_may_look_and_nobody_may_change() {
+fn without_a_token_the_agent_makes_one_and_shows_other_users_no_names() {
     let served = with_one_run("");
-    for path in LOOKS {
+    let (file, log) = (served.path(".dropwright/token"), served.text("agent.log"));
+    assert_eq!(file.metadata().unwrap().permissions().mode() & 0o777, 0o600);
+    assert!(log.contains(file.to_str().unwrap()) && !log.contains(&served.token), "{log}");
+    for path in ["/", "/metrics", "/healthz"] {
         for host in ["localhost:8383", "127.0.0.1", "[::1]:80"] {
-            ask(&served, &format!("GET {path}"), &format!("Host: {host}")).is(200, "");
+            let reply = ask(&served, &format!("GET {path}"), &format!("Host: {host}")).is(200, "");
+            assert!(!reply.body.contains("a.txt") && !reply.body.contains(&served.token));
         }
         for host in ["files.example", "localhost.files.example", "127.0.0.1.files.example"] {
             ask(&served, &format!("GET {path}"), &format!("Host: {host}")).is(403, "`Host`");
         }
     }
-    for line in CHANGES {
-        served.send(line, b"").is(403, "nothing can be changed");
+    let looks = LOOKS[2..].iter().map(|path| format!("GET {path}"));
+    for line in looks.chain(CHANGES.map(Into::into)) {
+        ask(&served, &line, "Host: localhost").is(401, "`token` in `state-dir`");
     }
-    assert_eq!(served.json("/api/status")["can_change"], false);
     assert_eq!(served.names("in"), ["a.txt"]);
+    served.send(CHANGES[1], b"b").is(201, "");
+}
+
+#[test]
+fn the_agents_own_token_lasts_until_its_file_is_removed() {
+    let Served { agent, site, token, .. } = with_one_run("");
+    agent.stop();
+    let served = Served::restart(site);
+    assert_eq!((token.len(), &token), (64, &served.token));
+
+    served.sh("rm .dropwright/token");
+    served.agent.signal(libc::SIGHUP);
+    served.until("the old token is refused", || served.get("/api/status").status == 401);
+    let headers = format!(
+        "Host: localhost\nAuthorization: Bearer {}",
+        served.text(".dropwright/token").trim()
+    );
+    ask(&served, "GET /api/status", &headers).is(200, "");
 }
 
 /// As behind a proxy that adds the token for its users.

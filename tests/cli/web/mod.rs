@@ -3,6 +3,7 @@
 mod access;
 mod agents;
 mod api;
+mod connections;
 mod metrics;
 mod upload;
 
@@ -24,6 +25,8 @@ struct Served {
     agent: Agent,
     site: Site,
     address: String,
+    /// The one that the agent has made, or else [`TOKEN`].
+    token: String,
 }
 
 #[derive(Debug)]
@@ -41,23 +44,32 @@ impl Served {
     }
 
     fn start(site: Site, http: &str) -> Self {
+        Self::restart(Self::configure(site, http))
+    }
+
+    fn configure(site: Site, http: &str) -> Site {
         let config = site.text("dropwright.toml");
         site.write(
             "dropwright.toml",
             format!("{config}\n[http]\nlisten = '127.0.0.1:0'\n{http}\n"),
         );
-        Self::restart(site)
+        site
     }
 
     fn restart(site: Site) -> Self {
         site.write("agent.log", "");
-        let agent = site.watch();
+        Self::of(site.watch(), site)
+    }
+
+    fn of(agent: Agent, site: Site) -> Self {
         let address = || {
             let log = site.text("agent.log");
             Some(log.split_once("listening on http://")?.1.split_once('\n')?.0.to_owned())
         };
         site.until("the agent listens", || address().is_some());
-        Self { address: address().unwrap(), agent, site }
+        let made = site.exists(".dropwright/token").then(|| site.text(".dropwright/token"));
+        let token = made.as_deref().map_or(TOKEN, str::trim).to_owned();
+        Self { address: address().unwrap(), token, agent, site }
     }
 
     /// Sends the head of a request as it is, but for the line ends.
@@ -70,8 +82,8 @@ impl Served {
 
     /// `line` is a method and a path. It goes with the token and these further headers.
     fn begin(&self, line: &str, headers: &str) -> TcpStream {
-        let host = &self.address;
-        self.open(&format!("{line} HTTP/1.1\nHost: {host}\nAuthorization: Bearer {TOKEN}{headers}"))
+        let (host, token) = (&self.address, &self.token);
+        self.open(&format!("{line} HTTP/1.1\nHost: {host}\nAuthorization: Bearer {token}{headers}"))
     }
 
     fn send(&self, line: &str, body: &[u8]) -> Reply {
