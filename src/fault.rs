@@ -100,6 +100,10 @@ impl Fault {
         Self::new(Code::Truncated, cause, "let the upload finish, or send the file again")
     }
 
+    pub fn stopped() -> Self {
+        Self::new(Code::Stopped, "stopped", "it is redone at the next start")
+    }
+
     /// `key` is the key of `limits` that was passed.
     pub fn limit(key: &str, cause: impl Into<String>) -> Self {
         Self::new(Code::Limit, cause, format!("if the input is genuine, raise `{key}` in `limits`"))

@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::{
-    fault::{Code, Fault, Result},
+    fault::{Fault, Result},
     setting::Size,
 };
 
@@ -71,7 +71,7 @@ impl Meter {
     pub fn check(&self) -> Result<()> {
         self.pulse.fetch_add(1, Relaxed);
         match self.stop.load(Relaxed) {
-            true => Err(Fault::new(Code::Stopped, "stopped", "it is redone at the next start")),
+            true => Err(Fault::stopped()),
             false => Ok(()),
         }
     }

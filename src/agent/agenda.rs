@@ -3,11 +3,8 @@
 use std::{
     collections::{BTreeSet, HashMap, HashSet},
     path::{Path, PathBuf},
-    time::{Duration, Instant},
+    time::Instant,
 };
-
-const FIRST_PAUSE: Duration = Duration::from_secs(1);
-const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
 pub struct Agenda {
@@ -15,20 +12,6 @@ pub struct Agenda {
     entries: HashMap<PathBuf, (Instant, Option<PathBuf>)>,
     /// For each marker or checksum file, the inputs that wait for it.
     awaited: HashMap<PathBuf, HashSet<PathBuf>>,
-}
-
-/// The growing pause after a fault of the surroundings.
-#[derive(Clone, Copy)]
-pub struct Pause {
-    pub until: Instant,
-    length: Duration,
-}
-
-impl Pause {
-    pub fn after(earlier: Option<Self>) -> Self {
-        let length = earlier.map_or(FIRST_PAUSE, |pause| (pause.length * 2).min(LONGEST_PAUSE));
-        Self { until: Instant::now() + length, length }
-    }
 }
 
 impl Agenda {

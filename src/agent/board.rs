@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, path::PathBuf, sync::Arc, time::Instant};
 
 use parking_lot::Mutex;
 
-use crate::run::Rule;
+use crate::rule::Rule;
 
 type Shown = (Arc<Rule>, Arc<Mutex<Health>>);
 

@@ -9,15 +9,12 @@ use std::{
 
 use parking_lot::{Condvar, Mutex};
 
-use crate::{
-    meter::Meter,
-    run::{Ready, Rule},
-};
+use crate::{input::Ready, meter::Meter, rule::Rule};
 
 /// A run whose meter stands still this long is stuck in a system call.
 const STUCK: Duration = Duration::from_secs(2);
 /// Paths and archives may nest deeply.
-pub const STACK: usize = 16 << 20;
+const STACK: usize = 16 << 20;
 
 pub struct Task {
     pub about: Running,

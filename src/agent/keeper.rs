@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 
 use super::{
     Agent,
-    agenda::{Agenda, Pause},
+    agenda::Agenda,
     board::{Health, Waiting},
     lane::Lane,
     once::Once,
@@ -23,11 +23,14 @@ use super::{
     scout::Scout,
 };
 use crate::{
+    commit::{self, Ended, Outcome},
     fault::Fault,
     fs::{Stamp, System},
-    intake::{Candidate, Events, Hint},
+    input::{Candidate, Ready},
     journal::Status,
-    run::{Ended, Outcome, Ready, Rule, Standing, Wait},
+    pause::Pause,
+    ready::{Events, Hint, Standing, Wait},
+    rule::Rule,
 };
 
 /// The journal is asked about this many inputs in one transaction.
@@ -165,11 +168,7 @@ impl Keeper {
             }
         }
         self.enqueue(ready);
-        self.lane.spares.expect(if self.rule.collect.is_some() { 0 } else { self.queue.len() });
         self.start();
-        if self.busy.is_empty() {
-            self.lane.spares.clear();
-        }
         self.health.lock().problems.clone_from(&self.scout.problems);
     }
 
@@ -184,10 +183,10 @@ impl Keeper {
 
     /// Finishes or erases the runs of this rule that a crash or a fault has left open.
     pub(super) fn recover(&mut self) {
-        let (runner, rule) = (&self.agent.runner, &self.rule);
+        let (services, rule) = (&self.agent.services, &self.rule);
         let mut ended = Vec::new();
-        let open = runner.deserted(|id| id == rule.id);
-        let result = open.and_then(|open| runner.recover(Some(rule), &open, &mut ended));
+        let open = services.journal.open_runs(|id| id == rule.id);
+        let result = open.and_then(|open| commit::recover(services, Some(rule), &open, &mut ended));
         let is_done =
             result.is_ok() && ended.iter().all(|outcome| trouble(&outcome.result).is_none());
         ended.extend(
@@ -237,14 +236,14 @@ impl Keeper {
             }
         }
         let paths: Vec<&Path> = candidates.iter().map(Candidate::path).collect();
-        let known = match self.agent.runner.journal.known(self.rule.id, &paths) {
+        let known = match self.agent.services.journal.known(self.rule.id, &paths) {
             Ok(known) => known,
             Err(fault) => return self.stall(&paths, &fault),
         };
         for (candidate, (known, handover)) in candidates.into_iter().zip(known) {
             let (path, stamp) = (candidate.path().to_owned(), candidate.stamp);
             let queued = self.queue.remove(&path).filter(|queued| queued.candidate.stamp == stamp);
-            match self.agent.runner.standing(&self.rule, candidate, known, handover) {
+            match self.agent.services.standing(&self.rule, candidate, known, handover) {
                 Standing::Rests(_) => self.rest(&path),
                 Standing::Waits(wait) => self.wait(&path, &wait, now),
                 Standing::Ready(_) if self.is_put_off(&path, stamp, now) => {}
@@ -339,14 +338,14 @@ impl Keeper {
         let is_local = || System::of(ready[0].path()).map_or(true, |found| found == System::Local);
         if !self.has_warned && (ready.iter().any(|ready| ready.is_unchecked) || !is_local()) {
             self.has_warned = true;
-            tracing::warn!(rule = self.rule.name, "{}", crate::run::BLIND_TO_WRITERS);
+            tracing::warn!(rule = self.rule.name, "{}", crate::ready::BLIND_TO_WRITERS);
         }
         ready.sort_by_key(|ready| ready.candidate.stamp.mtime);
         let new = ready.iter().filter(|ready| ready.rank == 0);
         let new: Vec<_> = new.map(|ready| (ready.path(), ready.candidate.stamp)).collect();
         let is_strict = !self.rule.parallel && self.rule.collect.is_none();
         let approvals: Vec<_> = ready.iter().filter_map(Ready::approval).collect();
-        let (journal, rule) = (&self.agent.runner.journal, self.rule.id);
+        let (journal, rule) = (&self.agent.services.journal, self.rule.id);
         let approved = journal.approve(rule, &approvals);
         let mut ranks = match approved.and_then(|()| journal.turns(rule, &new, is_strict)) {
             Ok(ranks) => ranks.into_iter(),

@@ -4,12 +4,9 @@
 //! The main loop makes no file calls: it answers signals and systemd, and lends out stuck workers.
 
 mod agenda;
-mod backlog;
 mod board;
 mod chores;
-mod committer;
 mod dispatch;
-mod herald;
 mod keeper;
 mod lane;
 mod once;
@@ -33,10 +30,13 @@ pub use dispatch::{Dispatcher, Running};
 pub use watch::Reload;
 
 use crate::{
+    commit::{Ended, Finished, Outcome},
     config::Config,
     fault::{Fault, Result},
     journal::{Journal, RuleId},
-    run::{Ended, Finished, Outcome, Rule, Runner, notify::Channel},
+    notify::Channel,
+    rule::Rule,
+    services::Services,
 };
 
 const TICK: Duration = Duration::from_millis(200);
@@ -44,10 +44,10 @@ const TICK: Duration = Duration::from_millis(200);
 const GRACE: Duration = Duration::from_secs(4);
 
 /// Is told of each run as it ends.
-pub type Observer = Box<dyn Fn(&Runner, &Finished) + Send + Sync>;
+pub type Observer = Box<dyn Fn(&Services, &Finished) + Send + Sync>;
 
 pub struct Agent {
-    pub runner: Runner,
+    pub services: Arc<Services>,
     pub dispatcher: Arc<Dispatcher>,
     pub board: Board,
     observer: Observer,
@@ -92,9 +92,9 @@ impl Setup {
 }
 
 impl Agent {
-    pub fn new(runner: Runner, observer: Observer) -> Arc<Self> {
+    pub fn new(services: Arc<Services>, observer: Observer) -> Arc<Self> {
         Arc::new(Self {
-            runner,
+            services,
             dispatcher: Arc::default(),
             board: Board::default(),
             observer,
@@ -105,14 +105,14 @@ impl Agent {
     }
 
     pub fn is_stopping(&self) -> bool {
-        self.runner.stop.load(Relaxed)
+        self.services.stop.load(Relaxed)
     }
 
     /// Takes on what a configuration sets for all rules.
     pub fn adopt(&self, setup: &Setup) {
         self.dispatcher.set_workers(setup.workers);
         self.board.show(&setup.rules);
-        *self.runner.channels.write() = Arc::clone(&setup.channels);
+        self.services.channels.set(Arc::clone(&setup.channels));
     }
 
     fn report_fault(&self, fault: Fault) {
@@ -125,12 +125,12 @@ impl Agent {
                 Ended::Run(finished) => {
                     self.saw_trouble.fetch_or(!finished.run.status.is_good(), Relaxed);
                     self.was_fed.fetch_or(finished.feeds, Relaxed);
-                    (self.observer)(&self.runner, finished);
+                    (self.observer)(&self.services, finished);
                 }
                 Ended::Unrecorded(fault) => {
                     self.saw_trouble.store(true, Relaxed);
                     // An outage is told once, not for each input.
-                    if self.runner.journal.outage().is_none() {
+                    if self.services.journal.outage().is_none() {
                         tracing::error!("{}", crate::fs::text::printable(&fault.to_string()));
                     }
                 }

@@ -8,10 +8,11 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{Agent, GRACE, Setup, TICK, herald::Herald, keeper::Keeper};
+use super::{Agent, GRACE, Setup, TICK, keeper::Keeper};
 use crate::{
     fs::{Stamp, text::printable},
-    run::Wait,
+    notify::Notifier,
+    ready::Wait,
 };
 
 const SETTLE_BUDGET: Duration = Duration::from_secs(10);
@@ -82,13 +83,14 @@ impl Agent {
     }
 
     fn notify_once(self: &Arc<Self>) {
-        let mut herald = Herald::default();
-        if !self.runner.is_dry()
-            && let Err(fault) = herald.send(self)
+        let mut notifier = Notifier::default();
+        if !self.services.journal.is_read_only()
+            && let Err(fault) =
+                notifier.send(&self.services.journal, &self.services.channels, &self.services.stop)
         {
             self.report_fault(fault);
         }
-        while herald.is_busy() && !self.is_stopping() {
+        while notifier.is_busy() && !self.is_stopping() {
             thread::sleep(Duration::from_millis(5));
         }
     }
@@ -119,7 +121,7 @@ impl Agent {
 
 impl Keeper {
     fn drain(&mut self) {
-        let journal = Arc::clone(&self.agent.runner.journal);
+        let journal = Arc::clone(&self.agent.services.journal);
         let is_first =
             self.once.as_mut().is_some_and(|once| !std::mem::replace(&mut once.has_begun, true));
         if is_first {
@@ -148,7 +150,7 @@ impl Keeper {
 
     /// Names the inputs that are left, and remembers for how long they have been unchanged.
     fn take_leave(&self) {
-        let (rule, journal) = (&self.rule, &self.agent.runner.journal);
+        let (rule, journal) = (&self.rule, &self.agent.services.journal);
         let waiting = &self.health.lock().waiting;
         let untried = || waiting.iter().filter(|(path, _)| !self.paused.contains_key(*path));
         for (path, waiting) in untried().take(MOST_NAMED) {

@@ -7,8 +7,8 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{TICK, agenda::Pause, keeper::Keeper};
-use crate::{fault::Result, fs::text::printable, journal::Hold};
+use super::{TICK, keeper::Keeper};
+use crate::{fault::Result, fs::text::printable, journal::Hold, pause::Pause};
 
 const LOOK_AROUND: Duration = Duration::from_millis(500);
 
@@ -23,8 +23,8 @@ pub struct Peers {
 impl Keeper {
     /// False if the rule is not for this agent to run now.
     pub(super) fn mind_peers(&mut self) -> bool {
-        let runner = &self.agent.runner;
-        if !runner.journal.is_shared() || runner.is_dry() {
+        let services = &self.agent.services;
+        if !services.journal.is_shared() || services.journal.is_read_only() {
             return true;
         }
         if !self.is_retired && self.peers.next_look.is_none_or(|next| next <= Instant::now()) {
@@ -40,7 +40,7 @@ impl Keeper {
     }
 
     fn take_over(&mut self) -> Result<()> {
-        let open = self.agent.runner.deserted(|rule| rule == self.rule.id)?;
+        let open = self.agent.services.journal.open_runs(|rule| rule == self.rule.id)?;
         if open.iter().any(|run| !run.is_put_off) {
             self.recover();
         } else if !open.is_empty() {
@@ -53,7 +53,7 @@ impl Keeper {
         if !self.rule.runs_one_at_a_time() {
             return Ok(());
         }
-        let (journal, intake) = (&self.agent.runner.journal, &self.rule.intake);
+        let (journal, intake) = (&self.agent.services.journal, &self.rule.intake);
         // An agent that has lost its share must not keep the rule from those that have it.
         let is_able = intake.missing_requirement().is_none()
             && intake.selector().folders().iter().any(|f| self.scout.tracker.has_folder(f));
@@ -75,7 +75,7 @@ impl Keeper {
 
     /// Waits while the journal is away. What failed meanwhile is then tried again at once.
     pub(super) fn sit_out_outage(&mut self) {
-        let journal = &self.agent.runner.journal;
+        let journal = &self.agent.services.journal;
         let Some(fault) = journal.outage() else { return };
         self.health.lock().problems = vec![fault.to_string()];
         while journal.outage().is_some() && !self.agent.is_stopping() {

@@ -8,7 +8,7 @@ use std::{
 
 use jiff::{Timestamp, ZonedDateTime, civil::Time};
 
-use crate::run::{Collect, Ready};
+use crate::{input::Ready, rule::Collect};
 
 const LARGEST_BATCH: usize = 100_000;
 
@@ -37,10 +37,6 @@ impl Queue {
     pub fn remove(&mut self, path: &Path) -> Option<Ready> {
         let (path, rank) = self.ranks.remove_entry(path)?;
         self.ready.remove(&(rank, path))
-    }
-
-    pub fn len(&self) -> usize {
-        self.ready.len()
     }
 
     pub fn first_rank(&self) -> Option<i64> {

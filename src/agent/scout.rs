@@ -9,9 +9,9 @@ use std::{
 
 use crate::{
     fault::Result,
-    intake::{Events, Existing, Tracker},
     journal::Journal,
-    run::Rule,
+    ready::{Events, Tracker},
+    rule::{Existing, Rule},
 };
 
 /// Even with events the folders are scanned now and then, but for no more than a 300th of the time.

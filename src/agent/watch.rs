@@ -16,9 +16,9 @@ use sd_notify::NotifyState;
 
 use super::{
     Agent, GRACE, Setup, TICK,
-    herald::Herald,
     keeper::{Keeper, Message},
 };
+use crate::notify::Notifier;
 
 const SECOND: Duration = Duration::from_secs(1);
 const CHORES: Duration = Duration::from_secs(60);
@@ -76,10 +76,12 @@ impl Agent {
     }
 
     fn tell_the_world(self: &Arc<Self>) {
-        let mut herald = Herald::default();
+        let mut notifier = Notifier::default();
         while !self.is_stopping() {
             // A journal that is out of reach is reported by whatever needs it more.
-            let _ = self.check_overdue().and_then(|_| herald.send(self));
+            let _ = self.check_overdue().and_then(|_| {
+                notifier.send(&self.services.journal, &self.services.channels, &self.services.stop)
+            });
             thread::sleep(SECOND / 2);
         }
     }
@@ -126,7 +128,7 @@ impl Service {
     }
 
     fn do_chores(&mut self) {
-        let evictions = self.agent.runner.journal.evictions();
+        let evictions = self.agent.services.journal.evictions();
         if (Instant::now() >= self.next_chores || evictions != self.evictions)
             && self.chores.as_ref().is_none_or(JoinHandle::is_finished)
         {
@@ -168,7 +170,7 @@ impl Service {
 
 impl Keeper {
     fn watch(mut self) {
-        let journal = Arc::clone(&self.agent.runner.journal);
+        let journal = Arc::clone(&self.agent.services.journal);
         let mut asked = HashSet::new();
         let mut next_ask = Instant::now();
         let mut next_expiry = Instant::now();

@@ -15,10 +15,11 @@ use super::{
 };
 use crate::{
     agent::{Agent, Reload, Setup},
+    commit::Finished,
     config::Config,
     fault::{Code, Fault, OnPath},
     journal::Journal,
-    run::{Finished, Runner},
+    services::Services,
     setting::Mistake,
     web::{self, Web},
 };
@@ -35,7 +36,7 @@ pub fn run(args: &Args) -> Exit {
         return once(
             args,
             config,
-            Runner::new(journal, stop, Some(scratch.path().to_owned())),
+            Services::new(journal, stop, Some(scratch.path().to_owned())),
             None,
         );
     }
@@ -43,19 +44,19 @@ pub fn run(args: &Args) -> Exit {
     if !args.once && !journal::wait_for(&config.journal, &stop) {
         return Ok(true);
     }
-    let runner = Runner::new(Arc::new(Journal::open(&config.journal)?), stop, None);
-    let _membership = runner.journal.join()?;
+    let services = Services::new(Arc::new(Journal::open(&config.journal)?), stop, None);
+    let _membership = services.journal.join()?;
     if args.once {
-        return once(args, config, runner, None);
+        return once(args, config, services, None);
     }
 
     let web = config.http.as_ref().map(|http| Web::new(http, &config.state_dir)).transpose()?;
     let reader = web.as_ref().map(|_| Journal::read_only(&config.journal)).transpose()?;
-    let reload = reloader(&config, &runner, &args.rule, web.clone());
-    let setup = Setup::new(config, &runner.journal, &args.rule)?;
+    let reload = reloader(&config, &services, &args.rule, web.clone());
+    let setup = Setup::new(config, &services.journal, &args.rule)?;
     // A service's standard output is its log, which has a line for each run already.
     let shape = if args.json || output::is_terminal() { Shape::of(args) } else { Shape::Nothing };
-    let (agent, _bars) = start(args, runner, shape, web.clone());
+    let (agent, _bars) = start(args, services, shape, web.clone());
     agent.adopt(&setup);
     let _server =
         web.zip(reader).map(|(web, reader)| web.serve(Arc::clone(&agent), reader)).transpose()?;
@@ -64,30 +65,40 @@ pub fn run(args: &Args) -> Exit {
 }
 
 /// The caller holds the lock.
-pub fn once(args: &Args, config: Config, runner: Runner, only: Option<HashSet<PathBuf>>) -> Exit {
-    let setup = Setup::new(config, &runner.journal, &args.rule)?;
-    let (agent, _bars) = start(args, runner, Shape::of(args), None);
+pub fn once(
+    args: &Args,
+    config: Config,
+    services: Arc<Services>,
+    only: Option<HashSet<PathBuf>>,
+) -> Exit {
+    let setup = Setup::new(config, &services.journal, &args.rule)?;
+    let (agent, _bars) = start(args, services, Shape::of(args), None);
     Ok(agent.once(&setup, only))
 }
 
 fn start(
     args: &Args,
-    runner: Runner,
+    services: Arc<Services>,
     shape: Shape,
     web: Option<Arc<Web>>,
 ) -> (Arc<Agent>, progress::Shown) {
-    let observer = move |runner: &Runner, finished: &Finished| {
+    let observer = move |services: &Services, finished: &Finished| {
         web.iter().for_each(|web| web.count(&finished.run));
-        shape.show(&runner.journal, finished);
+        shape.show(&services.journal, finished);
     };
-    let agent = Agent::new(runner, Box::new(observer));
+    let agent = Agent::new(services, Box::new(observer));
     let dispatcher = Arc::clone(&agent.dispatcher);
     (agent, progress::show(args.quiet, move || dispatcher.running()))
 }
 
-fn reloader(config: &Config, runner: &Runner, only: &[String], web: Option<Arc<Web>>) -> Reload {
+fn reloader(
+    config: &Config,
+    services: &Services,
+    only: &[String],
+    web: Option<Arc<Web>>,
+) -> Reload {
     let (file, home) = (config.file.clone(), config.journal.clone());
-    let (journal, only) = (Arc::clone(&runner.journal), only.to_vec());
+    let (journal, only) = (Arc::clone(&services.journal), only.to_vec());
     let listen = config.http.as_ref().map(|http| http.listen);
     Arc::new(move || {
         let config = Config::load(&file).map_err(|error| error.to_string())?;

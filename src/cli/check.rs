@@ -7,10 +7,10 @@ use rustix::fs::{Access, AtFlags, CWD};
 use super::{Args, Exit, output};
 use crate::{
     fs::{self, System, Writers, text::printable},
-    intake::{Tracker, Watch},
     pattern::{InputGlob, PathTemplate},
-    publish::Mount,
-    run::{BLIND_TO_WRITERS, Disposition, Rule},
+    ready::{BLIND_TO_WRITERS, Tracker},
+    rule::{Disposition, Rule, Watch},
+    store::Mount,
 };
 
 #[derive(Default)]

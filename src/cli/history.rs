@@ -3,7 +3,7 @@
 use super::{Args, Exit, Failure, agent, args::Runs, output};
 use crate::{
     journal::{Filter, Journal, Run},
-    run::report,
+    report,
     setting::Size,
 };
 

@@ -11,10 +11,11 @@ use unicode_width::UnicodeWidthStr;
 
 use super::{args::Command, progress};
 use crate::{
+    commit::Finished,
     fault::Result,
     fs::text::printable,
     journal::{Journal, Row, Run},
-    run::{Finished, report},
+    report,
     setting::Size,
 };
 

@@ -3,7 +3,7 @@
 use std::{collections::HashSet, sync::Arc};
 
 use super::{Args, Exit, Failure, agent, args::Retry, history, journal, output};
-use crate::{fs::text::printable, journal::Journal, run::Runner};
+use crate::{fs::text::printable, journal::Journal, run, services::Services};
 
 pub fn run(args: &Args, retry: &Retry) -> Exit {
     let config = args.load()?;
@@ -11,17 +11,18 @@ pub fn run(args: &Args, retry: &Retry) -> Exit {
         Failure::Locked(_) => Ok(None),
         failure => Err(failure),
     })?;
-    let runner = Runner::new(Arc::new(Journal::open(&config.journal)?), agent::stop_flag()?, None);
+    let services =
+        Services::new(Arc::new(Journal::open(&config.journal)?), agent::stop_flag()?, None);
     let mut runs = Vec::new();
     for label in &retry.runs {
-        runs.push(history::find(&runner.journal, label)?);
+        runs.push(history::find(&services.journal, label)?);
     }
     if retry.failed {
-        runs.extend(runner.unmended_failures()?);
+        runs.extend(run::unmended_failures(&services)?);
     }
     let (mut inputs, mut is_good) = (HashSet::new(), true);
     for run in &runs {
-        match runner.retry(run, config.rules.first(), retry.force) {
+        match run::retry(&services, run, config.rules.first(), retry.force) {
             Ok(paths) => inputs.extend(paths),
             Err(fault) => {
                 tracing::error!(
@@ -33,9 +34,9 @@ pub fn run(args: &Args, retry: &Retry) -> Exit {
             }
         }
     }
-    if lock.is_some() && !inputs.is_empty() && runner.journal.agents()?.is_empty() {
-        let _membership = runner.journal.join()?;
-        return Ok(agent::once(args, config, runner, Some(inputs))? && is_good);
+    if lock.is_some() && !inputs.is_empty() && services.journal.agents()?.is_empty() {
+        let _membership = services.journal.join()?;
+        return Ok(agent::once(args, config, services, Some(inputs))? && is_good);
     }
     if !args.quiet && !args.json && is_good {
         output::print(&match inputs.len() {

@@ -3,7 +3,7 @@
 use std::{
     collections::{HashMap, HashSet},
     path::{Path, PathBuf},
-    sync::Arc,
+    sync::{Arc, mpsc},
     time::Instant,
 };
 
@@ -12,14 +12,18 @@ use parking_lot::Mutex;
 use super::{Args, Exit, Failure, agent, args::Unpack, output::Shape, progress};
 use crate::{
     agent::{Running, Setup},
+    commit::Ended,
     config::Config,
     fault::{Code, Fault, OnPath, Result},
     fs::{self, Stamp, text::printable},
-    intake::{Candidate, Intake, Tracker},
+    input::{Candidate, Ready},
     journal::Journal,
     meter::Meter,
     pattern::RelPath,
-    run::{Ended, Job, Ready, Rule, Runner},
+    ready::Tracker,
+    rule::{Intake, Rule},
+    run::Runner,
+    services::Services,
     volume::Volume,
 };
 
@@ -30,9 +34,10 @@ pub fn run(args: &Args, unpack: &Unpack) -> Exit {
         &here,
     )?;
     let scratch = unpack.dry_run.then(agent::scratch).transpose()?;
-    let rehearsal = scratch.as_ref().map(|folder| folder.path().to_owned());
-    let runner = Runner::new(Arc::new(Journal::in_memory()?), agent::stop_flag()?, rehearsal);
-    let rule = Setup::new(config, &runner.journal, &[])?.rules.remove(0);
+    let scratch_path = scratch.as_ref().map(|folder| folder.path().to_owned());
+    let services =
+        Services::new(Arc::new(Journal::in_memory()?), agent::stop_flag()?, scratch_path);
+    let rule = Setup::new(config, &services.journal, &[])?.rules.remove(0);
 
     let running = Arc::new(Mutex::new(Vec::new()));
     let shown = Arc::clone(&running);
@@ -42,7 +47,7 @@ pub fn run(args: &Args, unpack: &Unpack) -> Exit {
         let result = candidate(&here.join(archive), &mut folders).and_then(|candidate| match done
             .insert(candidate.path().to_owned())
         {
-            true => unpack_one(&runner, &rule, candidate, Shape::of(args), &running),
+            true => unpack_one(&services, &rule, candidate, Shape::of(args), &running),
             false => Ok(true),
         });
         is_good &= result.unwrap_or_else(|fault| {
@@ -101,27 +106,24 @@ fn candidate(archive: &Path, folders: &mut HashMap<PathBuf, Tracker>) -> Result<
 }
 
 fn unpack_one(
-    runner: &Runner,
+    services: &Arc<Services>,
     rule: &Arc<Rule>,
     candidate: Candidate,
     shape: Shape,
     running: &Mutex<Vec<Running>>,
 ) -> Result<bool> {
-    let meter = Arc::new(Meter::new(rule.limits, Arc::clone(&runner.stop)));
+    let meter = Arc::new(Meter::new(rule.limits, Arc::clone(&services.stop)));
     meter.check()?;
-    let ready = vec![Ready { rank: runner.journal.ranks(1)?, ..Ready::new(candidate) }];
+    let ready = vec![Ready { rank: services.journal.ranks(1)?, ..Ready::new(candidate) }];
     let name = ready[0].candidate.input.path.clone();
     *running.lock() = vec![Running::new(rule, &ready, &meter)];
-    let mut ended = Vec::new();
-    for begun in runner.claim(rule, vec![Job { inputs: ready, meter }]) {
-        ended.extend(begun.ended);
-        let staged = begun.attempt.map(|attempt| runner.stage(attempt, &mut ended));
-        runner.commit_all(staged.unwrap_or_default(), &mut ended);
-    }
+    let (report, outcomes) = mpsc::channel();
+    Runner::new(services, rule, Arc::new(move |ended| _ = report.send(ended))).run(ready, &meter);
+    let mut ended = outcomes.recv().unwrap_or_default();
     running.lock().clear();
     match ended.pop().map(|outcome| outcome.result) {
         Some(Ended::Run(finished)) => {
-            shape.show(&runner.journal, &finished);
+            shape.show(&services.journal, &finished);
             Ok(finished.run.status.is_good())
         }
         Some(Ended::Unrecorded(fault)) => Err(fault),

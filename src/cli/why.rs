@@ -12,30 +12,32 @@ use crate::{
     agent::Setup,
     fault::{OnPath, Result},
     fs::{self, text::printable},
-    intake::{Candidate, Refusal, Tracker},
+    input::Candidate,
     journal::{Journal, Run, State},
     pattern,
-    run::{Rule, Runner, Standing},
+    ready::{Standing, Tracker},
+    rule::{Refusal, Rule},
+    services::Services,
 };
 
 pub fn run(args: &Args, file: &Path) -> Exit {
     let config = args.load()?;
     let journal = Arc::new(Journal::read_only(&config.journal)?);
     let rules = Setup::new(config, &journal, &[])?.rules;
-    let runner = Runner::new(journal, Arc::default(), None);
+    let services = Services::new(journal, Arc::default(), None);
     let path = spelled(
         &pattern::absolute(&std::env::current_dir().on("open", Path::new("."))?, file),
         &rules,
     );
 
     let mut lines = Vec::new();
-    let source = runner.journal.source_of(&path)?;
+    let source = services.journal.source_of(&path)?;
     if let Some((run, row)) = &source {
         let entry = row.source_entry.as_ref().unwrap_or(&row.entry_path);
         lines.push(format!("it is an output of {}", title(run)));
         lines.push(format!("it came from the entry {entry} of the input {}", row.input_path));
     }
-    let last = runner.journal.last_run_of(&path)?;
+    let last = services.journal.last_run_of(&path)?;
     let mut refusals = Vec::new();
     match path.symlink_metadata() {
         Err(_) => lines.push("it does not exist".into()),
@@ -43,7 +45,7 @@ pub fn run(args: &Args, file: &Path) -> Exit {
             lines.push("no rule takes it: it is a link or a folder, not a regular file".into())
         }
         Ok(_) => match rules.iter().find_map(|rule| taken(rule, &path, &mut refusals)) {
-            Some((rule, candidate)) => standing(&runner, rule, candidate, &mut lines)?,
+            Some((rule, candidate)) => standing(&services, rule, candidate, &mut lines)?,
             None if refusals.is_empty() && (source.is_some() || last.is_some()) => {}
             None if refusals.is_empty() => {
                 lines.push("no rule takes it: it is in no rule's input folder".into());
@@ -98,7 +100,7 @@ fn taken<'r>(
 }
 
 fn standing(
-    runner: &Runner,
+    services: &Services,
     rule: &Rule,
     mut candidate: Candidate,
     lines: &mut Vec<String>,
@@ -119,9 +121,9 @@ fn standing(
     let latest = candidate.files.iter().filter_map(|(file, _)| changed(file)).max();
     candidate.unchanged_for =
         latest.and_then(|time| SystemTime::now().duration_since(time).ok()).unwrap_or_default();
-    let (known, handover) = runner.journal.known(rule.id, &[candidate.path()])?.remove(0);
+    let (known, handover) = services.journal.known(rule.id, &[candidate.path()])?.remove(0);
     let is_retrying = known.as_ref().is_some_and(|known| known.state == State::Retrying);
-    lines.push(match runner.standing(rule, candidate, known, handover) {
+    lines.push(match services.standing(rule, candidate, known, handover) {
         Standing::Rests(why) => why.to_owned(),
         Standing::Waits(wait) => format!("it waits: {wait}"),
         Standing::Ready(_) if is_retrying => "it is retrying, with pauses of up to a minute".into(),

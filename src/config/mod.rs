@@ -22,13 +22,13 @@ use settings::{RULE_PARTS, RuleSettings, TOP_PARTS, TopSettings};
 
 use crate::{
     fs,
-    intake::{Intake, Selector},
     journal::Home,
+    notify::Channel,
     pattern::{self, InputGlob, RelPath},
     pool,
-    publish::Locations,
-    run::{Protected, Rule, notify::Channel},
+    rule::{Intake, Protected, Rule, Selector},
     setting::{AtKey, Mistake, Table},
+    store::Locations,
 };
 
 pub struct Config {

@@ -7,12 +7,10 @@ use serde::Deserialize;
 
 use crate::{
     journal::Status,
+    notify::{Channel, OVERDUE, Recipient},
     pattern::expand_env,
     process,
-    run::{
-        Rule,
-        notify::{Channel, OVERDUE, Recipient},
-    },
+    rule::Rule,
     setting::{AtKey, List, Mistake, Table},
 };
 

@@ -13,13 +13,12 @@ use super::{
     },
 };
 use crate::{
-    intake::{Companion, Intake, Selector},
     journal::RuleId,
     pattern::{EntryGlobs, InputGlob, Level, PathTemplate, Reach, Template, Variable},
-    publish::{Locations, Overwrite, Style, Target},
-    run::{Collect, Disposition, Protected, Rule},
+    rule::{Collect, Companion, Disposition, Intake, Protected, Rule, Selector},
     setting::{AtKey, Mistake, Place, Span, Table},
     steps::{Pipeline, Placed, Scope},
+    store::{Locations, Overwrite, Style, Target},
     table::Format,
 };
 
@@ -71,7 +70,7 @@ pub fn compile(
         overwrite: settings.overwrite.unwrap_or(if collects {
             Overwrite::Rename
         } else {
-            Overwrite::Always
+            Overwrite::Unset
         }),
         id: None,
         reach: Reach { level: Level::Entry, input_groups, entry_groups: 0, step_ids: Vec::new() },
@@ -152,6 +151,7 @@ fn selector(
             .is_some_and(|first| first.step.opens_archives()),
         marker: companion(&settings.ready_marker).at("ready-marker")?,
         checksum: companion(&settings.checksum_file).at("checksum-file")?,
+        real_folders: Default::default(),
     })
 }
 
@@ -206,8 +206,10 @@ fn rule(
 
 fn check_nothing_is_lost(rule: &Rule) -> Result<(), Mistake> {
     let replaces_one_file = |target: &Target| {
-        matches!(target.overwrite, Overwrite::Always | Overwrite::IfNewer | Overwrite::IfChanged)
-            && looks_like_a_folder(&target.template)
+        matches!(
+            target.overwrite,
+            Overwrite::Unset | Overwrite::Always | Overwrite::IfNewer | Overwrite::IfChanged
+        ) && looks_like_a_folder(&target.template)
     };
     if matches!(rule.on_success, Disposition::Delete) && rule.targets().any(replaces_one_file) {
         let mistake = Mistake::new("each input would replace the last in one file, and be deleted");

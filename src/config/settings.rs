@@ -7,11 +7,11 @@ use serde::{Deserialize, Deserializer, de};
 use serde_json::{Value, json};
 
 use crate::{
-    intake::{Existing, Watch},
     meter::Limits,
-    publish::{Mtime, Overwrite, TargetNames},
+    rule::{Existing, Watch},
     setting::{List, Mode, Span},
     steps,
+    store::{Mtime, Overwrite, TargetNames},
 };
 
 /// Keys that are split off and read on their own, so that their mistakes keep their places.
@@ -86,7 +86,7 @@ pub struct RuleSettings {
     pub target: Option<String>,
     /// Instead of `target`: a template inside a named location, as in `"${entry_path}@tmp"`.
     pub target_data_uri: Option<String>,
-    /// What happens when a target exists. The default is `"always"`; with `collect`, `"rename"`.
+    /// What happens when a target exists. By default it is replaced, but set aside first if it is a last copy. With `collect`, the default is `"rename"`.
     pub overwrite: Option<Overwrite>,
     /// What is published when some entries fail.
     pub publish: Publish,

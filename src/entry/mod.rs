@@ -55,6 +55,8 @@ pub struct Head {
     pub groups: Vec<String>,
     /// How many steps have taken it with `keep-input`. Each numbers what it makes from 0.
     pub times_kept: u32,
+    /// A step has made it of the content of entries, which may have come from several inputs.
+    pub is_converted: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -139,6 +141,7 @@ impl Head {
             archive: None,
             groups: Vec::new(),
             times_kept: 0,
+            is_converted: false,
         }
     }
 
@@ -179,6 +182,7 @@ impl Head {
             archive: self.archive.clone(),
             groups: self.groups.clone(),
             times_kept: 0,
+            is_converted: self.is_converted,
         }
     }
 }

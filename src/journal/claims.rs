@@ -20,56 +20,43 @@ pub struct Claim<'a> {
     pub insist: bool,
 }
 
-pub struct Claimed {
-    /// `None` if no input was free.
-    pub run: Option<RunKey>,
-    /// For each claim, whether the run holds it.
-    pub held: Vec<bool>,
-}
-
 impl Journal {
-    /// Begins each run with those of its inputs that are free, and tells `begun` its index and id.
-    /// It is not durable: a run that a power cut erases had published nothing.
-    pub fn claim(
-        &self,
-        rule: RuleId,
-        runs: &[Vec<Claim<'_>>],
-        mut begun: impl FnMut(usize, i64),
-    ) -> Result<Vec<Claimed>> {
+    /// Begins a run with those of the inputs that are free, and tells for each whether the run holds
+    /// it. Gives `None` if none is free. It is not durable: a run that a power cut erases had
+    /// published nothing.
+    pub fn claim(&self, rule: RuleId, claims: &[Claim<'_>]) -> Result<Option<(RunKey, Vec<bool>)>> {
+        if self.read_only && !claims.is_empty() {
+            let (label, started) = ("dry-run".into(), jiff::Timestamp::now().as_millisecond());
+            let key = RunKey { label, rank: i64::MAX, started, ..RunKey::default() };
+            return Ok(Some((key, vec![true; claims.len()])));
+        }
+        // Another agent has often been quicker. Reading that costs the others no turn to write.
+        let is_any_free = |tx: &mut Tx<'_>| Ok(free(tx, rule, claims)?.iter().any(Option::is_some));
+        if claims.is_empty() || self.is_shared() && !self.read(is_any_free)? {
+            return Ok(None);
+        }
         self.write(false, |tx| {
-            let mut all = Vec::new();
-            for (index, claims) in runs.iter().enumerate() {
-                let claimed = self.claim_one(tx, rule, claims)?;
-                claimed.run.iter().for_each(|run| begun(index, run.id));
-                all.push(claimed);
+            if !self.may_begin(tx, rule)? {
+                return Ok(None);
             }
-            Ok(all)
+            let found = free(tx, rule, claims)?;
+            let held = found.iter().map(Option::is_some).collect();
+            let free: Vec<_> = claims
+                .iter()
+                .zip(found)
+                .filter_map(|(claim, known)| Some((claim, known?)))
+                .collect();
+            let Some(rank) = free.iter().map(|(claim, _)| claim.rank).max() else {
+                return Ok(None);
+            };
+            let earlier = free.iter().find_map(|(claim, known)| claim.resumes(known.as_ref()?));
+            let now = tx.now()?;
+            let run = self.begin(tx, rule, rank, earlier, now)?;
+            for (claim, known) in free {
+                claim.hold(tx, &run, known.as_ref())?;
+            }
+            Ok(Some((run, held)))
         })
-    }
-
-    fn claim_one(&self, tx: &mut Tx<'_>, rule: RuleId, claims: &[Claim<'_>]) -> Result<Claimed> {
-        if !self.may_begin(tx, rule)? {
-            return Ok(Claimed { run: None, held: vec![false; claims.len()] });
-        }
-        let found = free(tx, rule, claims)?;
-        let held = found.iter().map(Option::is_some).collect();
-        let free: Vec<_> =
-            claims.iter().zip(found).filter_map(|(claim, known)| Some((claim, known?))).collect();
-        let Some(rank) = free.iter().map(|(claim, _)| claim.rank).max() else {
-            return Ok(Claimed { run: None, held });
-        };
-        let earlier = free.iter().find_map(|(claim, known)| claim.resumes(known.as_ref()?));
-        let now = tx.now()?;
-        let run = self.begin(tx, rule, rank, earlier, now)?;
-        for (claim, known) in free {
-            claim.hold(tx, &run, known.as_ref())?;
-        }
-        Ok(Claimed { run: Some(run), held })
-    }
-
-    /// For each claim, whether it would succeed now. Other agents need not wait for this.
-    pub fn are_free(&self, rule: RuleId, claims: &[Claim<'_>]) -> Result<Vec<bool>> {
-        self.read(|tx| Ok(free(tx, rule, claims)?.iter().map(Option::is_some).collect()))
     }
 
     fn begin(
@@ -90,7 +77,8 @@ impl Journal {
                 tx.one(sql, params![id, session, rank, now, agent.as_deref()], read)?
         {
             history::clear(tx, id)?;
-            return Ok(RunKey { id, label, rule, rank, attempt, started: now, term });
+            let _activity = Some(self.active.begin(id));
+            return Ok(RunKey { id, label, rule, rank, attempt, started: now, term, _activity });
         }
         let sql =
             "INSERT INTO runs (label, rule_id, rank, session, attempt, status, started, agent)
@@ -99,11 +87,15 @@ impl Journal {
         let time = history::local_time(now).strftime("%Y%m%d-%H%M%S").to_string();
         let label = format!("{time}-{id}");
         tx.send("UPDATE runs SET label = ?2 WHERE id = ?1", params![id, label.as_str()])?;
-        Ok(RunKey { id, label, rule, rank, attempt: 1, started: now, term })
+        let _activity = Some(self.active.begin(id));
+        Ok(RunKey { id, label, rule, rank, attempt: 1, started: now, term, _activity })
     }
 
     /// Takes one input out of a run, into a run of its own.
-    pub fn split(&self, run: &RunKey, path: &Path, begun: impl FnOnce(i64)) -> Result<RunKey> {
+    pub fn split(&self, run: &RunKey, path: &Path) -> Result<RunKey> {
+        if self.read_only {
+            return Ok(run.clone());
+        }
         self.write(false, |tx| {
             if held(tx, self.session(), &[run])? != [true] {
                 return Err(taken_over());
@@ -113,7 +105,6 @@ impl Journal {
             tx.send(sql, params![run.id, path, own.id])?;
             let sql = "UPDATE inputs SET run_id = ?3 WHERE rule_id = ?1 AND path = ?2";
             tx.send(sql, params![run.rule.0, path, own.id])?;
-            begun(own.id);
             Ok(own)
         })
     }

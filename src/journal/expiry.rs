@@ -59,6 +59,10 @@ impl Journal {
         skip: u64,
         limit: u64,
     ) -> Result<Vec<PathBuf>> {
+        // A dry run could not forget them, and would be given the same ones for ever.
+        if self.read_only {
+            return Ok(Vec::new());
+        }
         let sql =
             format!("SELECT path FROM expiries WHERE {DUE} ORDER BY written LIMIT ?4 OFFSET ?5");
         self.read(|tx| {

@@ -32,14 +32,21 @@ impl Handover {
 }
 
 impl Journal {
-    /// Looks at some of those that were last seen more than `age` ago, and forgets each that `is_gone`.
-    pub fn prune_handovers(&self, age: Duration, is_gone: impl Fn(&Path) -> bool) -> Result<()> {
+    /// Looks at some of the handovers and last copies that were last seen more than `age` ago, and
+    /// forgets each whose file `is_gone`.
+    pub fn forget_gone_files(&self, age: Duration, is_gone: impl Fn(&Path) -> bool) -> Result<()> {
+        ["handovers", "last_copies"].iter().try_for_each(|table| self.forget(table, age, &is_gone))
+    }
+
+    fn forget(&self, table: &str, age: Duration, is_gone: &dyn Fn(&Path) -> bool) -> Result<()> {
         // The file of a run that is not finished may be still to come.
-        let sql = "SELECT path, seen FROM handovers WHERE seen < ?1
-            AND NOT EXISTS (SELECT 1 FROM plans) ORDER BY seen LIMIT 10000";
+        let sql = format!(
+            "SELECT path, seen FROM {table} WHERE seen < ?1
+            AND NOT EXISTS (SELECT 1 FROM plans) ORDER BY seen LIMIT 10000"
+        );
         let old: Vec<(PathBuf, i64)> = self.read(|tx| {
             let before = tx.now()? - age.as_millis() as i64;
-            tx.all(sql, params![before], |row| Ok((row.get(0)?, row.get(1)?)))
+            tx.all(&sql, params![before], |row| Ok((row.get(0)?, row.get(1)?)))
         })?;
         if old.is_empty() {
             return Ok(());
@@ -47,10 +54,10 @@ impl Journal {
         let (gone, there): (Vec<_>, Vec<_>) = old.iter().partition(|(path, _)| is_gone(path));
         self.write(false, |tx| {
             let now = tx.now()?;
-            let sql = "UPDATE handovers SET seen = ?2 WHERE path = ?1";
-            there.iter().try_for_each(|(path, _)| tx.send(sql, params![&**path, now]))?;
-            let sql = "DELETE FROM handovers WHERE path = ?1 AND seen = ?2";
-            gone.iter().try_for_each(|(path, seen)| tx.send(sql, params![&**path, *seen]))
+            let sql = format!("UPDATE {table} SET seen = ?2 WHERE path = ?1");
+            there.iter().try_for_each(|(path, _)| tx.send(&sql, params![&**path, now]))?;
+            let sql = format!("DELETE FROM {table} WHERE path = ?1 AND seen = ?2");
+            gone.iter().try_for_each(|(path, seen)| tx.send(&sql, params![&**path, *seen]))
         })
     }
 }

@@ -2,6 +2,7 @@
 //! milliseconds of the database's clock.
 
 mod action;
+mod active;
 mod approvals;
 mod claims;
 mod cluster;
@@ -12,10 +13,12 @@ mod handovers;
 mod history;
 mod home;
 mod inputs;
+mod last_copies;
 mod notices;
 mod overview;
 mod places;
 mod postgres;
+mod reservations;
 mod rules;
 mod runs;
 mod schema;
@@ -34,9 +37,9 @@ use parking_lot::Mutex;
 
 pub use action::Action;
 pub use approvals::Approval;
-pub use claims::{Claim, Claimed};
+pub use claims::Claim;
+pub use cluster::Hold;
 use cluster::Member;
-pub use cluster::{Hold, Verdict};
 use db::{Db, Mode, Tx};
 pub use expiry::{Expiry, Version};
 pub use handovers::Handover;
@@ -47,8 +50,9 @@ pub use notices::Notice;
 pub use overview::Listed;
 pub use postgres::Address;
 use postgres::{Postgres, Reach};
+pub use reservations::{Names, Reservation, Verdict};
 pub use rules::RuleId;
-pub use runs::{Decision, Delivery, Ending, Fate, Open, RunKey, taken_over};
+pub use runs::{Decision, Delivery, Ending, Fate, Open, Records, RunKey, taken_over};
 pub use sqlite::Lock;
 use sqlite::Sqlite;
 pub use status::Status;
@@ -62,6 +66,8 @@ pub struct Journal {
     /// A dry run reads the journal and leaves it as it is.
     read_only: bool,
     last_rank: AtomicI64,
+    active: Arc<active::Active>,
+    reserved: Arc<reservations::Table>,
     /// `None` for SQLite.
     server: Option<(Server, Arc<Reach>)>,
     /// Set once this process has joined the agents of a server.
@@ -110,8 +116,17 @@ impl Journal {
     }
 
     fn new(db: Box<dyn Db>, session: String, server: Option<(Server, Arc<Reach>)>) -> Self {
-        let (last_rank, member) = Default::default();
-        Self { db: Mutex::new(db), session, read_only: false, last_rank, server, member }
+        let (last_rank, active, reserved, member) = Default::default();
+        Self {
+            db: Mutex::new(db),
+            session,
+            read_only: false,
+            last_rank,
+            active,
+            reserved,
+            server,
+            member,
+        }
     }
 
     fn migrated(self) -> Result<Self> {
@@ -121,6 +136,10 @@ impl Journal {
         let last = self.read(|tx| tx.one(sql, &[], |row| row.get::<Option<i64>>(0)))?;
         self.last_rank.store(last.flatten().unwrap_or(0), Relaxed);
         Ok(self)
+    }
+
+    pub fn is_read_only(&self) -> bool {
+        self.read_only
     }
 
     pub fn session(&self) -> &str {

@@ -9,11 +9,13 @@ use jiff::Timestamp;
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::{
-    Expiry, Handover, Journal, Notice, Row, RuleId, Status, Tx, approvals,
+    Expiry, Handover, Journal, Notice, Row, RuleId, Status, Tx,
+    active::Activity,
+    approvals,
     cluster::{Term, release_names},
     db::{json, params},
     history::{self, Moved},
-    notices,
+    last_copies, notices,
 };
 use crate::{
     fault::{Code, Fault, Result},
@@ -31,6 +33,8 @@ pub struct RunKey {
     pub started: i64,
     /// In a shared journal, the term of this agent in which it took the run.
     pub term: Option<Arc<Term>>,
+    /// While a key of a run exists, recovery leaves that run alone.
+    pub(super) _activity: Option<Arc<Activity>>,
 }
 
 impl RunKey {
@@ -55,10 +59,20 @@ pub struct Decision<'a, P> {
     pub run: &'a RunKey,
     pub plan: &'a P,
     pub rows: &'a [Row],
-    pub handovers: &'a [Handover],
-    pub expiries: &'a [Expiry],
-    pub deliveries: &'a [Delivery],
-    pub roots: &'a [(PathBuf, Option<i64>)],
+    pub records: &'a Records,
+}
+
+/// What later runs, and retention, must know of a run.
+#[derive(Default)]
+pub struct Records {
+    pub handovers: Vec<Handover>,
+    pub expiries: Vec<Expiry>,
+    pub deliveries: Vec<Delivery>,
+    /// The roots that `replace-folder` makes, each with the birth of its new folder.
+    pub roots: Vec<(PathBuf, Option<i64>)>,
+    pub last_copies: Vec<PathBuf>,
+    /// The paths from which last copies are set aside.
+    pub former_last_copies: Vec<PathBuf>,
 }
 
 /// An input, as `duplicates = "skip"` knows it again.
@@ -110,17 +124,23 @@ pub struct Open {
 }
 
 impl Journal {
-    /// The commit point of each of these runs. Gives, for each, whether this process still held it.
+    /// The commit point of each of these runs. For one that is decided already, it replaces the plan.
+    /// Gives the ids of those that have been taken over, of which nothing is stored.
     pub fn decide<P: Serialize>(
         &self,
         durable: bool,
         runs: &[Decision<'_, P>],
-    ) -> Result<Vec<bool>> {
+    ) -> Result<Vec<i64>> {
         self.write(durable, |tx| {
             let keys: Vec<&RunKey> = runs.iter().map(|decision| decision.run).collect();
-            let held = held(tx, self.session(), &keys)?;
-            runs.iter().zip(&held).filter(|run| *run.1).try_for_each(|run| run.0.store(tx))?;
-            Ok(held)
+            let mut lost = Vec::new();
+            for (decision, is_held) in runs.iter().zip(held(tx, self.session(), &keys)?) {
+                match is_held {
+                    true => decision.store(tx)?,
+                    false => lost.push(decision.run.id),
+                }
+            }
+            Ok(lost)
         })
     }
 
@@ -174,13 +194,12 @@ impl Journal {
         })
     }
 
-    /// The runs that have not ended and that no other agent has, oldest first. The caller knows
-    /// which of them it is working on.
-    pub fn open_runs(&self) -> Result<Vec<Open>> {
+    /// The runs of the chosen rules that have not ended and that no agent is working on, oldest first.
+    pub fn open_runs(&self, is_chosen: impl Fn(RuleId) -> bool) -> Result<Vec<Open>> {
         let sql = "SELECT id, attempt, rule_id, status = 'retrying' FROM runs
             WHERE id IN (SELECT id FROM runs WHERE status = 'running' UNION SELECT run_id FROM plans)
             AND session NOT IN (SELECT session FROM agents WHERE session <> ?1) ORDER BY rank + 0";
-        self.read(|tx| {
+        let mut open = self.read(|tx| {
             tx.all(sql, params![self.session()], |r| {
                 Ok(Open {
                     id: r.get(0)?,
@@ -189,7 +208,9 @@ impl Journal {
                     is_put_off: r.get(3)?,
                 })
             })
-        })
+        })?;
+        open.retain(|run| is_chosen(run.rule) && !self.active.contains(run.id));
+        Ok(open)
     }
 
     /// Takes an open run over, unless it has moved on. Gives its plan, and whether another process left it.
@@ -198,12 +219,16 @@ impl Journal {
         open: &Open,
     ) -> Result<Option<(RunKey, Option<P>, bool)>> {
         self.write(false, |tx| {
+            if self.active.contains(open.id) {
+                return Ok(None);
+            }
             let sql = "SELECT label, rank, started, session, plan FROM runs LEFT JOIN plans ON run_id = id
                 WHERE id = ?1 AND attempt = ?2 AND (status = 'running' OR plan IS NOT NULL)";
             let found = tx.one(sql, params![open.id, open.attempt], |row| {
                 let (label, rank, started) = (row.get(0)?, row.get(1)?, row.get(2)?);
                 let (id, rule, attempt) = (open.id, open.rule, open.attempt + 1);
-                let key = RunKey { id, label, rule, rank, attempt, started, term: self.term() };
+                let (term, _activity) = (self.term(), Some(self.active.begin(id)));
+                let key = RunKey { id, label, rule, rank, attempt, started, term, _activity };
                 Ok((key, row.json(4)?, row.get::<String>(3)? != self.session()))
             })?;
             let sql = "UPDATE runs SET attempt = attempt + 1, session = ?3, agent = coalesce(?4, agent)
@@ -231,20 +256,24 @@ pub(super) fn held(tx: &mut Tx<'_>, session: &str, runs: &[&RunKey]) -> Result<V
 impl<P: Serialize> Decision<'_, P> {
     fn store(&self, tx: &mut Tx<'_>) -> Result<()> {
         let RunKey { id, rule, rank, label, .. } = self.run;
-        let sql = "INSERT INTO plans (run_id, plan) VALUES (?1, ?2)";
+        let sql = "INSERT INTO plans (run_id, plan) VALUES (?1, ?2)
+            ON CONFLICT (run_id) DO UPDATE SET plan = ?2";
         tx.send(sql, params![*id, json(self.plan)?])?;
         history::store_rows(tx, *id, self.rows)?;
-        if !self.handovers.is_empty() || !self.expiries.is_empty() {
+        let Records { handovers, expiries, deliveries, roots, last_copies, former_last_copies } =
+            self.records;
+        if !handovers.is_empty() || !expiries.is_empty() || !last_copies.is_empty() {
             let now = tx.now()?;
-            self.handovers.iter().try_for_each(|handover| handover.store(tx, now))?;
-            self.expiries.iter().try_for_each(|expiry| expiry.store(tx, self.run, now))?;
+            handovers.iter().try_for_each(|handover| handover.store(tx, now))?;
+            expiries.iter().try_for_each(|expiry| expiry.store(tx, self.run, now))?;
+            last_copies::store(tx, former_last_copies, last_copies, now)?;
         }
-        for Delivery { subdir, hash, is_whole } in self.deliveries {
+        for Delivery { subdir, hash, is_whole } in deliveries {
             let sql = "INSERT INTO deliveries (rule_id, subdir, hash, run_id, label, is_whole)
                 VALUES (?1, ?2, ?3, ?4, ?5, ?6) ON CONFLICT DO NOTHING";
             tx.send(sql, params![rule.0, &**subdir, &**hash, *id, &**label, *is_whole])?;
         }
-        for (root, birth) in self.roots {
+        for (root, birth) in roots {
             let sql = "INSERT INTO roots (path, rule_id, rank, birth) VALUES (?1, ?2, ?3, ?4)
                 ON CONFLICT (path) DO UPDATE SET rule_id = ?2, rank = ?3, birth = ?4, earlier_birth = roots.birth";
             tx.send(sql, params![&**root, rule.0, *rank, *birth])?;

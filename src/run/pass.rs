@@ -3,56 +3,46 @@
 use std::{
     cell::{Cell, RefCell},
     collections::{BTreeMap, BTreeSet},
-    path::PathBuf,
     sync::Arc,
 };
 
-use super::{
-    Rule,
-    ledger::{Lessons, Listed},
-};
+use super::lessons::Lessons;
 use crate::{
+    commit::{Attempt, ResultRow, Staged},
     entry::{Body, Entry, Head, Kind, Origin, RunValues, Sink, Spool, Values},
     fault::{Blame, Code, Fault, Result},
+    input::{Claimed, verify},
     journal::Action,
     meter::Meter,
     pattern::RelPath,
-    publish::{Destination, Done, Overwrite, Staging, Target, Tree, Writer},
+    rule::Rule,
     steps::{Context, Placed, Stage},
+    store::{Destination, Done, Overwrite, Staging, Target, Writer},
 };
 
-pub struct Pass<'a> {
+/// Pushes entries from stage to stage, and stages what comes out of the last. It is also the
+/// [`Context`] through which the stages reach their run.
+struct Pass<'a> {
     rule: &'a Rule,
     values: &'a RunValues,
     meter: &'a Arc<Meter>,
     /// The input whose target root takes the spools.
     first: &'a Head,
-    /// Each input's path, shared by its rows.
-    input_paths: &'a [Arc<str>],
+    /// The path of each input of the pass, by its index. Its rows share it.
+    input_paths: BTreeMap<usize, Arc<str>>,
     lessons: &'a RefCell<Lessons>,
-    staging: RefCell<&'a mut Staging>,
+    staging: RefCell<&'a mut dyn Staging>,
     writer: RefCell<Writer>,
-    made: RefCell<Made>,
+    made: RefCell<Staged>,
     /// Entries that a step has made something of.
     used: RefCell<BTreeSet<Origin>>,
-    /// The rows of each origin, indexed only once a path has come twice, and how many are.
+    /// The rows of each origin, and how many rows are indexed so far. It is filled only when an
+    /// archive holds a path twice.
     by_origin: RefCell<(BTreeMap<Origin, Vec<usize>>, usize)>,
     left_out: Cell<u64>,
-    /// A step has asked to start afresh. The pass goes on, to hear all who will, and blames no one.
+    /// A step has asked to start afresh. The pass goes on, so that it can ask for other entries
+    /// too, but no fault is held against an entry any more.
     is_void: Cell<bool>,
-    /// Every input has been put. What is staged now may have been made of several.
-    is_fed: Cell<bool>,
-}
-
-#[derive(Default)]
-pub struct Made {
-    pub outputs: Tree,
-    pub rows: Vec<Listed>,
-    /// Each target root, with an entry that went there.
-    pub roots: BTreeMap<PathBuf, Head>,
-    pub left_out: u64,
-    /// The inputs of which an entry reached a target, or a step that may merge it with others.
-    pub contributors: BTreeSet<usize>,
 }
 
 type Stages<'r> = [(&'r Placed, Box<dyn Stage + 'r>)];
@@ -61,56 +51,65 @@ type Stages<'r> = [(&'r Placed, Box<dyn Stage + 'r>)];
 struct Rest<'s, 'r, 'a> {
     pass: &'r Pass<'a>,
     stages: &'s mut Stages<'r>,
+    /// The stage makes files of the content of entries.
+    is_after_conversion: bool,
 }
 
-impl<'a> Pass<'a> {
-    pub fn new(
-        (rule, values, meter): (&'a Rule, &'a RunValues, &'a Arc<Meter>),
-        first: &'a Head,
-        input_paths: &'a [Arc<str>],
-        lessons: &'a RefCell<Lessons>,
-        staging: &'a mut Staging,
-    ) -> Self {
-        Self {
-            writer: Writer::new(staging, rule.results_sha256).into(),
-            staging: staging.into(),
-            made: Made { outputs: Tree::of_outputs(), ..Made::default() }.into(),
-            used: RefCell::default(),
-            by_origin: RefCell::default(),
-            left_out: Cell::new(0),
-            is_void: Cell::new(false),
-            is_fed: Cell::new(false),
-            rule,
-            values,
-            meter,
-            first,
-            input_paths,
-            lessons,
-        }
-    }
+/// Runs the inputs with these indexes through the pipeline, and leaves what it makes in the attempt.
+pub fn run(attempt: &mut Attempt, batch: &[usize], lessons: &RefCell<Lessons>) -> Result<()> {
+    let Attempt { rule, values, meter, inputs, staging, .. } = attempt;
+    let inputs: Vec<&Claimed> = batch.iter().map(|index| &inputs[*index]).collect();
+    let path = |input: &&Claimed| (input.index(), input.path().to_string_lossy().into());
+    let pass = Pass {
+        first: &inputs[0].head,
+        input_paths: inputs.iter().map(path).collect(),
+        writer: Writer::new(&rule.style, meter, rule.results_sha256).into(),
+        staging: RefCell::new(&mut **staging),
+        made: RefCell::default(),
+        used: RefCell::default(),
+        by_origin: RefCell::default(),
+        left_out: Cell::new(0),
+        is_void: Cell::new(false),
+        rule,
+        values,
+        meter,
+        lessons,
+    };
+    attempt.staged = pass.run(&inputs)?;
+    Ok(())
+}
 
-    /// `feed` puts the inputs into the pipeline.
-    pub fn run(self, feed: impl FnOnce(&mut dyn Sink) -> Result<()>) -> Result<Made> {
+impl Pass<'_> {
+    fn run(self, inputs: &[&Claimed]) -> Result<Staged> {
         let steps = self.rule.pipeline.steps.iter();
         let mut stages: Vec<_> = steps.map(|placed| (placed, placed.step.start(&self))).collect();
-        feed(&mut Rest { pass: &self, stages: &mut stages })?;
-        self.is_fed.set(true);
+        let mut pipeline = Rest { pass: &self, stages: &mut stages, is_after_conversion: false };
+        for input in inputs {
+            let put = input.entry(self.meter).and_then(|entry| pipeline.put(entry));
+            match put.and_then(|()| verify(&input.ready)) {
+                Err(fault) if fault.code() == Code::Changed => {
+                    self.lessons.borrow_mut().failed_inputs.insert(input.index(), fault);
+                }
+                other => other?,
+            }
+        }
         while !stages.is_empty() && !self.is_void.get() {
-            let (_, stage) = stages.remove(0);
-            stage.finish(&mut Rest { pass: &self, stages: &mut stages })?;
+            let (placed, stage) = stages.remove(0);
+            let is_after_conversion = placed.step.converts();
+            stage.finish(&mut Rest { pass: &self, stages: &mut stages, is_after_conversion })?;
         }
         drop(stages);
         self.drain()?;
-        Ok(Made { left_out: self.left_out.get(), ..self.made.into_inner() })
+        Ok(Staged { left_out: self.left_out.get(), ..self.made.into_inner() })
     }
 
-    fn listed(&self, head: &Head) -> Listed {
-        let input_path = Arc::clone(&self.input_paths[head.origin.input_index()]);
-        Listed::of(head, self.rule, self.values, input_path)
+    fn listed(&self, head: &Head) -> ResultRow {
+        let input_path = Arc::clone(&self.input_paths[&head.origin.input_index()]);
+        ResultRow::of(head, self.rule, self.values, input_path)
     }
 
     /// Puts a fault down to an entry or its input, if the rule goes on without those.
-    fn absorb(&self, origin: &Origin, listed: Option<Listed>, fault: Fault) -> Result<()> {
+    fn absorb(&self, origin: &Origin, listed: Option<ResultRow>, fault: Fault) -> Result<()> {
         let blame = fault.blame();
         let is_the_inputs = matches!(blame, Blame::Input | Blame::Incomplete)
             || fault.code() == Code::Changed
@@ -152,20 +151,20 @@ impl<'a> Pass<'a> {
             made.roots.insert(to.root.clone(), head.clone());
         }
         if head.kind == Kind::Folder {
-            return made.outputs.add_folder(&mut staging, &to, target.overwrite);
+            return made.outputs.add_folder(
+                &mut **staging,
+                &self.rule.style,
+                &to,
+                target.overwrite,
+            );
         }
-        // The plan would find this too, when it is too late to let the rest of the batch go on.
-        if self.rule.collect.is_some()
-            && !self.is_fed.get()
-            && let Err(fault) = to.check_room(target.overwrite)
-        {
-            return self.absorb(&head.origin, None, fault);
-        }
-        let (output, staged) = made.outputs.add(&mut staging, &to, target.overwrite)?;
-        made.outputs.note_mtime(output, head.mtime);
+        self.meter.within_entries(made.outputs.len() as u64 + 1)?;
+        let (style, overwrite) = (&self.rule.style, target.overwrite);
+        let (output, staged) =
+            made.outputs.add(&mut **staging, style, &to, overwrite, head.mtime)?;
         let number = made.rows.len();
         let (output, location) = (Some(output), target.location.clone());
-        made.rows.push(Listed { output, location, ..self.listed(head) });
+        made.rows.push(ResultRow { output, location, ..self.listed(head) });
         drop((made, staging));
         let done = self.writer.borrow_mut().write(number, staged, entry)?;
         self.note_written(done)
@@ -195,8 +194,9 @@ impl<'a> Pass<'a> {
 }
 
 impl Sink for Rest<'_, '_, '_> {
-    fn put(&mut self, entry: Entry<'_>) -> Result<()> {
+    fn put(&mut self, mut entry: Entry<'_>) -> Result<()> {
         let pass = self.pass;
+        entry.head.is_converted |= self.is_after_conversion;
         if pass.excludes(&entry.head) {
             return Ok(());
         }
@@ -214,7 +214,8 @@ impl Rest<'_, '_, '_> {
             // Without a target, a `write` step has taken every entry.
             return pass.rule.target.as_ref().map_or(Ok(()), |target| pass.deliver(target, entry));
         };
-        let mut rest = Rest { pass, stages };
+        let converts = placed.step.converts();
+        let mut rest = Rest { pass, stages, is_after_conversion: converts };
         let Entry { head, body } = entry;
         let is_for_step = (head.kind == Kind::File || placed.step.takes_every_kind())
             && (placed.when.is_empty() || placed.when.is_match(head.path.as_str()));
@@ -224,7 +225,6 @@ impl Rest<'_, '_, '_> {
         if placed.step.uses_entries() && !head.origin.is_input() {
             pass.used.borrow_mut().insert(head.origin.clone());
         }
-        let converts = placed.step.converts();
         if converts {
             pass.made.borrow_mut().contributors.insert(head.origin.input_index());
         }
@@ -237,6 +237,7 @@ impl Rest<'_, '_, '_> {
         }
         let (body, copy) = body.twice(|| pass.spool())?;
         put(Entry { head: head.clone(), body })?;
+        rest.is_after_conversion = false;
         rest.put(Entry { head: Head { times_kept: head.times_kept + 1, ..head }, body: copy })
     }
 }
@@ -297,7 +298,7 @@ impl Context for Pass<'_> {
             .about(&later.path));
         }
         self.drain()?;
-        let Made { outputs, rows, .. } = &mut *self.made.borrow_mut();
+        let Staged { outputs, rows, .. } = &mut *self.made.borrow_mut();
         let (index, indexed) = &mut *self.by_origin.borrow_mut();
         for (number, listed) in rows.iter().enumerate().skip(*indexed) {
             index.entry(listed.origin.clone()).or_default().push(number);

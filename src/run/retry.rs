@@ -2,124 +2,124 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{
-    Rule, Runner,
-    extras::{error_file, is_error_file},
-    plan::Plan,
-};
 use crate::{
+    commit::{Plan, is_error_file},
     fault::{Code, Fault, OnPath, Result},
     fs::{self, Stamp},
     journal::{Filter, Moved, Run, RunInput, Status},
-    publish::{self, take_back},
+    rule::Rule,
+    services::Services,
+    store::names::error_file,
 };
 
-impl Runner {
-    /// Asks for another run of each input of `run`, and brings back those that were moved. Gives
-    /// their paths. `force` also gives up waiting for a mount, or for staged files, that are gone.
-    /// `any_rule` is one of the present configuration, and knows what all of them take.
-    pub fn retry(&self, run: &Run, any_rule: Option<&Rule>, force: bool) -> Result<Vec<PathBuf>> {
-        if run.status == Status::Running {
-            return Err(Fault::new(Code::Unavailable, "it has not ended yet", "wait for it"));
+/// Asks for another run of each input of `run`, and brings back those that were moved. Gives
+/// their paths. `force` also gives up waiting for a mount, or for staged files, that are gone.
+/// `any_rule` is one of the present configuration, and knows what all of them take.
+pub fn retry(
+    services: &Services,
+    run: &Run,
+    any_rule: Option<&Rule>,
+    force: bool,
+) -> Result<Vec<PathBuf>> {
+    if run.status == Status::Running {
+        return Err(Fault::new(Code::Unavailable, "it has not ended yet", "wait for it"));
+    }
+    // It would come back from where it was moved, and then just lie there.
+    let selectors = any_rule.map_or(&[][..], |rule| &rule.intake.selectors);
+    let is_unwanted = |input: &&RunInput| !selectors.iter().any(|s| s.claims(&input.path));
+    if let Some(input) = run.inputs.iter().find(is_unwanted)
+        && run.status != Status::Retrying
+    {
+        let cause = format!("no rule takes {} any more", input.path.display());
+        return Err(Fault::new(Code::Unavailable, cause, "drop it where a rule looks"));
+    }
+    let mut paths = Vec::new();
+    for input in &run.inputs {
+        let moved = input.moved.as_deref();
+        let files = moved.map(|moved| check_moved(&input.path, moved)).transpose()?;
+        let lies_at = files.unwrap_or(&input.path);
+        let stamp = Stamp::at(lies_at).on("open", lies_at)?;
+        if stamp.is_none() && run.status != Status::Retrying {
+            return Err(gone(format!("{} is gone", lies_at.display())));
         }
-        // It would come back from where it was moved, and then just lie there.
-        let selectors = any_rule.map_or(&[][..], |rule| &rule.intake.selectors);
-        let is_unwanted = |input: &&RunInput| !selectors.iter().any(|s| s.claims(&input.path));
-        if let Some(input) = run.inputs.iter().find(is_unwanted)
-            && run.status != Status::Retrying
+        if files.is_some() && is_of_later_run(services, run, lies_at)? {
+            let cause = format!("a later run has moved another input to {}", lies_at.display());
+            return Err(gone(cause));
+        }
+        services.journal.ask(run.id, &input.path, &stamp.unwrap_or_default())?;
+        // The input comes last, so that an agent finds its other files when it sees it.
+        let (lead, others): (Vec<_>, Vec<_>) =
+            moved.into_iter().flatten().partition(|m| m.from == input.path);
+        for Moved { from, to } in
+            others.into_iter().chain(lead).filter(|m| m.to.exists() && !m.from.exists())
         {
-            let cause = format!("no rule takes {} any more", input.path.display());
-            return Err(Fault::new(Code::Unavailable, cause, "drop it where a rule looks"));
-        }
-        let mut paths = Vec::new();
-        for input in &run.inputs {
-            let moved = input.moved.as_deref();
-            let files = moved.map(|moved| check_moved(&input.path, moved)).transpose()?;
-            let lies_at = files.unwrap_or(&input.path);
-            let stamp = Stamp::at(lies_at).on("open", lies_at)?;
-            if stamp.is_none() && run.status != Status::Retrying {
-                return Err(gone(format!("{} is gone", lies_at.display())));
+            services.store.move_back(to, from)?;
+            if is_error_file(&*services.store, &error_file(to)) {
+                services.store.delete(&error_file(to))?;
             }
-            if files.is_some() && self.is_of_later_run(run, lies_at)? {
-                let cause = format!("a later run has moved another input to {}", lies_at.display());
-                return Err(gone(cause));
-            }
-            self.journal.ask(run.id, &input.path, &stamp.unwrap_or_default())?;
-            // The input comes last, so that an agent finds its other files when it sees it.
-            let (lead, others): (Vec<_>, Vec<_>) =
-                moved.into_iter().flatten().partition(|m| m.from == input.path);
-            for Moved { from, to } in
-                others.into_iter().chain(lead).filter(|m| m.to.exists() && !m.from.exists())
-            {
-                take_back(to, from, &self.places)?;
-                if is_error_file(&error_file(to)) {
-                    publish::delete(&error_file(to))?;
-                }
-            }
-            paths.push(input.path.clone());
         }
-        if force && run.status == Status::Retrying {
-            self.stop_waiting(run)?;
-        }
-        Ok(paths)
+        paths.push(input.path.clone());
     }
+    if force && run.status == Status::Retrying {
+        stop_waiting(services, run)?;
+    }
+    Ok(paths)
+}
 
-    /// The failed runs, oldest first, whose inputs have neither been retried nor replaced since.
-    pub fn unmended_failures(&self) -> Result<Vec<Run>> {
-        let mut runs = Vec::new();
-        for status in [Status::Failed, Status::Partial] {
-            let filter = Filter { status: Some(status), limit: u64::MAX, ..Filter::default() };
-            for run in self.journal.runs(&filter)?.into_iter().filter(|run| !run.retried) {
-                let is_there = |input: &RunInput| match &input.moved {
-                    Some(moved) => match moved.iter().find(|moved| moved.to.exists()) {
-                        Some(moved) => self.is_of_later_run(&run, &moved.to).map(|is| !is),
-                        None => Ok(false),
-                    },
-                    None => Ok::<_, Fault>(
-                        input.path.exists() && self.journal.is_latest(run.id, &input.path)?,
-                    ),
-                };
-                if run.inputs.first().map(is_there).transpose()? == Some(true) {
-                    runs.push(run);
-                }
+/// The failed runs, oldest first, whose inputs have neither been retried nor replaced since.
+pub fn unmended_failures(services: &Services) -> Result<Vec<Run>> {
+    let mut runs = Vec::new();
+    for status in [Status::Failed, Status::Partial] {
+        let filter = Filter { status: Some(status), limit: u64::MAX, ..Filter::default() };
+        for run in services.journal.runs(&filter)?.into_iter().filter(|run| !run.retried) {
+            let is_there = |input: &RunInput| match &input.moved {
+                Some(moved) => match moved.iter().find(|moved| moved.to.exists()) {
+                    Some(moved) => is_of_later_run(services, &run, &moved.to).map(|is| !is),
+                    None => Ok(false),
+                },
+                None => Ok::<_, Fault>(
+                    input.path.exists() && services.journal.is_latest(run.id, &input.path)?,
+                ),
+            };
+            if run.inputs.first().map(is_there).transpose()? == Some(true) {
+                runs.push(run);
             }
         }
-        runs.sort_by_key(|run| run.id);
-        Ok(runs)
     }
+    runs.sort_by_key(|run| run.id);
+    Ok(runs)
+}
 
-    /// Whether the file at `to`, where `run` moved an input, is another's. Its content does not tell,
-    /// since people mend a failed file where it lies.
-    fn is_of_later_run(&self, run: &Run, to: &Path) -> Result<bool> {
-        // Asking the journal takes long, so only for a file that has been touched since.
-        let ended = run.started.timestamp().as_millisecond() + run.duration_ms as i64;
-        let is_old = |stamp: Stamp| stamp.ctime / 1_000_000 <= ended;
-        if Stamp::at(to).on("open", to)?.is_none_or(is_old) {
-            return Ok(false);
-        }
-        let later = self.journal.last_run_of(to)?.filter(|last| last.id > run.id);
-        let inputs = later.iter().flat_map(|later| &later.inputs);
-        Ok(inputs.flat_map(|input| input.moved.iter().flatten()).any(|moved| moved.to == to))
+/// Whether the file at `to`, where `run` moved an input, is another's. Its content does not tell,
+/// since people mend a failed file where it lies.
+fn is_of_later_run(services: &Services, run: &Run, to: &Path) -> Result<bool> {
+    // Asking the journal takes long, so only for a file that has been touched since.
+    let ended = run.started.timestamp().as_millisecond() + run.duration_ms as i64;
+    let is_old = |stamp: Stamp| stamp.ctime / 1_000_000 <= ended;
+    if Stamp::at(to).on("open", to)?.is_none_or(is_old) {
+        return Ok(false);
     }
+    let later = services.journal.last_run_of(to)?.filter(|last| last.id > run.id);
+    let inputs = later.iter().flat_map(|later| &later.inputs);
+    Ok(inputs.flat_map(|input| input.moved.iter().flatten()).any(|moved| moved.to == to))
+}
 
-    fn stop_waiting(&self, run: &Run) -> Result<()> {
-        let error = run.error.as_deref().unwrap_or_default();
-        for point in self.journal.mounts()? {
-            if error.contains(&*point.to_string_lossy())
-                && !fs::is_mount_point(&point).unwrap_or(false)
-            {
-                self.journal.forget_mount(&point)?;
-            }
+fn stop_waiting(services: &Services, run: &Run) -> Result<()> {
+    let error = run.error.as_deref().unwrap_or_default();
+    for point in services.journal.mounts()? {
+        if error.contains(&*point.to_string_lossy()) && !fs::is_mount_point(&point).unwrap_or(false)
+        {
+            services.journal.forget_mount(&point)?;
         }
-        for open in self.journal.open_runs()?.iter().filter(|open| open.id == run.id) {
-            if let Some((key, Some(plan), _)) = self.journal.adopt::<Plan>(open)?
-                && plan.stagings.iter().any(|staging| !staging.path.exists())
-            {
-                self.journal.release(&key, false)?;
-            }
-        }
-        Ok(())
     }
+    for open in services.journal.open_runs(|_| true)?.iter().filter(|open| open.id == run.id) {
+        if let Some((key, Some(plan), _)) = services.journal.adopt::<Plan>(open)?
+            && plan.stagings.iter().any(|staging| !staging.path.exists())
+        {
+            services.journal.release(&key, false)?;
+        }
+    }
+    Ok(())
 }
 
 /// Where the input lies now, if it can come back.

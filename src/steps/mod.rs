@@ -29,8 +29,8 @@ use crate::{
     fault::{Fault, Result},
     meter::Meter,
     pattern::Reach,
-    publish::{Locations, Overwrite, Target},
     setting::Mistake,
+    store::{Locations, Overwrite, Target},
 };
 
 /// The settings of an op, as typed. `op`, `id`, `when` and `keep-input` are not among them.

@@ -7,8 +7,8 @@ use super::{Context, Op, Part, Scope, Stage, Step};
 use crate::{
     entry::{Entry, Sink},
     fault::Result,
-    publish::{Overwrite, Target},
     setting::Mistake,
+    store::{Overwrite, Target},
 };
 
 /// Sends the entries to a target of its own. With `when` it routes; with `keep-input` it copies.

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     journal::{Filter, Listed, Run, RunInput, Status},
-    run::report,
+    report, run,
     table::{Format, write_table},
 };
 
@@ -97,9 +97,10 @@ pub fn table(site: Arc<Site>, label: &str, extension: &str) -> Answer {
 pub fn retry(site: &Site, label: &str) -> Answer {
     let run = find(site, label)?;
     let rule = site.agent.board.rules().pop().map(|shown| shown.0);
-    let inputs = site.agent.runner.retry(&run, rule.as_deref(), false).map_err(|fault| {
-        Refusal(StatusCode::CONFLICT, format!("cannot retry run {}: {fault}", run.label))
-    })?;
+    let inputs =
+        run::retry(&site.agent.services, &run, rule.as_deref(), false).map_err(|fault| {
+            Refusal(StatusCode::CONFLICT, format!("cannot retry run {}: {fault}", run.label))
+        })?;
     tracing::info!(rule = run.rule, "run {} is retried, as asked over HTTP", run.label);
     let inputs: Vec<_> = inputs.iter().map(|path| path.to_string_lossy()).collect();
     Ok(reply::json(&json!({ "inputs": inputs })).coded(StatusCode::ACCEPTED))

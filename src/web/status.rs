@@ -14,7 +14,7 @@ use super::{
     reply::{self, Reply},
     runs,
 };
-use crate::{agent::Running, fs, journal::Filter, run::Rule};
+use crate::{agent::Running, fs, journal::Filter, rule::Rule};
 
 /// A folder may hold any number, so only those that have waited longest are listed.
 const LISTED_WAITING: usize = 20;
@@ -76,7 +76,7 @@ pub fn reply(site: &Site) -> Reply {
     reply::json(&json!({
         "version": env!("CARGO_PKG_VERSION"),
         "hostname": fs::hostname(),
-        "agent": site.agent.runner.journal.agent(),
+        "agent": site.agent.services.journal.agent(),
         "agents": site.journal.agents().unwrap_or_default(),
         // Whoever may read this has the token, which allows everything.
         "can_change": true,

@@ -20,12 +20,13 @@ use super::{
     server::STALL_TIMEOUT,
 };
 use crate::{
-    intake::{self, Intake},
     meter::{Limits, Meter},
     pattern::RelPath,
-    publish::Upload,
-    run::{Rule, Runner, Wait},
+    ready::Wait,
+    rule::{self, Intake, Rule},
+    services::Services,
     setting::Size,
+    store::Upload,
 };
 
 /// If the channel closes without `End`, the upload was broken off.
@@ -46,8 +47,9 @@ pub async fn receive(site: &Site, rule: &str, name: &str, body: Incoming) -> Ans
     let (sender, pieces) = mpsc::channel(4);
     let (ready, is_ready) = oneshot::channel();
     let agent = Arc::clone(&site.agent);
-    let stored =
-        tokio::spawn(blocking(move || store(&agent.runner, &rule, &folder, &name, ready, pieces)));
+    let stored = tokio::spawn(blocking(move || {
+        store(&agent.services, &rule, &folder, &name, ready, pieces)
+    }));
     // The first read answers `Expect: 100-continue`, so it waits until the name is known to be free.
     let sent = if is_ready.await.is_ok() { forward(body, sender, most).await } else { Ok(0) };
     // Even a refusal waits for this, so that nothing is left when the client hears of it.
@@ -70,11 +72,11 @@ fn destination(intake: &Intake, typed: &str) -> Answer<(PathBuf, RelPath)> {
     let name = name.ok_or_else(|| {
         Refusal::bad("the name must be a plain path below the input folder, without `.` or `..`")
     })?;
-    let mut why = intake::Refusal::NoMatch;
+    let mut why = rule::Refusal::NoMatch;
     for glob in &intake.selector().globs {
         match intake.welcomes(&glob.folder.join(&name)) {
             Ok(()) => return Ok((glob.folder.clone(), name)),
-            Err(intake::Refusal::NoMatch | intake::Refusal::Elsewhere) => {}
+            Err(rule::Refusal::NoMatch | rule::Refusal::Elsewhere) => {}
             Err(refusal) => why = refusal,
         }
     }
@@ -115,7 +117,7 @@ async fn forward(mut body: Incoming, sender: mpsc::Sender<Piece>, most: Size) ->
 }
 
 fn store(
-    runner: &Runner,
+    services: &Services,
     rule: &Rule,
     folder: &std::path::Path,
     name: &RelPath,
@@ -128,8 +130,8 @@ fn store(
     }
     // `max-upload` bounds the size. The rule's `min-free-space` holds here too.
     let limits = Limits { max_unpacked_size: Size(u64::MAX), ..rule.limits };
-    let meter = Arc::new(Meter::new(limits, Arc::clone(&runner.stop)));
-    let mut upload = Upload::begin(folder, name, &runner.places, meter)?;
+    let meter = Arc::new(Meter::new(limits, Arc::clone(&services.stop)));
+    let mut upload = Upload::begin(folder, name, &*services.store, meter)?;
     ready.send(()).map_err(|()| broken_off())?;
     while let Piece::Data(data) = pieces.blocking_recv().ok_or_else(broken_off)? {
         upload.write(&data)?;

@@ -30,7 +30,6 @@ use parking_lot::Mutex;
 
 pub use holds::Hold;
 pub use lease::Term;
-pub use reservations::Verdict;
 pub(super) use reservations::release as release_names;
 
 use super::{

@@ -1,11 +1,11 @@
-//! Keeps runs of two agents from planning for one name at the same time. Names are hashes, and a
-//! run keeps them until it ends or is put off.
+//! The names that are reserved on the server, against the runs of other agents. A run keeps them
+//! until it ends or is postponed.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use crate::{
     fault::Result,
-    journal::{Journal, RunKey, Tx, db::params, runs::held},
+    journal::{Journal, Names, RunKey, Tx, Verdict, db::params, runs::held},
 };
 
 /// A list of numbers, which travels as text.
@@ -13,43 +13,39 @@ const NAMES: &str = "CAST(?1 AS BIGINT[])";
 /// How long a name stays reserved for something that is no run, if it cannot be given back.
 const BRIEFLY: i64 = 60_000;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Verdict {
-    Granted,
-    /// Another run has one of the names.
-    Busy,
-    /// The run has been taken over.
-    Lost,
-}
-
 impl Journal {
-    /// For each run, all of its names or none. No run overtakes an earlier one that wants the same.
-    pub fn reserve(&self, runs: &[(&RunKey, Vec<u64>)]) -> Result<Vec<Verdict>> {
-        let mut wanted = HashSet::new();
-        let mut verdicts = vec![Verdict::Busy; runs.len()];
-        let mut first = Vec::new();
-        for (index, (_, names)) in runs.iter().enumerate() {
-            first.extend(names.iter().all(|name| !wanted.contains(name)).then_some(index));
-            wanted.extend(names.iter().copied());
+    /// Asks for the names of the runs that have been granted theirs in this process, and corrects their verdicts.
+    pub(in crate::journal) fn reserve_on_server(
+        &self,
+        runs: &[(&RunKey, &Names)],
+        verdicts: &mut [Verdict],
+    ) -> Result<()> {
+        let all = runs.iter().zip(verdicts);
+        let asking: Vec<_> = all.filter(|(_, verdict)| **verdict == Verdict::Granted).collect();
+        if self.member.get().is_none() || asking.is_empty() {
+            return Ok(());
         }
+        let keys: Vec<&RunKey> = asking.iter().map(|((run, _), _)| *run).collect();
         self.write(false, |tx| {
-            let keys: Vec<&RunKey> = first.iter().map(|index| runs[*index].0).collect();
-            let owners = owners(tx, wanted)?;
-            for (index, is_held) in first.into_iter().zip(held(tx, self.session(), &keys)?) {
-                let (run, names) = &runs[index];
+            let owners = owners(tx, asking.iter().flat_map(|((_, names), _)| names.all()))?;
+            let is_free =
+                |name| owners.get(&name).is_none_or(|id| keys.iter().any(|k| k.id == *id));
+            let held = held(tx, self.session(), &keys)?;
+            for (((run, names), verdict), is_held) in asking.into_iter().zip(held) {
                 if !is_held {
-                    verdicts[index] = Verdict::Lost;
-                } else if names.iter().all(|name| owners.get(name).is_none_or(|id| *id == run.id)) {
-                    self.insert(tx, names, run.id, None)?;
-                    verdicts[index] = Verdict::Granted;
+                    *verdict = Verdict::Lost;
+                } else if names.all().all(is_free) {
+                    self.insert(tx, &names.all().collect::<Vec<_>>(), run.id, None)?;
+                } else {
+                    *verdict = Verdict::Busy;
                 }
             }
-            Ok(verdicts)
+            Ok(())
         })
     }
 
-    /// Runs `work` while no run has the name. `None` if one has.
-    pub fn while_reserved<T>(
+    /// Runs `work` while no run of another agent has the name. Gives `None` if one has.
+    pub(in crate::journal) fn while_reserved_on_server<T>(
         &self,
         name: u64,
         work: impl FnOnce() -> Result<T>,

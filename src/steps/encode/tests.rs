@@ -12,12 +12,12 @@ use crate::{
     fault::{Code, Fault, Result},
     meter::{Limits, Meter},
     pattern::{Level, Reach, RelPath},
-    publish::{Locations, Overwrite, Target},
     setting::{Size, Table},
     steps::{
         Context, Part, Scope, Step, ops,
         records::{Decoder, Ending, Reading, Records},
     },
+    store::{Locations, Overwrite, Target},
     table::csv::Pace,
 };
 

@@ -1,0 +1,165 @@
+//! Gathers the staged runs of a rule into groups, and commits each group on a thread.
+
+use std::{
+    sync::{Arc, mpsc},
+    thread,
+};
+
+use parking_lot::Mutex;
+
+use super::{
+    attempt::Attempt,
+    end::give_up,
+    group,
+    outcome::{Ended, Outcome, Report, account_for},
+    reserve::{self, Turn},
+};
+use crate::{
+    fault::{Code, Fault},
+    journal::Names,
+    services::Services,
+};
+
+/// While one group waits for the disk, the next can be planned.
+const THREADS_PER_QUEUE: usize = 2;
+/// Paths may nest deeply.
+const STACK: usize = 16 << 20;
+
+/// Commits the runs of one rule. Whatever is staged while earlier groups are being committed forms
+/// the next group, so no timer is needed, and a lone run is a group of one. Large runs queue apart
+/// from small ones, which would otherwise wait for their flush.
+///
+/// Its threads exist only while there is something to commit.
+pub struct Committer {
+    small: Arc<Queue>,
+    large: Arc<Queue>,
+}
+
+/// Lets the caller of [`Committer::submit`] wait until the run has ended.
+pub struct Receipt(mpsc::Receiver<()>);
+
+struct Queue {
+    services: Arc<Services>,
+    report: Report,
+    state: Mutex<State>,
+    /// Held while a group is formed, so that no run overtakes an earlier one that wants its names.
+    forming: Mutex<()>,
+}
+
+#[derive(Default)]
+struct State {
+    waiting: Vec<Waiting>,
+    threads: usize,
+}
+
+struct Waiting {
+    attempt: Attempt,
+    names: Names,
+    /// Dropping it ends the wait of the [`Receipt`].
+    done: mpsc::Sender<()>,
+}
+
+impl Committer {
+    /// `report` hears of each input of each submitted run exactly once.
+    pub fn new(services: &Arc<Services>, report: &Report) -> Self {
+        let queue = || {
+            let (services, report) = (Arc::clone(services), Arc::clone(report));
+            Arc::new(Queue { services, report, state: Mutex::default(), forming: Mutex::default() })
+        };
+        Self { small: queue(), large: queue() }
+    }
+
+    pub fn submit(&self, attempt: Attempt) -> Receipt {
+        let queue = if attempt.is_large() { &self.large } else { &self.small };
+        let (done, receipt) = mpsc::channel();
+        queue.push(Waiting { names: reserve::names_of_attempt(&attempt), attempt, done });
+        Receipt(receipt)
+    }
+}
+
+impl Receipt {
+    pub fn wait(self) {
+        // Nothing is ever sent: the channel closes when the run has been reported.
+        let _ = self.0.recv();
+    }
+}
+
+impl Queue {
+    fn push(self: &Arc<Self>, run: Waiting) {
+        let mut state = self.state.lock();
+        state.waiting.push(run);
+        if state.threads == THREADS_PER_QUEUE {
+            return;
+        }
+        let queue = Arc::clone(self);
+        match thread::Builder::new().stack_size(STACK).spawn(move || queue.work()) {
+            Ok(_) => state.threads += 1,
+            Err(_) if state.threads > 0 => {}
+            Err(error) => {
+                let stranded = std::mem::take(&mut state.waiting);
+                drop(state);
+                let cause = format!("cannot start a thread: {error}");
+                let remedy = "raise the limit on processes (`ulimit -u`, `TasksMax=`)";
+                let fault = Fault::new(Code::Unavailable, cause, remedy);
+                self.end(stranded, |attempt| give_up(&self.services, attempt, &fault));
+            }
+        }
+    }
+
+    fn work(&self) {
+        while self.has_work() {
+            self.commit_next_group();
+        }
+    }
+
+    /// If there is none, this thread no longer counts.
+    fn has_work(&self) -> bool {
+        let mut state = self.state.lock();
+        if state.waiting.is_empty() {
+            state.threads -= 1;
+        }
+        !state.waiting.is_empty()
+    }
+
+    fn commit_next_group(&self) {
+        let services = &*self.services;
+        let forming = self.forming.lock();
+        let mut runs = std::mem::take(&mut self.state.lock().waiting);
+        if runs.is_empty() {
+            return;
+        }
+        runs.sort_by_key(|run| run.attempt.key.rank);
+        let Turn { reservation, granted, mut busy, lost, fault } =
+            reserve::take_turn(services, runs, |run| (&run.attempt.key, &run.names));
+        let stopped = if services.is_stopping() { std::mem::take(&mut busy) } else { Vec::new() };
+        let must_wait = granted.is_empty() && !busy.is_empty();
+        self.state.lock().waiting.append(&mut busy);
+        drop(forming);
+
+        self.end(stopped, |attempt| give_up(services, attempt, &Fault::stopped()));
+        let result = || fault.clone().map_or(Ended::NoRun, Ended::Unrecorded);
+        self.end(lost, |attempt| Outcome { inputs: attempt.input_paths(), result: result() });
+        self.account(granted, |attempts, ended| {
+            group::commit(services, attempts, ended);
+            drop(reservation);
+        });
+        if must_wait {
+            services.journal.wait_for_names();
+        }
+    }
+
+    /// Ends runs that are not committed.
+    fn end(&self, runs: Vec<Waiting>, end: impl Fn(Attempt) -> Outcome) {
+        self.account(runs, |attempts, ended| ended.extend(attempts.into_iter().map(end)));
+    }
+
+    fn account(&self, runs: Vec<Waiting>, work: impl FnOnce(Vec<Attempt>, &mut Vec<Outcome>)) {
+        let (attempts, _done): (Vec<_>, Vec<_>) =
+            runs.into_iter().map(|run| (run.attempt, run.done)).unzip();
+        let inputs = attempts.iter().flat_map(Attempt::input_paths).collect();
+        account_for(inputs, &self.report, |ended| {
+            work(attempts, ended);
+            Vec::new()
+        });
+    }
+}

@@ -1,0 +1,215 @@
+//! Plans what becomes of a run's inputs: `on-success` and `on-failure`.
+
+use std::{
+    collections::HashSet,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use jiff::{Timestamp, tz::TimeZone};
+
+use super::{
+    attempt::Attempt, decided::Decided, files::Files, notes::Notes, plan::PlannedInput,
+    undone::or_leave_undone,
+};
+use crate::{
+    entry::{Head, Input, RunValues, Values},
+    fault::{Code, Fault, Result},
+    fs::{self, RealPaths, Stamp},
+    input::Claimed,
+    journal::{Action, Status},
+    last_copy::LastCopy,
+    pattern::{PathTemplate, RelPath},
+    rule::{Disposition, Rule},
+    services::Services,
+    store::{Destination, Disposal, Overwrite, Spot, names},
+};
+
+/// Chooses, for the inputs of one run, whether each is kept, deleted or moved, and where to.
+struct Planner<'a> {
+    services: &'a Services,
+    rule: &'a Rule,
+    values: &'a RunValues,
+    status: Status,
+    real: &'a RealPaths,
+    /// The run's outputs, whose names no input may be moved to.
+    outputs: &'a Files,
+    /// The names that this plan has given to moved files.
+    given: HashSet<PathBuf>,
+}
+
+/// For each input, whether all that the rule selected of it is delivered, and that is something.
+pub fn delivered_inputs(attempt: &Attempt) -> Vec<bool> {
+    let rows = attempt.staged.rows.iter();
+    let skipped: Vec<_> = rows.filter(|listed| listed.row.action == Action::Skipped).collect();
+    // A file that was made of several inputs is listed under only one of them, so it counts for all.
+    let is_any_converted = skipped.iter().any(|listed| listed.is_converted);
+    let skipped: HashSet<usize> = skipped.iter().map(|row| row.origin.input_index()).collect();
+    let is_delivered = |input: &Claimed| match attempt.status {
+        Status::Duplicate => !input.is_partly_delivered,
+        Status::Succeeded => {
+            !is_any_converted
+                && !skipped.contains(&input.index())
+                && attempt.staged.contributors.contains(&input.index())
+        }
+        _ => false,
+    };
+    attempt.inputs.iter().map(is_delivered).collect()
+}
+
+pub fn plan(
+    services: &Services,
+    attempt: &Attempt,
+    delivered: &[bool],
+    notes: &mut Notes,
+) -> Result<Vec<PlannedInput>> {
+    let Attempt { rule, values, status, real_paths: real, staged, .. } = attempt;
+    let (status, outputs, given) = (*status, &staged.outputs, HashSet::new());
+    let mut planner = Planner { services, rule, values, status, real, outputs, given };
+    let mut planned = Vec::new();
+    for (number, (claimed, is_delivered)) in attempt.inputs.iter().zip(delivered).enumerate() {
+        let mut input = PlannedInput {
+            path: claimed.path().to_owned(),
+            hash: claimed.hash(),
+            marker: claimed.ready.marker.as_ref().map(|marker| marker.1),
+            is_delivered: *is_delivered,
+            volumes: Vec::new(),
+            companions: Vec::new(),
+        };
+        if !matches!(planner.disposition(), Disposition::Keep) && !claimed.is_looping() {
+            services.store.note_input_folder(fs::parent(&input.path))?;
+            let token = format!("{}-{}-{number}", services.journal.session(), attempt.key.id);
+            input.volumes = files_of(services, attempt, claimed, &token)?;
+            input.companions = input.volumes.split_off(claimed.identities.len());
+            planner.route(&mut input, &claimed.head, notes)?;
+        }
+        planned.push(input);
+    }
+    Ok(planned)
+}
+
+/// Plans the inputs of a postponed run afresh, since someone may have mended its rule's `move`.
+/// An input that has begun to leave goes on as planned.
+pub fn plan_again(services: &Services, run: &mut Decided) -> Result<()> {
+    let Some(rule) = run.rule.clone() else { return Ok(()) };
+    let started = Timestamp::from_millisecond(run.key.started).unwrap_or_default();
+    let now = started.to_zoned_datetime(TimeZone::system());
+    let values = &RunValues { now, ..RunValues::new(&rule.name, &run.key.label) };
+    let (real, outputs, given) = (&RealPaths::default(), &Files::default(), HashSet::new());
+    let status = run.plan.status;
+    let mut planner = Planner { services, rule: &rule, values, status, real, outputs, given };
+    let mut notes = Notes::new(&rule, std::iter::empty());
+    let mut is_replanned = false;
+    for input in &mut run.plan.inputs {
+        let Some(first) = input.volumes.first() else { continue };
+        let Some(head) = head_of(&rule, input) else { continue };
+        if !services.store.has_left(first, &run.meter)? {
+            planner.route(input, &head, &mut notes)?;
+            is_replanned = true;
+        }
+    }
+    if is_replanned { run.store_plan(services, &notes.records) } else { Ok(()) }
+}
+
+/// The volumes of an input, then its marker and checksum file, each still without a destination.
+fn files_of(
+    services: &Services,
+    attempt: &Attempt,
+    input: &Claimed,
+    token: &str,
+) -> Result<Vec<Disposal>> {
+    let volumes = input.ready.candidate.files.iter().map(|file| file.0.clone());
+    let mut files: Vec<_> = volumes.zip(input.identities.clone()).collect();
+    for (path, _) in input.ready.marker.iter().chain(&input.ready.checksum) {
+        if files.iter().all(|file| file.0 != *path) {
+            let identity = services.store.identify(path, &attempt.meter)?;
+            files.extend(identity.map(|identity| (path.clone(), identity)));
+        }
+    }
+    let files = files.into_iter().enumerate().map(|(number, (path, identity))| Disposal {
+        path,
+        identity,
+        token: format!("{token}-{number}"),
+        to: None,
+    });
+    Ok(files.collect())
+}
+
+/// The values of the input's variables, if the rule still takes it.
+fn head_of(rule: &Rule, input: &PlannedInput) -> Option<Head> {
+    let (glob, path) = rule.intake.takes(&input.path).ok()?;
+    let stamp = input.volumes.iter().map(|volume| volume.identity.stamp).reduce(Stamp::and)?;
+    let (file, groups) = (input.path.clone(), glob.groups(&path)?);
+    let input = Input { file, path, size: stamp.size, mtime: stamp.modified(), groups };
+    Some(Head::of_input(0, Arc::new(input)))
+}
+
+impl<'a> Planner<'a> {
+    fn disposition(&self) -> &'a Disposition {
+        if self.status.is_failure() { &self.rule.on_failure } else { &self.rule.on_success }
+    }
+
+    /// Gives each file of the input its destination, or keeps the input.
+    fn route(&mut self, input: &mut PlannedInput, head: &Head, notes: &mut Notes) -> Result<()> {
+        let may_delete = !self.status.is_failure()
+            && LastCopy::new(self.services, self.rule)
+                .may_delete_input(input.is_delivered, head.path.as_str());
+        let mut files = input.volumes.iter_mut().chain(&mut input.companions);
+        let leaves = match self.disposition() {
+            Disposition::Keep => false,
+            Disposition::Delete => {
+                files.for_each(|file| file.to = None);
+                may_delete
+            }
+            Disposition::Move(template) => {
+                let routed = files.try_for_each(|file| {
+                    self.destination(template, head, &file.path).map(|to| file.to = Some(to))
+                });
+                or_leave_undone(input.path.display(), routed)?.is_some()
+            }
+        };
+        if !leaves {
+            input.keep();
+        }
+        let mut files = input.volumes.iter().chain(&input.companions);
+        files.try_for_each(|file| notes.add_disposal(self.real, file, may_delete))
+    }
+
+    /// Each file of an input is moved as if it were the input. A move never replaces a file.
+    fn destination(&mut self, template: &PathTemplate, lead: &Head, file: &Path) -> Result<Spot> {
+        let Input { file: lead_file, path, size, mtime, groups } = &*lead.input;
+        let name = RelPath::found(file.file_name().unwrap_or_default().as_ref());
+        let (file, path, groups) = (lead_file.clone(), path.parent().join(&name), groups.clone());
+        let input = Arc::new(Input { file, path, size: *size, mtime: *mtime, groups });
+        let head = Head::of_input(0, input);
+        let to = Destination::of(template, &Values::new(self.values, &head))?;
+        let wanted = to.path();
+        self.check_outside_replaced_roots(lead, &wanted)?;
+        names::check_length(&wanted)?;
+        self.services.store.check_folder(fs::parent(&wanted), to.trusted())?;
+        let is_taken = |path: &Path| {
+            Ok(self.given.contains(path)
+                || self.outputs.has_file(path)
+                || self.services.store.look_up(path)?.is_some())
+        };
+        let path = match is_taken(&wanted)? {
+            true => names::first_free(|number| names::numbered(&wanted, number), is_taken)?,
+            false => wanted,
+        };
+        self.given.insert(path.clone());
+        Ok(Spot { path, trusted: to.trusted() })
+    }
+
+    /// The next run would erase an input that lies in a folder which the rule replaces.
+    fn check_outside_replaced_roots(&self, head: &Head, to: &Path) -> Result<()> {
+        let values = Values::new(self.values, head);
+        for target in self.rule.targets().filter(|t| t.overwrite == Overwrite::ReplaceFolder) {
+            let root = target.root(&values, self.rule.style.names)?;
+            if self.real.file(to).starts_with(self.real.folder(&root)) {
+                let cause = format!("`replace-folder` would erase it in {}", root.display());
+                return Err(Fault::new(Code::Clash, cause, "move inputs to a folder outside that"));
+            }
+        }
+        Ok(())
+    }
+}

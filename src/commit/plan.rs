@@ -1,0 +1,69 @@
+//! Everything that a decided run has still to do.
+//!
+//! It is stored in the journal as JSON, so a change here needs a new format version.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    fs::{self, Stamp},
+    journal::Status,
+    store::{Disposal, Move, Phase, StagingFolder},
+};
+
+/// The moves that publish a run's files, the disposals of its inputs, and how the run will have
+/// ended. Carrying it out needs neither the rule nor the process that made it.
+#[derive(Serialize, Deserialize)]
+pub struct Plan {
+    pub rule: String,
+    pub status: Status,
+    pub error: Option<String>,
+    pub files: u64,
+    pub bytes: u64,
+    pub left_out: u64,
+    pub durable: bool,
+    /// It puts files where a rule looks for inputs.
+    pub feeds: bool,
+    pub stagings: Vec<StagingFolder>,
+    pub outputs: Vec<Move>,
+    /// Result tables and error files.
+    pub reports: Vec<Move>,
+    pub markers: Vec<Move>,
+    pub inputs: Vec<PlannedInput>,
+    /// While the run is postponed, the indexes of the outputs that are still staged. If one of
+    /// those is missing later, it has been removed and not published.
+    #[serde(default)]
+    pub still_staged: Vec<usize>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct PlannedInput {
+    #[serde(with = "fs::text")]
+    pub path: PathBuf,
+    pub hash: String,
+    pub marker: Option<Stamp>,
+    /// All that the rule selected of it is published by this run or an earlier one.
+    #[serde(default)]
+    pub is_delivered: bool,
+    /// Empty if it is kept.
+    pub volumes: Vec<Disposal>,
+    /// Its marker and checksum file, which leave unless another input names them.
+    pub companions: Vec<Disposal>,
+}
+
+impl Plan {
+    pub(super) fn moves(&self, phase: Phase) -> &[Move] {
+        match phase {
+            Phase::Outputs => &self.outputs,
+            Phase::Reports => &self.reports,
+            Phase::Markers => &self.markers,
+        }
+    }
+}
+
+impl PlannedInput {
+    pub(super) fn keep(&mut self) {
+        (self.volumes, self.companions) = Default::default();
+    }
+}

@@ -1,0 +1,67 @@
+//! An input that a run holds.
+
+use std::{os::unix::fs::PermissionsExt, path::Path, sync::Arc};
+
+use super::{ready::Ready, verify::open};
+use crate::{
+    entry::{Body, Entry, Head, Source},
+    fault::Result,
+    meter::Meter,
+    store::Identity,
+};
+
+/// An input that this many runs have led to is taken for part of a loop.
+pub const LONGEST_CHAIN: u64 = 16;
+
+/// A ready input that the journal has given to a run, with what the run has learned about it.
+pub struct Claimed {
+    pub ready: Ready,
+    /// The input as the first step of the pipeline sees it.
+    pub head: Head,
+    /// One for each volume. It is empty until the input has been hashed.
+    pub identities: Vec<Identity>,
+    /// It is a duplicate of an input of which some entry was skipped.
+    pub is_partly_delivered: bool,
+}
+
+impl Claimed {
+    /// `index` is its place among the inputs of its run.
+    pub fn new(index: usize, ready: Ready) -> Self {
+        let head = Head::of_input(index as u32, Arc::clone(&ready.candidate.input));
+        Self { ready, head, identities: Vec::new(), is_partly_delivered: false }
+    }
+
+    pub fn path(&self) -> &Path {
+        self.ready.path()
+    }
+
+    pub fn index(&self) -> usize {
+        self.head.origin.input_index()
+    }
+
+    /// Opens the input for the pipeline.
+    pub fn entry(&self, meter: &Arc<Meter>) -> Result<Entry<'static>> {
+        let mut head = self.head.clone();
+        let mut volumes = Vec::new();
+        for (path, stamp) in &self.ready.candidate.files {
+            let (file, found) = open(path, stamp)?;
+            head.mode = Some(head.mode.unwrap_or(0o777) & found.permissions().mode());
+            volumes.push((Arc::new(file), path.clone(), stamp.size));
+        }
+        Ok(Entry { head, body: Body::Source(Source::of_input(volumes, Arc::clone(meter))) })
+    }
+
+    pub fn hash(&self) -> String {
+        self.identities.iter().map(|identity| identity.hash.as_str()).collect()
+    }
+
+    /// The subfolder and the hash, which `duplicates = "skip"` compares.
+    pub fn content(&self) -> (String, String) {
+        (self.head.path.dir().to_owned(), self.hash())
+    }
+
+    /// Whether it has failed as a loop before, so that moving it would only keep the loop going.
+    pub fn is_looping(&self) -> bool {
+        self.ready.depth > LONGEST_CHAIN
+    }
+}

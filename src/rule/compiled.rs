@@ -1,0 +1,114 @@
+//! A compiled rule. A run keeps the one that it began with.
+
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
+
+use jiff::civil::Time;
+
+use super::intake::Intake;
+use crate::{
+    journal::RuleId,
+    meter::Limits,
+    pattern::{InputGlob, PathTemplate, Template},
+    steps::Pipeline,
+    store::{Overwrite, Style, Target},
+    table::Format,
+};
+
+/// One `[[rule]]` of the configuration, with its defaults filled in and its templates parsed. It never
+/// changes: a reload makes new rules, and a run keeps the one that it began with.
+pub struct Rule {
+    pub name: String,
+    /// Given by the journal, once it is open.
+    pub id: RuleId,
+    pub intake: Arc<Intake>,
+    pub collect: Option<Collect>,
+    pub parallel: bool,
+    pub skips_duplicates: bool,
+    pub pipeline: Pipeline,
+    /// `None` if a `write` step takes every entry.
+    pub target: Option<Target>,
+    pub overwrite: Overwrite,
+    pub publishes_what_worked: bool,
+    pub style: Arc<Style>,
+    pub done_marker: Option<Template>,
+    pub results: Option<(PathTemplate, Format)>,
+    pub results_sha256: bool,
+    pub on_success: Disposition,
+    pub on_failure: Disposition,
+    pub expect_every: Option<Duration>,
+    pub delete_outputs_after: Option<Duration>,
+    pub delete_moved_after: Option<Duration>,
+    pub limits: Limits,
+    pub protected: Arc<Protected>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Collect {
+    /// Counted from the first ready input.
+    After(Duration),
+    At(Time),
+}
+
+#[derive(Clone, Debug)]
+pub enum Disposition {
+    Keep,
+    Delete,
+    Move(PathTemplate),
+}
+
+/// What no run may publish over.
+#[derive(Debug, Default)]
+pub struct Protected {
+    pub config_files: Vec<PathBuf>,
+    /// A new file that one of them matches would be read as rules.
+    pub includes: Vec<InputGlob>,
+    pub state_dir: Option<PathBuf>,
+}
+
+impl Rule {
+    /// The rule's own target and those of its `write` steps.
+    pub fn targets(&self) -> impl Iterator<Item = &Target> {
+        self.target
+            .iter()
+            .chain(self.pipeline.steps.iter().filter_map(|placed| placed.step.target()))
+    }
+
+    /// Everywhere that it puts files.
+    pub fn destinations(&self) -> impl Iterator<Item = &PathTemplate> {
+        let moves = [&self.on_success, &self.on_failure].into_iter().filter_map(|how| match how {
+            Disposition::Move(template) => Some(template),
+            Disposition::Keep | Disposition::Delete => None,
+        });
+        let results = self.results.as_ref().map(|(template, _)| template);
+        let targets = self.targets().map(|target| &target.template);
+        targets.chain(results).chain(moves)
+    }
+
+    /// The folders that it writes below, as far as they are the same for every input.
+    pub fn fixed_folders(&self) -> impl Iterator<Item = &Path> {
+        self.destinations().filter_map(PathTemplate::fixed)
+    }
+
+    /// The input globs as one text, by which the journal knows a renamed rule.
+    pub fn input_key(&self) -> String {
+        let globs = self.intake.selector().globs.iter();
+        let texts: Vec<String> = globs
+            .map(|glob| glob.folder.join(&glob.pattern).to_string_lossy().into_owned())
+            .collect();
+        texts.join("\n")
+    }
+
+    /// Whether its inputs are deleted, at once or later, so that its outputs become the last copies.
+    pub fn deletes_inputs(&self) -> bool {
+        matches!(self.on_success, Disposition::Delete) || self.delete_moved_after.is_some()
+    }
+
+    /// Whether each run must see the end of the one before.
+    pub fn runs_one_at_a_time(&self) -> bool {
+        !self.parallel || self.skips_duplicates || self.collect.is_some()
+    }
+}

@@ -1,0 +1,11 @@
+//! A rule as the configuration compiles it: which files it takes, and what becomes of them.
+
+mod companion;
+mod compiled;
+mod intake;
+mod selector;
+
+pub use companion::Companion;
+pub use compiled::{Collect, Disposition, Protected, Rule};
+pub use intake::{Existing, Intake, Watch};
+pub use selector::{Refusal, Selector};

@@ -1,0 +1,193 @@
+//! Runs the pipeline of a claimed run until all its outputs are staged, and settles its status.
+
+use std::{cell::RefCell, collections::BTreeMap, sync::Arc, thread};
+
+use super::{
+    admit::{Halt, admit},
+    lessons::Lessons,
+    pass,
+};
+use crate::{
+    commit::{Attempt, Outcome, Staged, check_targets, give_up},
+    fault::{Blame, Code, Fault, Result, contained},
+    input::{changed, identify},
+    journal::{Action, Status},
+    services::Services,
+};
+
+/// A larger input is hashed on a thread of its own while the pipeline runs.
+const HASH_ASIDE: u64 = 4 << 20;
+
+/// Gives the attempts that are ready to be committed, as a success or as a failure. There are
+/// several if inputs have left a `collect` batch, since each of those gets a run of its own.
+pub fn stage(services: &Services, mut attempt: Attempt, ended: &mut Vec<Outcome>) -> Vec<Attempt> {
+    let mut halted = BTreeMap::new();
+    let result = contained(|| run_pipeline(services, &mut attempt, &mut halted));
+    let (label, mut runs, mut unsplit) = (attempt.key.label.clone(), Vec::new(), Vec::new());
+    let mut halt_of_batch = result.err().map(Halt::Fault);
+    // From the end, so that the indexes stay valid.
+    for (index, halt) in halted.into_iter().rev() {
+        if attempt.inputs.len() == 1 {
+            halt_of_batch = Some(halt);
+            break;
+        }
+        let input = attempt.inputs.remove(index);
+        match services.journal.split(&attempt.key, input.path()) {
+            Ok(key) => {
+                let own = Attempt::new(services, &attempt.rule, key, vec![input], &attempt.meter);
+                runs.push((own, Some(halt)));
+            }
+            Err(fault) => {
+                halt_of_batch = Some(Halt::Fault(fault));
+                unsplit.push(input);
+            }
+        }
+    }
+    attempt.inputs.extend(unsplit);
+    runs.push((attempt, halt_of_batch));
+
+    let mut staged = Vec::new();
+    for (mut attempt, halt) in runs {
+        match set_status(&mut attempt, halt, &label) {
+            Ok(()) => staged.push(attempt),
+            Err(fault) => ended.push(give_up(services, attempt, &fault)),
+        }
+    }
+    staged
+}
+
+/// Stages what the inputs yield. Those that go no further are added to `halted`, by their index.
+fn run_pipeline(
+    services: &Services,
+    attempt: &mut Attempt,
+    halted: &mut BTreeMap<usize, Halt>,
+) -> Result<()> {
+    let first = attempt.inputs[0].ready.clone();
+    let hashes_aside = attempt.rule.collect.is_none()
+        && !attempt.rule.skips_duplicates
+        && first.candidate.stamp.size > HASH_ASIDE;
+    halted.extend(admit(services, attempt, !hashes_aside)?);
+    if halted.len() == attempt.inputs.len() {
+        return Ok(());
+    }
+    // The passes leave out what is listed here. Its fault is never shown, since `halted` has the reason.
+    let failed_inputs = halted.keys().map(|index| (*index, changed(first.path()))).collect();
+    let lessons = RefCell::new(Lessons { failed_inputs, ..Lessons::default() });
+    let meter = Arc::clone(&attempt.meter);
+    let (result, identities) = thread::scope(|scope| {
+        // If no thread can start, `set_status` hashes the input afterwards.
+        let hash = || thread::Builder::new().spawn_scoped(scope, || identify(&first, &meter)).ok();
+        let hashing = hashes_aside.then(hash).flatten();
+        let result = repeat_passes(services, attempt, &lessons);
+        (result, hashing.and_then(|hashing| hashing.join().ok()?.ok()))
+    });
+    if let Some(identities) = identities {
+        attempt.inputs[0].identities = identities;
+    }
+
+    let Lessons { failed_entries, mut failed_inputs, .. } = lessons.into_inner();
+    for (listed, fault) in failed_entries.into_values() {
+        let index = listed.origin.input_index();
+        if !failed_inputs.contains_key(&index) {
+            let input = &attempt.inputs[index].head.path;
+            attempt.error.get_or_insert_with(|| format!("{input}: {fault}"));
+            attempt.staged.rows.push(listed);
+        }
+    }
+    failed_inputs.retain(|index, _| !halted.contains_key(index));
+    for halt in halted.values_mut() {
+        // If the first copy was not delivered, the second must not be skipped as a duplicate.
+        if let Halt::CopyOf(first) = halt
+            && let Some(fault) = failed_inputs.get(first).or(result.as_ref().err())
+        {
+            *halt = Halt::Fault(fault.clone());
+        }
+    }
+    halted.extend(failed_inputs.into_iter().map(|(index, fault)| (index, Halt::Fault(fault))));
+    result
+}
+
+/// Runs the pipeline until a pass learns nothing new.
+fn repeat_passes(
+    services: &Services,
+    attempt: &mut Attempt,
+    lessons: &RefCell<Lessons>,
+) -> Result<()> {
+    loop {
+        let learned = lessons.borrow().count();
+        let has_learned = || lessons.borrow().count() > learned;
+        let is_in = |index: &usize| !lessons.borrow().failed_inputs.contains_key(index);
+        let batch: Vec<usize> = (0..attempt.inputs.len()).filter(is_in).collect();
+        if batch.is_empty() {
+            return Ok(());
+        }
+        let mut result = pass::run(attempt, &batch, lessons);
+        if batch.len() > 1 && !has_learned() {
+            result = result.and_then(|()| check_targets(services, attempt));
+            if result.as_ref().is_err_and(|fault| fault.code() == Code::Clash) {
+                find_clashing_inputs(services, attempt, &batch, lessons);
+            }
+        }
+        let is_final =
+            |fault: &Fault| fault.blame() == Blame::Surroundings || fault.code() == Code::Stopped;
+        if !has_learned() || result.as_ref().is_err_and(is_final) {
+            return result;
+        }
+        start_afresh(attempt);
+    }
+}
+
+/// After a clash in a `collect` batch, tries each input alone. Those that clash alone leave the
+/// batch, unless all do: then the batch fails as one run.
+fn find_clashing_inputs(
+    services: &Services,
+    attempt: &mut Attempt,
+    batch: &[usize],
+    lessons: &RefCell<Lessons>,
+) {
+    let mut clashing = BTreeMap::new();
+    for index in batch {
+        start_afresh(attempt);
+        let alone = pass::run(attempt, &[*index], lessons);
+        let fault = alone.and_then(|()| check_targets(services, attempt)).err();
+        clashing.extend(fault.filter(|fault| fault.code() == Code::Clash).map(|f| (*index, f)));
+    }
+    if clashing.len() < batch.len() {
+        lessons.borrow_mut().failed_inputs.append(&mut clashing);
+    }
+}
+
+fn start_afresh(attempt: &mut Attempt) {
+    attempt.staging.discard();
+    attempt.staged = Staged::default();
+    attempt.meter.reset();
+}
+
+/// Fails with a fault that leaves the run undecided. `batch` is the id of the run that it came from.
+fn set_status(attempt: &mut Attempt, halt: Option<Halt>, batch: &str) -> Result<()> {
+    let mut skip_as_duplicate = |run: &str| {
+        attempt
+            .list_inputs(Action::Skipped, &format!("the same content was delivered in run {run}"));
+        attempt.status = Status::Duplicate;
+    };
+    match halt {
+        Some(Halt::Duplicate(run)) => skip_as_duplicate(&run),
+        Some(Halt::CopyOf(_)) => skip_as_duplicate(batch),
+        Some(Halt::Fault(fault)) => attempt.fail(fault)?,
+        None => {
+            let Attempt { staged, staging, error, .. } = attempt;
+            staged.rows.sort_by(|a, b| a.origin.listing_order(&b.origin));
+            staged.outputs.seal(&mut **staging)?;
+            attempt.status = match (error.is_some(), staged.outputs.is_empty()) {
+                (false, false) => Status::Succeeded,
+                (false, true) => Status::Empty,
+                (true, false) => Status::Partial,
+                (true, true) => Status::Failed,
+            };
+        }
+    }
+    for input in attempt.inputs.iter_mut().filter(|input| input.identities.is_empty()) {
+        input.identities = identify(&input.ready, &attempt.meter)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,66 @@
+//! What all runs of a process share.
+
+use std::{
+    path::{Path, PathBuf},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+};
+
+use crate::{
+    fault::Result,
+    journal::Journal,
+    notify::Channels,
+    store::{DryRun, Local, Memory, Store},
+};
+
+/// The journal, the store, the recipients of notifications and the stop flag. It is made once, at
+/// the start, and every stage of an input's way takes it as its first argument.
+///
+/// A dry run differs only here: its store and its journal read the real ones and write nothing.
+pub struct Services {
+    pub journal: Arc<Journal>,
+    pub store: Box<dyn Store>,
+    pub channels: Channels,
+    /// SIGTERM sets it.
+    pub stop: Arc<AtomicBool>,
+}
+
+impl Services {
+    /// With `scratch`, this is a dry run that stages in that temporary folder.
+    pub fn new(
+        journal: Arc<Journal>,
+        stop: Arc<AtomicBool>,
+        scratch: Option<PathBuf>,
+    ) -> Arc<Self> {
+        let real = Local::new(journal.session().to_owned(), Arc::clone(&journal) as _);
+        let store: Box<dyn Store> = match scratch {
+            Some(scratch) => Box::new(DryRun { real, scratch }),
+            None => Box::new(real),
+        };
+        Arc::new(Self { journal, store, channels: Channels::default(), stop })
+    }
+
+    pub fn is_stopping(&self) -> bool {
+        self.stop.load(Relaxed)
+    }
+}
+
+impl Memory for Journal {
+    fn note_place(&self, folder: &Path) -> Result<()> {
+        self.note_place(folder)
+    }
+
+    fn forget_places(&self, folders: &[PathBuf]) -> Result<()> {
+        self.forget_places(self.session(), folders)
+    }
+
+    fn mounts(&self) -> Result<Vec<PathBuf>> {
+        self.mounts()
+    }
+
+    fn note_mount(&self, point: &Path) -> Result<()> {
+        self.note_mount(point)
+    }
+}

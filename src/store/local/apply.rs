@@ -1,0 +1,237 @@
+//! Carries out the renames of a plan. A rename whose source is gone has been done before, provided
+//! that the staging folder's witness exists, which the caller checks.
+
+use std::{
+    os::fd::OwnedFd,
+    path::{Path, PathBuf},
+};
+
+use rustix::{
+    fs::{AtFlags, CWD, FileType, Mode, OFlags, RenameFlags},
+    io::Errno,
+};
+
+use crate::{
+    fault::{OnPath, Result},
+    fs::{self, Stamp},
+    store::{Applied, Flush, How, Late, Move, names, traits::IsSuperseded},
+};
+
+struct Mover<'a> {
+    flush: &'a mut Flush,
+    replay: Option<IsSuperseded<'a>>,
+    applied: Applied,
+}
+
+/// A `replay` is asked before anything is put in the place of an existing file.
+pub fn apply_all(
+    moves: &[Move],
+    flush: &mut Flush,
+    replay: Option<IsSuperseded<'_>>,
+) -> Result<Applied> {
+    let mut mover = Mover { flush, replay, applied: Applied::default() };
+    for group in moves.chunk_by(|a, b| a.to.parent() == b.to.parent()) {
+        let mut folder = None;
+        mover.flush.folder(fs::parent(&group[0].to).to_owned());
+        for step in group {
+            mover.apply(step, &mut folder)?;
+            if mover.applied.has_missing && replay.is_none() {
+                return Ok(mover.applied);
+            }
+        }
+    }
+    Ok(mover.applied)
+}
+
+/// Removes the files that this move will replace, unless the move has been made.
+pub fn clear_target(step: &Move) -> Result<()> {
+    let Move { from, to, how, .. } = step;
+    if !matches!(how, How::Replace | How::Create(Late::Replace)) {
+        return Ok(());
+    }
+    let Some(staged) = fs::optional(from.symlink_metadata()).on("open", from)? else {
+        return Ok(());
+    };
+    if !staged.is_dir() {
+        return fs::optional(std::fs::remove_file(to)).map(drop).on("remove", to);
+    }
+    // The marker's folder was missing when the plan was made, and another run may have made it since.
+    from.read_dir().on("list", from)?.try_for_each(|entry| {
+        let name = entry.on("list", from)?.file_name();
+        clear_target(&Move { from: from.join(&name), to: to.join(&name), ..step.clone() })
+    })
+}
+
+fn late(step: &Move) -> Late {
+    if let How::Create(late) = step.how { late } else { Late::Yield }
+}
+
+impl Mover<'_> {
+    fn is_superseded(&self, path: &Path) -> Result<bool> {
+        self.replay.map_or(Ok(false), |is_superseded| is_superseded(path))
+    }
+
+    /// `folder` is the target's folder, once it has been opened.
+    fn apply(&mut self, step: &Move, folder: &mut Option<OwnedFd>) -> Result<()> {
+        let is_done = || fs::exists(&step.from).map(|exists| !exists).on("open", &step.from);
+        let mut tries = 0;
+        loop {
+            // Nothing is made, or backed up, for a move that has been done.
+            if (folder.is_none() || !matches!(step.how, How::Create(_))) && is_done()? {
+                // NFS may report failure for a rename that happened. Then the file has its name.
+                let has_arrived = tries > 0 && fs::exists(&step.to).on("open", &step.to)?;
+                self.applied.has_missing |= !has_arrived;
+                return Ok(());
+            }
+            let open = match folder.take() {
+                Some(open) => open,
+                None => open_folder(fs::parent(&step.to), step.trusted, self.flush)?,
+            };
+            tries += 1;
+            match self.rename(step, &open) {
+                // A consumer may have removed the folder, or the staged file may be gone.
+                Err(_) if tries < 3 && (is_done()? || !fs::parent(&step.to).exists()) => {}
+                result => {
+                    *folder = Some(open);
+                    return result;
+                }
+            }
+        }
+    }
+
+    fn rename(&mut self, step: &Move, folder: &OwnedFd) -> Result<()> {
+        let Move { from, to, how, .. } = step;
+        if !matches!(how, How::Create(_)) && self.is_superseded(to)? {
+            self.applied.changes.push((to.clone(), None));
+            return Ok(());
+        }
+        match how {
+            How::Create(_) => self.create(step, folder),
+            How::Replace => match rustix::fs::renameat(CWD, from, folder, name(to)) {
+                Err(Errno::ISDIR) => self.create(step, folder),
+                result => result.on("publish", to),
+            },
+            How::Backup { to: backup } => {
+                if fs::exists(to).on("open", to)? {
+                    rename_free(to, folder, backup, |number| names::backup(to, number))?;
+                }
+                self.create(step, folder)
+            }
+            How::Swap { mtime } => self.swap(step, folder, *mtime),
+        }
+    }
+
+    fn create(&mut self, step: &Move, folder: &OwnedFd) -> Result<()> {
+        let Move { from, to, trusted, .. } = step;
+        match fs::rename_new(from, folder, name(to)) {
+            Err(Errno::EXIST | Errno::NOTEMPTY) => {}
+            result => return result.on("publish", to),
+        }
+        let follow = to.components().count() <= *trusted;
+        let flags = if follow { AtFlags::empty() } else { AtFlags::SYMLINK_NOFOLLOW };
+        let found = fs::optional(rustix::fs::statat(folder, name(to), flags)).on("open", to)?;
+        let is_folder = found.is_some_and(|found| FileType::from_raw_mode(found.st_mode).is_dir());
+        let is_tree = from.symlink_metadata().on("open", from)?.is_dir();
+        if is_tree && is_folder {
+            return self.merge(step);
+        }
+        let used = match late(step) {
+            Late::Replace if !is_folder && !is_tree => {
+                return rustix::fs::renameat(CWD, from, folder, name(to)).on("publish", to);
+            }
+            Late::Yield if self.is_superseded(to)? => None,
+            _ => Some(rename_free(from, folder, to, |number| names::numbered(to, number))?),
+        };
+        self.applied.changes.push((to.clone(), used));
+        Ok(())
+    }
+
+    fn merge(&mut self, step: &Move) -> Result<()> {
+        let Move { from, to, trusted, .. } = step;
+        let names = from.read_dir().on("list", from)?.map(|entry| entry.map(|e| e.file_name()));
+        let mut folder = None;
+        self.flush.folder(to.clone());
+        for name in names.collect::<Result<Vec<_>, _>>().on("list", from)? {
+            let (from, to) = (from.join(&name), to.join(&name));
+            let how = How::Create(late(step));
+            self.apply(&Move { from, to, trusted: *trusted, how }, &mut folder)?;
+        }
+        Ok(())
+    }
+
+    /// The old folder ends up in the staging folder, and is removed with it.
+    fn swap(&mut self, step: &Move, folder: &OwnedFd, mtime: i64) -> Result<()> {
+        let Move { from, to, .. } = step;
+        if Stamp::of(&from.metadata().on("open", from)?).mtime != mtime {
+            return Ok(());
+        }
+        match rustix::fs::renameat_with(CWD, from, folder, name(to), RenameFlags::EXCHANGE) {
+            Err(Errno::NOENT) => self.create(step, folder),
+            // Without the flag there is a moment with no folder, but none with a mixed one.
+            Err(Errno::INVAL | Errno::NOSYS) => {
+                fs::optional(std::fs::rename(to, from.with_extension("old"))).on("replace", to)?;
+                self.create(step, folder)
+            }
+            result => result.on("replace", to),
+        }
+    }
+}
+
+fn name(path: &Path) -> &Path {
+    path.file_name().map_or(path, Path::new)
+}
+
+/// Renames to `to` in `folder` or, if that is taken, to the first free `other` name. Gives the path used.
+pub(super) fn rename_free(
+    from: &Path,
+    folder: &OwnedFd,
+    to: &Path,
+    other: impl Fn(u64) -> PathBuf,
+) -> Result<PathBuf> {
+    try_rename_free(from, folder, to, other)?.on("move a file to", to)
+}
+
+/// As [`rename_free`], with the rename's own error left for the caller to look at.
+pub(super) fn try_rename_free(
+    from: &Path,
+    folder: &OwnedFd,
+    to: &Path,
+    other: impl Fn(u64) -> PathBuf,
+) -> Result<Result<PathBuf, Errno>> {
+    let mut path = to.to_owned();
+    for _ in 0..100 {
+        match fs::rename_new(from, folder, name(&path)) {
+            Err(Errno::EXIST | Errno::NOTEMPTY) => {
+                path = names::first_free(&other, |path| fs::exists(path).on("open", path))?;
+            }
+            result => return Ok(result.map(|()| path)),
+        }
+    }
+    Ok(Err(Errno::EXIST))
+}
+
+/// Opens a folder, making what is missing. Below the first `trusted` components no link is followed,
+/// also if one has been put there since the plan was made.
+pub(super) fn open_folder(path: &Path, trusted: usize, flush: &mut Flush) -> Result<OwnedFd> {
+    let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
+    let is_trusted = path.components().count() <= trusted;
+    if is_trusted
+        && let Some(open) =
+            fs::optional(rustix::fs::open(path, flags, Mode::empty())).on("open", path)?
+    {
+        return Ok(open);
+    }
+    let above = open_folder(fs::parent(path), trusted, flush)?;
+    let flags = if is_trusted { flags } else { flags | OFlags::NOFOLLOW };
+    let open = || rustix::fs::openat(&above, name(path), flags, Mode::empty());
+    match open() {
+        Err(Errno::NOENT) => match rustix::fs::mkdirat(&above, name(path), Mode::from(0o777)) {
+            Ok(()) | Err(Errno::EXIST) => {
+                flush.folder(fs::parent(path).to_owned());
+                open().on("open", path)
+            }
+            Err(error) => Err(error).on("create", path),
+        },
+        result => result.on("open the folder", path),
+    }
+}

@@ -1,0 +1,18 @@
+//! The store for folders of this machine, and for the shares that are mounted on it.
+//!
+//! Files are staged in a hidden folder at their target, and published by renames.
+
+mod apply;
+mod dispose;
+mod mounts;
+mod places;
+mod staging;
+mod staging_folders;
+mod store;
+mod survey;
+mod tree;
+mod upload;
+
+pub use mounts::{Memory, Mount};
+pub use store::Local;
+pub use upload::Upload;

@@ -1,0 +1,111 @@
+//! The local implementation of [`Staging`].
+
+use std::{
+    os::fd::OwnedFd,
+    path::{Path, PathBuf},
+};
+
+use rustix::fs::{AtFlags, Mode, OFlags};
+
+use super::{places::witness, staging_folders::StagingFolders, survey::LocalSurvey, tree::Tree};
+use crate::{
+    entry::Spool,
+    fault::{Code, Fault, OnPath, Result},
+    fs::{self, Stamp},
+    store::{Flush, Phase, Staging, StagingFolder, Survey},
+};
+
+/// The hidden folders of one attempt, and for each [`Phase`] the tree of folders that is staged in them.
+pub struct LocalStaging {
+    hidden: StagingFolders,
+    trees: [Tree; 3],
+}
+
+impl LocalStaging {
+    pub fn new(hidden: StagingFolders) -> Self {
+        Self { hidden, trees: Default::default() }
+    }
+}
+
+impl Staging for LocalStaging {
+    fn spool(&mut self, root: &Path) -> Result<Spool> {
+        self.hidden.spool(root)
+    }
+
+    fn replace_folder(&mut self, root: &Path) {
+        self.hidden.swapped.push(root.to_owned());
+        self.trees[Phase::Outputs as usize].disregard(root);
+    }
+
+    fn add_folder(&mut self, phase: Phase, folder: &Path, trusted: usize) -> Result<PathBuf> {
+        self.trees[phase as usize].add(&mut self.hidden, folder, trusted, phase == Phase::Outputs)
+    }
+
+    fn write_back(&self) {
+        self.hidden.write_back();
+    }
+
+    fn seal(&mut self, phase: Phase) -> Result<()> {
+        self.trees[phase as usize].seal(&self.hidden.style)
+    }
+
+    fn survey(&self, phase: Phase) -> Box<dyn Survey + '_> {
+        let tree = &self.trees[phase as usize];
+        Box::new(LocalSurvey::new(&tree.folders, self.hidden.style.names, &self.hidden.meter))
+    }
+
+    fn add_to(&self, flush: &mut Flush) {
+        self.hidden.flush_with(flush);
+        let folders = self.trees.iter().flat_map(|tree| tree.folders.values());
+        folders.for_each(|folder| flush.folder(folder.staged.clone()));
+    }
+
+    fn check_complete(&self, files: &mut dyn Iterator<Item = PathBuf>) -> Result<()> {
+        // Most files lie in the folder of the one before, which saves looking up the whole path.
+        let mut last: Option<(PathBuf, OwnedFd)> = None;
+        for file in self.hidden.folders().map(witness).chain(files) {
+            let (folder, name) = (fs::parent(&file), file.file_name().unwrap_or_default());
+            let open = match last.take().filter(|(path, _)| path.as_os_str() == folder) {
+                Some(same) => same,
+                None => {
+                    let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
+                    let open = fs::optional(rustix::fs::open(folder, flags, Mode::empty()));
+                    (folder.to_owned(), open.on("open", folder)?.ok_or_else(|| removed(&file))?)
+                }
+            };
+            let found = rustix::fs::statat(&open.1, name, AtFlags::SYMLINK_NOFOLLOW);
+            fs::optional(found).on("open", &file)?.ok_or_else(|| removed(&file))?;
+            last = Some(open);
+        }
+        Ok(())
+    }
+
+    fn folders(&self) -> Result<Vec<StagingFolder>> {
+        let describe = |path: &Path| {
+            let home = fs::parent(path).metadata().on("open", fs::parent(path))?;
+            Ok(StagingFolder { path: path.to_owned(), home_birth: Stamp::birth(&home) })
+        };
+        self.hidden.folders().map(describe).collect()
+    }
+
+    fn fullest(&self) -> Option<PathBuf> {
+        self.hidden.fullest()
+    }
+
+    fn discard(&mut self) {
+        self.hidden.discard();
+        self.trees = Default::default();
+    }
+
+    fn keep(self: Box<Self>) {
+        self.hidden.leave();
+    }
+}
+
+fn removed(file: &Path) -> Fault {
+    Fault::new(
+        Code::Unavailable,
+        format!("another program has removed the staged file {}", file.display()),
+        "see whether a virus scanner or a cleaner took it, and keep that out of `.dropwright-*` folders",
+    )
+}

@@ -1,0 +1,151 @@
+//! The local implementation of [`Store`].
+
+use std::{
+    io::Read,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use super::{
+    apply, dispose,
+    mounts::Memory,
+    places::{Places, remove_staging, witness},
+    staging::LocalStaging,
+    staging_folders::StagingFolders,
+    survey,
+};
+use crate::{
+    fault::{Code, Fault, OnPath, Result},
+    fs::{self, Stamp},
+    meter::Meter,
+    store::{
+        Applied, Disposal, Flush, Found, Identity, Move, Sentinel, Staging, StagingFolder, Store,
+        Style,
+        traits::{IsSuperseded, Needed},
+    },
+};
+
+/// The folders of this machine. It remembers where it has staged and which mounts it has seen, so
+/// that leftovers are found after a crash, and a share that is away is not taken for an empty folder.
+pub struct Local {
+    places: Arc<Places>,
+}
+
+impl Local {
+    /// `session` names this process in the names of its staging folders.
+    pub fn new(session: String, memory: Arc<dyn Memory>) -> Self {
+        Self { places: Arc::new(Places::new(session, memory)) }
+    }
+
+    /// With `scratch`, everything is staged in that folder instead of at the targets.
+    pub(in crate::store) fn stage_in(
+        &self,
+        scratch: Option<PathBuf>,
+        style: &Arc<Style>,
+        meter: &Arc<Meter>,
+    ) -> Box<dyn Staging> {
+        let (places, style, meter) =
+            (Arc::clone(&self.places), Arc::clone(style), Arc::clone(meter));
+        Box::new(LocalStaging::new(StagingFolders::new(places, style, meter, scratch)))
+    }
+}
+
+impl Store for Local {
+    fn stage(&self, style: &Arc<Style>, meter: &Arc<Meter>) -> Box<dyn Staging> {
+        self.stage_in(None, style, meter)
+    }
+
+    fn look_up(&self, path: &Path) -> Result<Option<Found>> {
+        survey::look_up(path)
+    }
+
+    fn open(&self, path: &Path) -> Result<Box<dyn Read>> {
+        Ok(Box::new(fs::open_plain(path).on("read", path)?))
+    }
+
+    fn identify(&self, path: &Path, meter: &Meter) -> Result<Option<Identity>> {
+        Identity::of(path, meter)
+    }
+
+    fn check_available(&self, path: &Path) -> Result<()> {
+        self.places.check_mounted(path)
+    }
+
+    fn check_folder(&self, folder: &Path, trusted: usize) -> Result<()> {
+        survey::Folders::default().exists(folder, trusted).map(drop)
+    }
+
+    fn note_input_folder(&self, folder: &Path) -> Result<()> {
+        self.places.note_mount(folder)
+    }
+
+    fn flush(&self, flush: Flush) -> Result<()> {
+        flush.run()
+    }
+
+    fn clear_target(&self, step: &Move) -> Result<()> {
+        apply::clear_target(step)
+    }
+
+    fn publish(
+        &self,
+        moves: &[Move],
+        replay: Option<IsSuperseded<'_>>,
+        flush: &mut Flush,
+    ) -> Result<Applied> {
+        apply::apply_all(moves, flush, replay)
+    }
+
+    fn sentinel(&self, staging: &StagingFolder) -> Result<Sentinel> {
+        if fs::exists(&witness(&staging.path)).on("open", &staging.path)? {
+            return Ok(Sentinel::Present);
+        }
+        let home = fs::parent(&staging.path);
+        if let Err(fault) = self.places.check_mounted(home) {
+            return Ok(Sentinel::Away(fault));
+        }
+        let found = fs::optional(home.metadata()).on("open", home)?;
+        if found.map(|home| Stamp::birth(&home)) == Some(staging.home_birth) {
+            return Ok(Sentinel::Removed);
+        }
+        Ok(Sentinel::Away(Fault::new(
+            Code::Unavailable,
+            format!("{} is gone, and with it the files that this run staged", home.display()),
+            "bring it back, or start the run afresh with `dropwright retry --force`",
+        )))
+    }
+
+    fn remove_staging(&self, staging: &StagingFolder) -> Result<()> {
+        remove_staging(&staging.path).map(drop)
+    }
+
+    fn sweep(&self, folder: &Path, session: &str, needed: Needed<'_>) -> Result<bool> {
+        self.places.sweep(folder, session, needed)
+    }
+
+    fn sweep_own(&self, needed: Needed<'_>) -> Result<()> {
+        self.places.tidy(needed)
+    }
+
+    fn dispose(
+        &self,
+        disposal: &Disposal,
+        is_replay: bool,
+        meter: &Meter,
+        flush: &mut Flush,
+    ) -> Result<Option<PathBuf>> {
+        disposal.apply(is_replay, &self.places, meter, flush)
+    }
+
+    fn has_left(&self, disposal: &Disposal, meter: &Meter) -> Result<bool> {
+        disposal.has_begun(&self.places, meter)
+    }
+
+    fn move_back(&self, from: &Path, to: &Path) -> Result<()> {
+        dispose::take_back(from, to, &self.places)
+    }
+
+    fn delete(&self, path: &Path) -> Result<()> {
+        fs::optional(std::fs::remove_file(path)).map(drop).on("delete", path)
+    }
+}

@@ -1,0 +1,247 @@
+//! What lies at the local targets now.
+
+use std::{
+    collections::{HashMap, HashSet},
+    ffi::OsString,
+    fs::{File, Metadata},
+    io::{BufRead, BufReader, ErrorKind::PermissionDenied},
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use rustix::fs::{Access, AtFlags, CWD};
+
+use crate::{
+    fault::{Code, Fault, OnPath, Result},
+    fs::{self, Stamp},
+    meter::Meter,
+    store::{
+        Found, How, Kind, Move, NewFolder, OldRoot, Survey, TargetNames,
+        names::{self, in_the_way},
+    },
+};
+
+/// For each target folder, the staged folder that stands in for it.
+pub type StagedFolders = HashMap<PathBuf, StagedFolder>;
+
+pub struct StagedFolder {
+    pub staged: PathBuf,
+    /// The target folder did not exist, so the staged folder itself can be published.
+    pub is_new: bool,
+}
+
+pub struct LocalSurvey<'a> {
+    staged: &'a StagedFolders,
+    names: TargetNames,
+    meter: &'a Meter,
+    at_target: Folders,
+    writable: HashSet<PathBuf>,
+}
+
+/// Which folders exist. Each is looked at once.
+#[derive(Default)]
+pub struct Folders {
+    present: HashMap<PathBuf, bool>,
+    /// For each folder that was listed, its names by their folded form.
+    spellings: HashMap<PathBuf, HashMap<String, OsString>>,
+}
+
+impl<'a> LocalSurvey<'a> {
+    pub fn new(staged: &'a StagedFolders, names: TargetNames, meter: &'a Meter) -> Self {
+        Self { staged, names, meter, at_target: Folders::default(), writable: HashSet::new() }
+    }
+
+    fn staged_root(&self, root: &Path) -> Result<(&'a Path, Metadata)> {
+        let staged =
+            &self.staged.get(root).ok_or(std::io::ErrorKind::NotFound).on("stage", root)?.staged;
+        Ok((staged, staged.metadata().on("open", staged)?))
+    }
+}
+
+impl Survey for LocalSurvey<'_> {
+    fn look_up(&mut self, path: &Path, trusted: usize) -> Result<Option<Found>> {
+        match self.at_target.exists(fs::parent(path), trusted)? {
+            true => look_up(path),
+            false => Ok(None),
+        }
+    }
+
+    fn respell(&mut self, path: &Path, trusted: usize) -> Result<PathBuf> {
+        match self.names {
+            TargetNames::AsIs => Ok(path.to_owned()),
+            TargetNames::Windows => self.at_target.respell(path, trusted),
+        }
+    }
+
+    fn has_same_content(&self, staged: &Path, path: &Path) -> Result<bool> {
+        let new = staged.symlink_metadata().on("open", staged)?;
+        let Some(old) = fs::optional(path.symlink_metadata()).on("open", path)? else {
+            return Ok(false);
+        };
+        if new.is_symlink() && old.is_symlink() {
+            return Ok(staged.read_link().on("read", staged)? == path.read_link().on("read", path)?);
+        }
+        if !new.is_file() || !old.is_file() || new.len() != old.len() {
+            return Ok(false);
+        }
+        let open = |path| fs::open_plain(path).map(|f| BufReader::with_capacity(64 << 10, f));
+        let (mut new, mut old) = (open(staged).on("read", staged)?, open(path).on("read", path)?);
+        loop {
+            self.meter.check()?;
+            let (a, b) = (new.fill_buf().on("read", staged)?, old.fill_buf().on("read", path)?);
+            let length = a.len().min(b.len());
+            if length == 0 || a[..length] != b[..length] {
+                return Ok(a.is_empty() && b.is_empty());
+            }
+            new.consume(length);
+            old.consume(length);
+        }
+    }
+
+    fn check_writable(&mut self, folder: &Path) -> Result<()> {
+        if self.writable.contains(folder) {
+            return Ok(());
+        }
+        let access = rustix::fs::accessat(CWD, folder, Access::WRITE_OK, AtFlags::EACCESS);
+        if fs::optional(access).on("write to", folder)?.is_some() {
+            self.writable.insert(folder.to_owned());
+        }
+        Ok(())
+    }
+
+    fn new_folder(&mut self, folder: &Path, trusted: usize) -> Result<Option<NewFolder>> {
+        let (mut highest, folders) = (None, self.staged);
+        for above in folder.ancestors() {
+            let Some(staged) = folders.get(above).filter(|folder| folder.is_new) else { break };
+            let spelled = self.respell(above, trusted)?;
+            if self.at_target.exists(&spelled, trusted)? {
+                break;
+            }
+            highest = Some((&staged.staged, spelled));
+        }
+        Ok(highest.map(|(staged, to)| NewFolder { staged: staged.clone(), to }))
+    }
+
+    fn new_root_birth(&self, root: &Path) -> Result<Option<i64>> {
+        Ok(Stamp::birth(&self.staged_root(root)?.1))
+    }
+
+    fn old_root(&mut self, root: &Path) -> Result<Option<OldRoot>> {
+        if !self.at_target.exists(root, root.components().count())? {
+            return Ok(None);
+        }
+        let old = root.symlink_metadata().on("open", root)?;
+        if old.is_symlink() || fs::is_mount_point(root).on("open", root)? {
+            return Err(names::cannot_swap(
+                root,
+                "is a link or a mount point, which cannot be swapped",
+            ));
+        }
+        let is_empty = root.read_dir().on("list", root)?.next().is_none();
+        Ok(Some(OldRoot { birth: Stamp::birth(&old), is_empty }))
+    }
+
+    fn swap(&mut self, root: &Path) -> Result<Move> {
+        let (staged, new) = self.staged_root(root)?;
+        let old = root.symlink_metadata().on("open", root)?;
+        let how = How::Swap { mtime: distinct_mtime(staged, &new, &old)? };
+        self.at_target.disregard(root);
+        let trusted = root.components().count();
+        Ok(Move { from: staged.to_owned(), to: root.to_owned(), trusted, how })
+    }
+}
+
+impl Folders {
+    /// Whether `folder` exists. A file in its way is a fault, and so is a link below the first
+    /// `trusted` components.
+    pub fn exists(&mut self, folder: &Path, trusted: usize) -> Result<bool> {
+        if let Some(present) = self.present.get(folder) {
+            return Ok(*present);
+        }
+        let is_below_root = folder.components().count() > trusted;
+        let present = match is_below_root {
+            true => self.exists(fs::parent(folder), trusted)? && look(folder, false)?,
+            false => look(folder, true)?,
+        };
+        self.present.insert(folder.to_owned(), present);
+        Ok(present)
+    }
+
+    /// Takes a folder for absent, whatever is there.
+    pub fn disregard(&mut self, folder: &Path) {
+        self.present.retain(|known, _| !known.starts_with(folder));
+        self.present.insert(folder.to_owned(), false);
+    }
+
+    /// `path`, with each name below the root in the letter case that it has on disk.
+    fn respell(&mut self, path: &Path, trusted: usize) -> Result<PathBuf> {
+        let mut spelled: PathBuf = path.components().take(trusted).collect();
+        for name in path.iter().skip(trusted) {
+            if !self.spellings.contains_key(&spelled) {
+                let names = match self.exists(&spelled, trusted)? {
+                    true => list(&spelled)?,
+                    false => HashMap::new(),
+                };
+                self.spellings.insert(spelled.clone(), names);
+            }
+            let known = self.spellings[&spelled].get(&names::folded(name.as_ref()));
+            spelled.push(known.map_or(name, OsString::as_os_str));
+        }
+        Ok(spelled)
+    }
+}
+
+fn list(folder: &Path) -> Result<HashMap<String, OsString>> {
+    let entries = folder.read_dir().on("list", folder)?;
+    let names = entries.map(|entry| Ok(entry.on("list", folder)?.file_name()));
+    names.map(|name| name.map(|name| (names::folded(name.as_ref()), name))).collect()
+}
+
+fn look(folder: &Path, follow: bool) -> Result<bool> {
+    let Some(found) = fs::optional(folder.symlink_metadata()).on("open", folder)? else {
+        return Ok(false);
+    };
+    match found.is_symlink() {
+        // A link that leads nowhere is how an unmounted share often looks, so the run waits.
+        true if follow && folder.metadata().on("follow", folder)?.is_dir() => Ok(true),
+        true if !follow => Err(Fault::new(
+            Code::Clash,
+            format!("{} is a link where a folder is needed", folder.display()),
+            "links below the target root are not followed, so remove it or target where it leads",
+        )),
+        _ if found.is_dir() => Ok(true),
+        _ => Err(in_the_way(folder, "file", "folder")),
+    }
+}
+
+pub fn look_up(path: &Path) -> Result<Option<Found>> {
+    let describe = |found: Metadata| {
+        let kind = match (found.is_file(), found.is_dir()) {
+            (true, _) => Kind::File,
+            (_, true) => Kind::Folder,
+            _ => Kind::Other,
+        };
+        Found { kind, stamp: Stamp::of(&found) }
+    };
+    Ok(fs::optional(path.symlink_metadata()).on("open", path)?.map(describe))
+}
+
+/// A swap, unlike a rename, can be done twice. The new folder's mtime tells whether it has been:
+/// it reads the same on every machine, which an inode number need not. It is put in the past, since
+/// a change in the old folder within the same tick of the clock would give that the same.
+fn distinct_mtime(staged: &Path, new: &Metadata, old: &Metadata) -> Result<i64> {
+    const COARSEST_TICK: Duration = Duration::from_secs(2);
+    let folder = File::open(staged).on("open", staged)?;
+    let mut earlier = new.modified().on("open", staged)? - COARSEST_TICK;
+    let old_mtime = old.modified().on("open", staged)?;
+    if (earlier - COARSEST_TICK..earlier + COARSEST_TICK).contains(&old_mtime) {
+        earlier = old_mtime - COARSEST_TICK;
+    }
+    match folder.set_modified(earlier) {
+        // It has been given to another owner.
+        Err(error)
+            if error.kind() == PermissionDenied && new.modified().ok() != Some(old_mtime) => {}
+        set => set.on("set the time of", staged)?,
+    }
+    Ok(Stamp::of(&folder.metadata().on("open", staged)?).mtime)
+}

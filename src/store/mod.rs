@@ -1,0 +1,24 @@
+//! The places that hold users' files. No other code changes them.
+//!
+//! A run writes its files into a [`Staging`], where nobody sees them. A plan then lists the
+//! [`Move`]s that publish them. A move uses up its staged file, so a plan can be applied any number
+//! of times, by any process, and each file is still published once.
+
+mod dry_run;
+mod flush;
+mod local;
+mod moves;
+pub mod names;
+mod style;
+mod target;
+mod traits;
+mod writer;
+
+pub use dry_run::DryRun;
+pub use flush::Flush;
+pub use local::{Local, Memory, Mount, Upload};
+pub use moves::{Applied, Disposal, How, Identity, Late, Move, Spot, StagingFolder};
+pub use style::{Mtime, Style, TargetNames};
+pub use target::{Destination, Locations, Overwrite, Target};
+pub use traits::{Found, Kind, NewFolder, OldRoot, Phase, Sentinel, Staging, Store, Survey};
+pub use writer::{Done, Writer};

@@ -1,0 +1,97 @@
+//! The steps of a plan, as a store carries them out.
+//!
+//! They are stored in the journal as JSON, so a change here needs a new format version.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use crate::fs::{self, Stamp};
+
+/// Gives a staged file or folder its final name.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Move {
+    #[serde(with = "fs::text")]
+    pub from: PathBuf,
+    #[serde(with = "fs::text")]
+    pub to: PathBuf,
+    /// How many leading components of `to` may be links.
+    pub trusted: usize,
+    pub how: How,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum How {
+    /// The name was free. A folder that has appeared there since is merged into.
+    Create(Late),
+    Replace,
+    /// The file that has the name is first renamed to `to`.
+    Backup {
+        #[serde(with = "fs::text")]
+        to: PathBuf,
+    },
+    /// Exchanges two folders. `mtime` is that of the new one.
+    Swap {
+        mtime: i64,
+    },
+}
+
+/// What a file does whose name was free when the plan was made, and is taken now.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Late {
+    /// It gets a numbered name.
+    Number,
+    /// It gets a numbered name, unless a later input has published there: then it is left out.
+    Yield,
+    /// It replaces the other. This is for a marker or result table that several runs share.
+    Replace,
+}
+
+/// What came of some [`Move`]s.
+#[derive(Default)]
+pub struct Applied {
+    /// Where the outcome differs from the plan: the planned path, and the one used or `None` if superseded.
+    pub changes: Vec<(PathBuf, Option<PathBuf>)>,
+    /// Some staged file was missing, and its move was left out.
+    pub has_missing: bool,
+}
+
+/// Which version of which file was read.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Identity {
+    pub stamp: Stamp,
+    pub birth: Option<i64>,
+    pub hash: String,
+}
+
+/// Moves or deletes one file of an input.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Disposal {
+    #[serde(with = "fs::text")]
+    pub path: PathBuf,
+    pub identity: Identity,
+    /// Makes the hidden names of this disposal unique.
+    pub token: String,
+    /// `None` deletes.
+    pub to: Option<Spot>,
+}
+
+/// Where an input is moved to.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Spot {
+    #[serde(with = "fs::text")]
+    pub path: PathBuf,
+    /// How many leading components of `path` may be links.
+    pub trusted: usize,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct StagingFolder {
+    #[serde(with = "fs::text")]
+    pub path: PathBuf,
+    /// When the folder that holds it was made. That tells a staging folder which someone has
+    /// removed from one whose share is away.
+    pub home_birth: Option<i64>,
+}

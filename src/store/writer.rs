@@ -1,0 +1,241 @@
+//! Writes entries to their staged paths. Small runs write in place; larger ones use all cores.
+
+use std::{
+    fs::{File, Permissions},
+    io::{self, BufRead, Read, Write},
+    os::unix::fs::{PermissionsExt, symlink},
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use jiff::Timestamp;
+use rustix::fs::CWD;
+use sha2::{Digest, Sha256};
+
+use super::{names::two_for_one, style::Style};
+use crate::{
+    entry::{Body, Detached, Entry, Kind, Spool},
+    fault::{Code, Fault, OnPath, Result},
+    fs,
+    meter::Meter,
+    pool::Pool,
+};
+
+/// Threads are worth starting once a run has had this much.
+const IN_PLACE: usize = 512 << 10;
+/// A stream up to this size is read into memory, so that another thread can write it.
+const SMALL_STREAM: u64 = 1 << 20;
+/// Files are handed over in batches, which keeps threads in different folders most of the time.
+const BATCH: usize = 2 << 20;
+/// What creating a file costs, in bytes' worth of writing.
+const PER_FILE: usize = 16 << 10;
+const IN_FLIGHT: usize = 16 << 20;
+
+pub struct Written {
+    pub size: u64,
+    pub sha256: Option<String>,
+}
+
+/// The number that the caller gave a file, and how writing it went.
+pub type Done = (usize, Result<Written>);
+
+pub struct Writer {
+    pen: Pen,
+    pool: Pool<Vec<Done>>,
+    batch: Vec<(Job, Detached)>,
+    batch_weight: usize,
+    total_weight: usize,
+    done: Vec<Done>,
+}
+
+#[derive(Clone)]
+struct Pen {
+    style: Arc<Style>,
+    meter: Arc<Meter>,
+    wants_sha256: bool,
+}
+
+struct Job {
+    number: usize,
+    path: PathBuf,
+    mtime: Timestamp,
+    executable: bool,
+}
+
+impl Writer {
+    pub fn new(style: &Arc<Style>, meter: &Arc<Meter>, wants_sha256: bool) -> Self {
+        let (style, meter) = (Arc::clone(style), Arc::clone(meter));
+        Self {
+            pen: Pen { style, meter, wants_sha256 },
+            pool: Pool::new(IN_FLIGHT),
+            batch: Vec::new(),
+            batch_weight: 0,
+            total_weight: 0,
+            done: Vec::new(),
+        }
+    }
+
+    /// Writes a file or link, now or later. Gives the files that have been finished since the last call.
+    pub fn write(&mut self, number: usize, path: PathBuf, entry: Entry<'_>) -> Result<Vec<Done>> {
+        let Entry { head, body } = entry;
+        let job = Job { number, path, mtime: head.mtime, executable: head.is_executable() };
+        let size = match &body {
+            Body::Bytes(bytes) => Some(bytes.len() as u64),
+            Body::Spool(_) => Some(0),
+            _ => head.size,
+        };
+        let weight = size.map_or(BATCH, |size| size.min(BATCH as u64) as usize) + PER_FILE;
+        self.total_weight = self.total_weight.saturating_add(weight);
+        match (head.kind, body.detach()) {
+            (Kind::Link(to), _) => {
+                let made = symlink(to, &job.path).on("create", &job.path);
+                self.done.push((number, made.map(|()| Written { size: 0, sha256: None })));
+            }
+            (_, Ok(Detached::Spool(spool))) => self.write_now(&job, Body::Spool(spool)),
+            (_, Ok(body)) if self.total_weight <= IN_PLACE => self.write_now(&job, body.into()),
+            (_, Ok(body)) => self.queue(job, body, weight),
+            (_, Err(stream)) => match size.filter(|size| *size <= SMALL_STREAM) {
+                Some(size) if self.total_weight > IN_PLACE => {
+                    self.gather(job, stream, size, weight);
+                }
+                _ => self.write_now(&job, Body::Stream(stream)),
+            },
+        }
+        while let Some(done) = self.pool.due() {
+            self.done.extend(done?);
+        }
+        Ok(std::mem::take(&mut self.done))
+    }
+
+    /// Writes a small file about the run. The run's limits, which are on what its input yields, do not count it.
+    pub fn write_small(
+        style: &Style,
+        path: &Path,
+        fill: impl FnOnce(&mut (dyn Write + Send)) -> Result<()>,
+    ) -> Result<()> {
+        let mut spool = Spool::create(path.to_owned(), 0o666, false, Arc::default())?;
+        fill(&mut spool)?;
+        let file = spool.keep()?;
+        style.finish_file(&file, path, Timestamp::now())?;
+        fs::close(file).on("write", path)
+    }
+
+    /// Waits for every file.
+    pub fn drain(&mut self) -> Result<Vec<Done>> {
+        self.hand_over();
+        while let Some(done) = self.pool.wait() {
+            self.done.extend(done?);
+        }
+        Ok(std::mem::take(&mut self.done))
+    }
+
+    fn write_now(&mut self, job: &Job, body: Body<'_>) {
+        self.done.push((job.number, self.pen.write(job, body)));
+    }
+
+    /// Reads a stream that should have `size` bytes. One that has more is written in place.
+    fn gather(&mut self, job: Job, stream: &mut dyn BufRead, size: u64, weight: usize) {
+        let mut bytes = Vec::with_capacity(size as usize + 1);
+        match stream.take(size + 1).read_to_end(&mut bytes) {
+            Err(error) => self.done.push((job.number, Err(error.into()))),
+            Ok(got) if got as u64 <= size => self.queue(job, Detached::Bytes(bytes), weight),
+            Ok(_) => self.write_now(&job, Body::Stream(&mut bytes.as_slice().chain(stream))),
+        }
+    }
+
+    fn queue(&mut self, job: Job, body: Detached, weight: usize) {
+        // A source may hold a descriptor of its own, and those must not pile up.
+        let holds_file = matches!(&body, Detached::Source(source) if source.volumes().is_some());
+        self.batch_weight += if holds_file { BATCH } else { weight };
+        self.batch.push((job, body));
+        if self.batch_weight >= BATCH {
+            self.hand_over();
+        }
+    }
+
+    fn hand_over(&mut self) {
+        let (batch, pen) = (std::mem::take(&mut self.batch), self.pen.clone());
+        if !batch.is_empty() {
+            let write =
+                move |(job, body): (Job, Detached)| (job.number, pen.write(&job, body.into()));
+            let weight = std::mem::take(&mut self.batch_weight);
+            self.pool.push(weight, move || Ok(batch.into_iter().map(write).collect()));
+        }
+    }
+}
+
+impl Pen {
+    fn write(&self, job: &Job, body: Body<'_>) -> Result<Written> {
+        self.meter.check()?;
+        let (file, written) = match body {
+            Body::Spool(spool) if !self.wants_sha256 && can_adopt(&spool, &job.path) => {
+                adopt(spool, job)?
+            }
+            body => self.copy(body, job)?,
+        };
+        self.style.finish_file(&file, &job.path, job.mtime)?;
+        fs::close(file).on("write", &job.path)?;
+        Ok(written)
+    }
+
+    fn copy(&self, body: Body<'_>, job: &Job) -> Result<(File, Written)> {
+        let mode = if job.executable { 0o777 } else { 0o666 };
+        let spool =
+            Spool::create(job.path.clone(), mode, self.style.durable, Arc::clone(&self.meter));
+        let spool = spool.map_err(|fault| explain(fault, &job.path))?;
+        let mut out = Hashing { spool, hash: self.wants_sha256.then(Sha256::new) };
+        let size = body.write_to(&mut out)?;
+        let sha256 = out.hash.map(|hash| hex::encode(hash.finalize()));
+        Ok((out.spool.keep()?, Written { size, sha256 }))
+    }
+}
+
+/// Whether a spool may be renamed to the staged path and still be as if created there.
+fn can_adopt(spool: &Spool, staged: &Path) -> bool {
+    staged.starts_with(fs::parent(spool.path()))
+}
+
+fn adopt(spool: Spool, job: &Job) -> Result<(File, Written)> {
+    let (from, size) = (spool.path().to_owned(), spool.len());
+    let file = spool.keep()?;
+    let renamed = fs::rename_new(&from, CWD, &job.path).on("create", &job.path);
+    renamed.map_err(|fault| explain(fault, &job.path))?;
+    if job.executable {
+        let mode = file.metadata().on("open", &job.path)?.permissions().mode();
+        // A file system without modes has no executable bit to keep.
+        let _ = file.set_permissions(Permissions::from_mode(mode | (mode & 0o444) >> 2));
+    }
+    Ok((file, Written { size, sha256: None }))
+}
+
+/// Some file systems refuse names that Linux allows. That is the input's fault: waiting will not help.
+fn explain(fault: Fault, path: &Path) -> Fault {
+    match path.symlink_metadata() {
+        Ok(_) => two_for_one(path),
+        Err(error) if error.kind() == io::ErrorKind::InvalidInput => Fault::new(
+            Code::BadPath,
+            "the target's file system does not allow this name",
+            "set `target-names = \"windows\"`",
+        ),
+        Err(_) => fault,
+    }
+}
+
+struct Hashing {
+    spool: Spool,
+    hash: Option<Sha256>,
+}
+
+impl Write for Hashing {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let written = self.spool.write(bytes)?;
+        if let Some(hash) = &mut self.hash {
+            hash.update(&bytes[..written]);
+        }
+        Ok(written)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
