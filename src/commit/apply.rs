@@ -1,5 +1,6 @@
-//! Carries out decided plans, for the first time or again: the outputs, then what is written about
-//! them, then the inputs. Each step is on disk, for the whole group, before the next begins.
+//! Carries out decided plans, for the first time or again: the transactions, the outputs, what is
+//! written about them, and then the inputs. Each step is on disk, for the whole group, before the
+//! next begins.
 
 use std::{
     collections::{HashMap, HashSet, hash_map},
@@ -26,7 +27,8 @@ struct Shared {
 
 type Step = fn(&Services, &mut Decided, &mut Shared) -> Result<()>;
 
-const STEPS: [Step; 5] = [
+const STEPS: [Step; 6] = [
+    publish_transactions,
     publish_outputs,
     |services, run, shared| publish(services, run, Phase::Reports, &mut shared.flush),
     |services, run, shared| publish(services, run, Phase::Markers, &mut shared.flush),
@@ -48,6 +50,19 @@ pub fn apply(services: &Services, runs: &mut [Decided]) {
             runs.iter_mut().for_each(|run| _ = run.progress.fault.get_or_insert(fault.clone()));
         }
     }
+}
+
+fn publish_transactions(services: &Services, run: &mut Decided, _: &mut Shared) -> Result<()> {
+    if !run.plan.has_open_transactions {
+        return Ok(());
+    }
+    if run.is_replay() {
+        run.progress.must_be_remade = true;
+        return Ok(());
+    }
+    run.transactions.drain(..).try_for_each(|transaction| services.store.commit(transaction))?;
+    run.plan.has_open_transactions = false;
+    run.store_plan(services, &Records::default())
 }
 
 fn publish_outputs(services: &Services, run: &mut Decided, shared: &mut Shared) -> Result<()> {

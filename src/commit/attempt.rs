@@ -16,7 +16,7 @@ use crate::{
     meter::Meter,
     rule::Rule,
     services::Services,
-    store::Staging,
+    store::{Staging, Transaction},
 };
 
 /// One attempt at a run, from its claim to its decision. `run/` fills it by running the pipeline,
@@ -41,6 +41,7 @@ pub struct Attempt {
 #[derive(Default)]
 pub struct Staged {
     pub outputs: Files,
+    pub transactions: Vec<Box<dyn Transaction>>,
     pub rows: Vec<ResultRow>,
     /// Each target root, with an entry that went there.
     pub roots: BTreeMap<PathBuf, Head>,

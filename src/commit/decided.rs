@@ -9,7 +9,7 @@ use crate::{
     meter::Meter,
     rule::Rule,
     services::Services,
-    store::Staging,
+    store::{Staging, Transaction},
 };
 
 /// A decided run, and how far this process has come with its plan. It comes either straight from
@@ -22,6 +22,8 @@ pub struct Decided {
     pub rule: Option<Arc<Rule>>,
     /// `None` in a replay.
     pub staging: Option<Box<dyn Staging>>,
+    /// Those that are not published yet. A replay has none.
+    pub transactions: Vec<Box<dyn Transaction>>,
     /// The result table. A replay does not load it.
     pub rows: Vec<Row>,
     /// A fault has kept it from being finished before, so its rule may have been mended since.
@@ -37,15 +39,16 @@ pub struct Progress {
     /// For each input, where its files went.
     pub moved: Vec<Vec<Moved>>,
     pub fault: Option<Fault>,
-    /// Someone has removed staged files, so the run must be made again from its input.
+    /// What it had prepared is gone, so the run must be made again from its input.
     pub must_be_remade: bool,
 }
 
 impl Decided {
     pub fn of_attempt(attempt: Attempt, plan: Plan, rows: Vec<Row>) -> Self {
-        let Attempt { key, meter, rule, staging, .. } = attempt;
+        let Attempt { key, meter, rule, staging, staged, .. } = attempt;
+        let transactions = staged.transactions;
         let (rule, staging, progress) = (Some(rule), Some(staging), Progress::default());
-        Self { key, plan, meter, rule, staging, rows, was_postponed: false, progress }
+        Self { key, plan, meter, rule, staging, transactions, rows, was_postponed: false, progress }
     }
 
     pub fn is_replay(&self) -> bool {

@@ -119,13 +119,13 @@ fn postpone(services: &Services, run: &mut Decided, fault: &Fault) -> Result<End
     Ok(outcome::finished(services, summary, Vec::new(), run.plan.feeds))
 }
 
-/// Erases a decided run whose staged files are gone, so that its inputs wait for a new one.
+/// Erases a decided run that has lost what it had prepared, so that its inputs wait for a new one.
 fn erase(services: &Services, run: &Decided) -> Result<Ended> {
-    tracing::warn!(
-        rule = run.plan.rule,
-        "someone removed the staged files of run {}; it is made again",
-        run.key.label
-    );
+    let cause = match run.plan.has_open_transactions {
+        true => "a crash or fault has ended the database transaction",
+        false => "someone removed the staged files",
+    };
+    tracing::warn!(rule = run.plan.rule, "{cause} of run {}; it is made again", run.key.label);
     services.journal.release(&run.key, false).map(|()| Ended::NoRun)
 }
 

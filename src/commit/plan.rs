@@ -26,6 +26,9 @@ pub struct Plan {
     /// It puts files where a rule looks for inputs.
     pub feeds: bool,
     pub stagings: Vec<StagingFolder>,
+    /// The run has transactions that may not have been published. Then none of its files has been.
+    #[serde(default)]
+    pub has_open_transactions: bool,
     pub outputs: Vec<Move>,
     /// Result tables and error files.
     pub reports: Vec<Move>,

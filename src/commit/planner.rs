@@ -65,9 +65,11 @@ pub fn plan(services: &Services, attempt: &mut Attempt) -> Result<Draft> {
         files: written().count() as u64,
         bytes: written().filter_map(|row| row.size).sum(),
         left_out: attempt.staged.left_out,
-        durable: attempt.rule.style.durable,
+        // A transaction is durable in any case, so the journal must not forget its run.
+        durable: attempt.rule.style.durable || !attempt.staged.transactions.is_empty(),
         feeds: !notes.records.handovers.is_empty(),
         stagings: attempt.staging.folders()?,
+        has_open_transactions: !attempt.staged.transactions.is_empty(),
         outputs: outputs.moves,
         reports: report_moves,
         markers: marker_moves,

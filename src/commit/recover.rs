@@ -43,6 +43,7 @@ pub fn recover(
                 meter: Arc::new(Meter::new(Limits::default(), Arc::clone(&services.stop))),
                 rule: rule.cloned(),
                 staging: None,
+                transactions: Vec::new(),
                 rows: Vec::new(),
                 was_postponed: open.is_put_off,
                 progress: Progress::default(),

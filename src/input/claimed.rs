@@ -4,7 +4,7 @@ use std::{os::unix::fs::PermissionsExt, path::Path, sync::Arc};
 
 use super::{ready::Ready, verify::open};
 use crate::{
-    entry::{Body, Entry, Head, Source},
+    entry::{Body, Entry, Head, RunValues, Source},
     fault::Result,
     meter::Meter,
     store::Identity,
@@ -58,6 +58,13 @@ impl Claimed {
     /// The subfolder and the hash, which `duplicates = "skip"` compares.
     pub fn content(&self) -> (String, String) {
         (self.head.path.dir().to_owned(), self.hash())
+    }
+
+    /// Names this version of the input, and the first run that was decided for it.
+    pub fn delivery_key(&self, run: &RunValues) -> String {
+        let earlier = self.ready.known.as_ref().and_then(|known| known.remake_of.as_deref());
+        let (label, stamp) = (earlier.unwrap_or(&run.run_id), self.ready.candidate.stamp);
+        format!("{label} {} {} {}", stamp.size, stamp.mtime, self.head.path)
     }
 
     /// Whether it has failed as a loop before, so that moving it would only keep the loop going.

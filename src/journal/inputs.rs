@@ -54,6 +54,8 @@ pub struct Known {
     pub checksum: Option<Stamp>,
     /// The folder whose disk it filled, and how much it had written.
     pub full: Option<(PathBuf, u64)>,
+    /// The id of a run of this input that was decided, and erased because it had to be made again.
+    pub remake_of: Option<String>,
     /// Another machine may have taken the stamp, and numbers inodes its own way.
     is_shared: bool,
 }
@@ -214,7 +216,7 @@ impl Journal {
 
 pub(super) fn known(tx: &mut Tx<'_>, rule: RuleId, paths: &[&Path]) -> Result<Vec<Option<Known>>> {
     let sql = "SELECT state, size, mtime, ctime, inode, hash, run_id, rank, since, crashes, asked,
-        marker, checksum, full_folder, full_bytes FROM inputs WHERE rule_id = ?1 AND path = ?2";
+        marker, checksum, full_folder, full_bytes, remake_of FROM inputs WHERE rule_id = ?1 AND path = ?2";
     let (now, is_shared) = (tx.now()?, tx.is_shared());
     let sets: Vec<_> = paths.iter().map(|path| params![rule.0, *path].to_vec()).collect();
     tx.one_each(sql, &sets, |row| {
@@ -235,6 +237,7 @@ pub(super) fn known(tx: &mut Tx<'_>, rule: RuleId, paths: &[&Path]) -> Result<Ve
             marker: row.json(11)?,
             checksum: row.json(12)?,
             full: row.get::<Option<PathBuf>>(13)?.zip(row.get::<Option<u64>>(14)?),
+            remake_of: row.get(15)?,
             is_shared,
         })
     })

@@ -183,10 +183,13 @@ impl Journal {
                 return Ok(());
             }
             release_names(tx, run.id)?;
-            let sql = "UPDATE inputs SET state = 'waiting', run_id = NULL, crashes = crashes + ?3
+            let was_decided = tx.execute("DELETE FROM plans WHERE run_id = ?1", params![run.id])? > 0;
+            let sql = "UPDATE inputs SET state = 'waiting', run_id = NULL, crashes = crashes + ?3,
+                remake_of = coalesce(remake_of, ?4)
                 WHERE rule_id = ?2 AND run_id = ?1 AND path IN (SELECT path FROM run_inputs WHERE run_id = ?1)";
-            tx.send(sql, params![run.id, run.rule.0, crashed])?;
-            if tx.execute("DELETE FROM plans WHERE run_id = ?1", params![run.id])? > 0 {
+            let remake_of = was_decided.then_some(run.label.as_str());
+            tx.send(sql, params![run.id, run.rule.0, crashed, remake_of])?;
+            if was_decided {
                 let sql = "DELETE FROM deliveries WHERE rule_id = ?2 AND run_id = ?1";
                 tx.execute(sql, params![run.id, run.rule.0])?;
             }
@@ -329,7 +332,7 @@ impl Ending<'_> {
             }
             Fate::Kept { hash, marker } => {
                 let sql = "UPDATE inputs SET state = 'done', since = ?3, hash = ?4, marker = ?5, crashes = 0,
-                    asked = 0, full_folder = NULL WHERE rule_id = ?1 AND path = ?2";
+                    asked = 0, full_folder = NULL, remake_of = NULL WHERE rule_id = ?1 AND path = ?2";
                 tx.send(sql, params![rule, path, now, *hash, stamp(marker)?])
             }
             Fate::Incomplete { checksum } => {

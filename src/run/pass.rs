@@ -17,7 +17,7 @@ use crate::{
     pattern::RelPath,
     rule::Rule,
     steps::{Context, Placed, Stage},
-    store::{Destination, Done, Overwrite, Staging, Target, Writer},
+    store::{Destination, Done, Overwrite, Staging, Target, Transaction, Writer},
 };
 
 /// Pushes entries from stage to stage, and stages what comes out of the last. It is also the
@@ -26,6 +26,8 @@ struct Pass<'a> {
     rule: &'a Rule,
     values: &'a RunValues,
     meter: &'a Arc<Meter>,
+    /// All inputs of the run, of which the pass may leave some out.
+    inputs: &'a [Claimed],
     /// The input whose target root takes the spools.
     first: &'a Head,
     /// The path of each input of the pass, by its index. Its rows share it.
@@ -58,11 +60,11 @@ struct Rest<'s, 'r, 'a> {
 /// Runs the inputs with these indexes through the pipeline, and leaves what it makes in the attempt.
 pub fn run(attempt: &mut Attempt, batch: &[usize], lessons: &RefCell<Lessons>) -> Result<()> {
     let Attempt { rule, values, meter, inputs, staging, .. } = attempt;
-    let inputs: Vec<&Claimed> = batch.iter().map(|index| &inputs[*index]).collect();
+    let batch: Vec<&Claimed> = batch.iter().map(|index| &inputs[*index]).collect();
     let path = |input: &&Claimed| (input.index(), input.path().to_string_lossy().into());
     let pass = Pass {
-        first: &inputs[0].head,
-        input_paths: inputs.iter().map(path).collect(),
+        first: &batch[0].head,
+        input_paths: batch.iter().map(path).collect(),
         writer: Writer::new(&rule.style, meter, rule.results_sha256).into(),
         staging: RefCell::new(&mut **staging),
         made: RefCell::default(),
@@ -73,9 +75,10 @@ pub fn run(attempt: &mut Attempt, batch: &[usize], lessons: &RefCell<Lessons>) -
         rule,
         values,
         meter,
+        inputs,
         lessons,
     };
-    attempt.staged = pass.run(&inputs)?;
+    attempt.staged = pass.run(&batch)?;
     Ok(())
 }
 
@@ -263,6 +266,14 @@ impl Context for Pass<'_> {
 
     fn deliver(&self, target: &Target, entry: Entry<'_>) -> Result<()> {
         each_volume(entry, |entry| self.stage(target, entry))
+    }
+
+    fn enlist(&self, transaction: Box<dyn Transaction>) {
+        self.made.borrow_mut().transactions.push(transaction);
+    }
+
+    fn delivery_key(&self, head: &Head) -> String {
+        self.inputs[head.origin.input_index()].delivery_key(self.values)
     }
 
     fn skip(&self, head: &Head, why: &str) {

@@ -30,7 +30,7 @@ use crate::{
     meter::Meter,
     pattern::Reach,
     setting::Mistake,
-    store::{Locations, Overwrite, Target},
+    store::{Locations, Overwrite, Target, Transaction},
 };
 
 /// The settings of an op, as typed. `op`, `id`, `when` and `keep-input` are not among them.
@@ -118,6 +118,13 @@ pub trait Context {
 
     /// Stages an entry for `target`, as part of the run's one commit.
     fn deliver(&self, target: &Target, entry: Entry<'_>) -> Result<()>;
+
+    /// Adds prepared work that is no file to the run's one commit.
+    fn enlist(&self, transaction: Box<dyn Transaction>);
+
+    /// Names this delivery of the entry's input. It stays the same if the run has to be made again
+    /// after its decision, and is another if the file is dropped again or someone asks for `retry`.
+    fn delivery_key(&self, head: &Head) -> String;
 
     /// Lists an entry as `skipped`. The input is then not deleted.
     fn skip(&self, head: &Head, why: &str);

@@ -12,6 +12,7 @@ use super::{
     moves::{Applied, Disposal, Identity, Move, StagingFolder},
     style::Style,
     traits::{Found, IsSuperseded, Needed, Sentinel, Staging, Store},
+    transaction::Transaction,
 };
 use crate::{fault::Result, meter::Meter};
 
@@ -51,6 +52,10 @@ impl Store for DryRun {
     }
 
     fn flush(&self, _: Flush) -> Result<()> {
+        Ok(())
+    }
+
+    fn commit(&self, _: Box<dyn Transaction>) -> Result<()> {
         Ok(())
     }
 

@@ -12,6 +12,7 @@ pub mod names;
 mod style;
 mod target;
 mod traits;
+mod transaction;
 mod writer;
 
 pub use dry_run::DryRun;
@@ -21,4 +22,5 @@ pub use moves::{Applied, Disposal, How, Identity, Late, Move, Spot, StagingFolde
 pub use style::{Mtime, Style, TargetNames};
 pub use target::{Destination, Locations, Overwrite, Target};
 pub use traits::{Found, Kind, NewFolder, OldRoot, Phase, Sentinel, Staging, Store, Survey};
+pub use transaction::Transaction;
 pub use writer::{Done, Writer};

@@ -15,6 +15,7 @@ use super::{
     flush::Flush,
     moves::{Applied, Disposal, Identity, Move, StagingFolder},
     style::Style,
+    transaction::Transaction,
 };
 use crate::{
     entry::Spool,
@@ -57,6 +58,11 @@ pub trait Store: Send + Sync {
 
     /// Makes these files and renames survive a power cut.
     fn flush(&self, flush: Flush) -> Result<()>;
+
+    /// Publishes work that is no file.
+    fn commit(&self, transaction: Box<dyn Transaction>) -> Result<()> {
+        transaction.publish()
+    }
 
     /// Removes the files that the move of a marker will replace, unless the move has been made.
     fn clear_target(&self, step: &Move) -> Result<()>;

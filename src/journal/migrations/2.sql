@@ -7,3 +7,6 @@ CREATE TABLE last_copies (
     seen BIGINT NOT NULL
 ) {clustered};
 CREATE INDEX last_copies_by_age ON last_copies (seen);
+
+-- The id of a decided run of this input that had to be made again. `load` knows its rows by that id.
+ALTER TABLE inputs ADD COLUMN remake_of TEXT;

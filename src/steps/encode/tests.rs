@@ -17,7 +17,7 @@ use crate::{
         Context, Part, Scope, Step, ops,
         records::{Decoder, Ending, Reading, Records},
     },
-    store::{Locations, Overwrite, Target},
+    store::{Locations, Overwrite, Target, Transaction},
     table::csv::Pace,
 };
 
@@ -47,6 +47,14 @@ impl Context for Run {
 
     fn deliver(&self, _: &Target, _: Entry<'_>) -> Result<()> {
         unreachable!("only `write` delivers")
+    }
+
+    fn enlist(&self, _: Box<dyn Transaction>) {
+        unreachable!("only `load` enlists")
+    }
+
+    fn delivery_key(&self, _: &Head) -> String {
+        unreachable!("only `load` asks")
     }
 
     fn skip(&self, _: &Head, _: &str) {}
