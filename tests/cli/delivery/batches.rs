@@ -127,3 +127,45 @@ fn one_further_pass_mends_every_wrong_guess_of_a_top_folder() {
     assert_eq!(site.once().succeeded()["files"], 12);
     assert_eq!((site.text("reads").len(), site.text("out/top5/a")), (12, "1".into()));
 }
+
+#[test]
+fn only_the_input_with_a_skipped_link_is_spared_from_deletion() {
+    let site = unpacking("collect = '1h'\non-success = 'delete'");
+    let mut archive = tar::Builder::new(Vec::new());
+    let mut header = tar::Header::new_gnu();
+    header.set_size(1);
+    archive.append_data(&mut header, "b", &b"2"[..]).unwrap();
+    header.set_size(0);
+    header.set_entry_type(tar::EntryType::Symlink);
+    archive.append_link(&mut header, "link", "/etc/passwd").unwrap();
+    site.write("in/a.zip", zip(&[("a", "1")])).write("in/b.tar", archive.into_inner().unwrap());
+    site.write("in/c.zip", zip(&[("c", "3")])).once().says(&["\"b.tar\" is kept"]).succeeded();
+    assert_eq!(site.names("out"), ["a", "b", "c"]);
+    assert_eq!(site.names("in"), ["b.tar"]);
+}
+
+#[test]
+fn a_clash_of_a_packed_file_fails_only_the_inputs_in_it() {
+    let site = Site::rule(
+        "collect = '1h'\noverwrite = 'fail'
+        pipeline = [{ op = 'pack', name = '${input_subdir}.zip' }]",
+    );
+    site.write("out/taken.zip", "old").write("in/taken/a", "1").write("in/taken/b", "2");
+    let mut ends = site.write("in/free/c", "3").write("in/free/d", "4").once().exits(1).ends();
+    ends.sort();
+    assert_eq!(ends, ["a failed", "b failed", "c succeeded"]);
+    assert_eq!(site.text("out/taken.zip"), "old");
+    assert!(site.exists("out/free.zip"));
+}
+
+#[test]
+fn a_loop_through_a_link_fails_too() {
+    let site = Site::new(
+        "[defaults]\nsettle = '0s'\non-success = 'delete'
+        [[rule]]\nname = 'there'\ninput = 'in/*'\ntarget = 'back/${entry_name}x'
+        [[rule]]\nname = 'back'\ninput = 'back/*'\ntarget = 'link/'",
+    );
+    std::os::unix::fs::symlink("in", site.path("link")).unwrap();
+    let runs = site.write("in/a", "1").once().exits(1).says(&["loop"]).lines();
+    assert_eq!(runs.iter().filter(|run| run["status"] == "succeeded").count(), 16);
+}

@@ -2,8 +2,9 @@
 
 use super::unpacking;
 use crate::{
+    faults::tap,
     pack::with_bad_crc,
-    support::{Site, zip},
+    support::{BINARY, Site, zip},
 };
 
 const MOVES: &str = "on-success = { move = 'done/' }\non-failure = { move = 'failed/' }";
@@ -180,4 +181,38 @@ fn a_retry_takes_nothing_of_another_input() {
     site.write("in/a", "the second input").once().exits(1);
     site.write("failed/a", zip(&[("mended", "1")])).run(&["retry", "2"]).ok();
     assert_eq!(site.text("failed/a.error.txt") + &site.text("out/mended"), "the first input1");
+}
+
+#[test]
+fn a_move_that_is_mended_while_its_run_is_retrying_is_used() {
+    let site = Site::rule("on-success = { move = 'away/done/' }");
+    site.write("share/.keep", "");
+    std::os::unix::fs::symlink("share", site.path("away")).unwrap();
+    // The share goes away after the decision, so the run has published and cannot move its input.
+    let take_share = |call: &tap::Call| {
+        if call.name == "rename" && site.exists("share") {
+            std::fs::remove_dir_all(site.path("share")).unwrap();
+        }
+        tap::Verdict::Allow
+    };
+    site.write("in/a", "1");
+    let mut once = site.program(BINARY);
+    tap::run(once.args(["--once", "--json"]), &site.path(""), false, take_share)
+        .ended("retrying", &["away"]);
+    std::fs::remove_file(site.path("out/a")).unwrap();
+
+    site.write("dropwright.toml", site.text("dropwright.toml").replace("away/done/", "done/"));
+    site.once().succeeded();
+    site.assert_files("done", &[("a", "1")]);
+    assert!(site.names("in").is_empty() && site.names("out").is_empty());
+}
+
+#[test]
+fn a_failed_input_with_a_very_long_name_gets_an_error_file() {
+    let site = unpacking("on-failure = { move = 'failed/' }");
+    let name = format!("{}.zip", "é".repeat(123));
+    site.write(format!("in/{name}"), "no archive").once().failed(&[]);
+    let error_file = format!("{}.error.txt", "é".repeat(122));
+    assert_eq!(site.names("failed"), [error_file.clone(), name]);
+    assert!(site.text(&format!("failed/{error_file}")).contains("status: failed"));
 }

@@ -3,6 +3,7 @@
 mod batches;
 mod clashes;
 mod inputs;
+mod last_copy;
 mod overwrite;
 mod style;
 

@@ -60,7 +60,7 @@ fn stops_and_kills_during_a_burst_lose_and_repeat_nothing() {
 
 /// Quick runs are claimed several at a time, so some wait behind the slow one as `running`.
 #[test]
-fn a_stop_leaves_no_run_open_that_was_claimed_early() {
+fn a_stop_during_a_burst_leaves_no_run_open() {
     let gate = GATE.replace("{ op", "{ when = '100', op");
     let site = Site::rule(&format!("pipeline = [{gate}]\noverwrite = 'rename'"));
     site.set_at_top("workers = 1");

@@ -1,7 +1,7 @@
 //! Runs that meet: `parallel = false`, superseded outputs, and names that several runs want.
 
 use super::tap::{self, Verdict};
-use crate::support::{BINARY, Site};
+use crate::support::{BINARY, Site, zip};
 
 /// Passes an entry on, unless the file `NAME.away` says that its server is away.
 const FICKLE: &str = "pipeline = [{ op = 'exec', command = ['sh', '-c', \
@@ -171,4 +171,32 @@ fn rules_that_want_one_name_at_once_all_get_a_name() {
         site.names("out").iter().map(|n| site.text(&format!("out/{n}"))).collect();
     texts.sort();
     assert_eq!(texts, names);
+}
+
+#[test]
+fn a_marker_that_large_and_small_runs_share_never_stands_beside_half_a_run() {
+    let site = Site::rule("pipeline = [{ op = 'unpack' }]\ndone-marker = 'DONE'");
+    std::fs::create_dir(site.path("out")).unwrap();
+    let sizes = [300, 2, 300, 2, 2, 300];
+    for (run, size) in sizes.iter().enumerate() {
+        let names: Vec<_> = (0..*size).map(|number| format!("{run}-{number}")).collect();
+        let files: Vec<_> = names.iter().map(|name| (&**name, "1")).collect();
+        site.write(format!("in/{run}.zip"), zip(&files));
+    }
+    let (mut published, mut markers) = (vec![0; sizes.len()], 0);
+    let follow = |call: &tap::Call| {
+        let to = call.paths.get(1).filter(|_| call.name == "rename");
+        let name = to.and_then(|to| to.strip_prefix("out").ok()?.to_str()).unwrap_or_default();
+        if name == "DONE" {
+            markers += 1;
+            assert!(published.iter().zip(sizes).all(|(so_far, all)| [0, all].contains(so_far)));
+        } else if let Some(Ok(run)) = name.split_once('-').map(|(run, _)| run.parse::<usize>()) {
+            assert!(!site.exists("out/DONE"), "{name} appears beside a marker");
+            published[run] += 1;
+        }
+        tap::Verdict::Allow
+    };
+    tap::run(site.program(BINARY).arg("--once"), &site.path(""), false, follow).ok();
+    assert_eq!(published, sizes);
+    assert!(markers > 0 && site.exists("out/DONE"));
 }

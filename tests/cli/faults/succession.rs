@@ -1,4 +1,4 @@
-//! Runs that follow each other in one staging folder.
+//! Runs that follow each other and want the same names.
 
 use std::fs;
 
@@ -40,7 +40,6 @@ fn a_kill_or_an_error_at_any_step_loses_and_repeats_nothing() {
     };
     tapped(&site, false, note).ok();
     assert_all_arrived_once(&site);
-    assert_eq!(steps.iter().filter(|name| **name == "mkdir").count(), 1);
 
     for (at, is_kill) in (1..=steps.len()).flat_map(|at| [(at, true), (at, false)]) {
         eprintln!("step {at}, {}; a kill: {is_kill}", steps[at - 1]);
@@ -65,38 +64,4 @@ fn a_file_that_one_run_did_not_publish_is_not_in_the_way_of_the_next() {
     assert_eq!(site.once().ok().ends(), ["1.zip succeeded", "2.zip succeeded", "3.zip succeeded"]);
     site.assert_files("out", &[("a", "1"), ("b", "1")]);
     assert!(site.leftovers().is_empty());
-}
-
-#[test]
-fn a_folder_that_someone_removes_between_two_runs_is_made_again() {
-    let (site, mut removed) = (three_in_a_row("rename"), 0);
-    let outcome = tapped(&site, true, |call| {
-        if call.name == "open" && call.paths[0] == *"in/2.zip" && !site.exists("in/1.zip") {
-            let is_staging = |path: &&std::path::PathBuf| path.is_dir();
-            for folder in site.leftovers().iter().filter(is_staging).take(1 - removed) {
-                fs::remove_dir_all(folder).unwrap();
-                removed += 1;
-            }
-        }
-        Verdict::Allow
-    });
-    assert_eq!((outcome.ok().lines().len(), removed), (3, 1));
-    assert_all_arrived_once(&site);
-}
-
-#[test]
-fn no_folder_is_kept_in_a_target_that_a_consumer_may_take_away() {
-    let site = Site::rule("target = 'out/${input_name}/x'\nparallel = false");
-    for name in ["a", "b"] {
-        site.write(format!("in/{name}"), name).write(format!("out/{name}/old"), "");
-    }
-    let mut most = 0;
-    let count = |call: &Call| {
-        if call.name == "rename" {
-            most = most.max(site.leftovers().iter().filter(|path| path.is_dir()).count());
-        }
-        Verdict::Allow
-    };
-    tapped(&site, false, count).ok();
-    assert_eq!(most, 1);
 }
