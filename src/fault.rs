@@ -46,6 +46,8 @@ pub enum Code {
     /// A file, folder, program, server or database is out of reach.
     Unavailable,
     DiskFull,
+    /// A panic, or an error that does not say whose fault it is. It proves nothing against the input.
+    Unknown,
     /// The input changed during its run.
     Changed,
     /// The agent is stopping.
@@ -67,7 +69,7 @@ impl Code {
             | Self::Clash
             | Self::Rejected => Blame::Input,
             Self::Truncated => Blame::Incomplete,
-            Self::Unavailable | Self::DiskFull => Blame::Surroundings,
+            Self::Unavailable | Self::DiskFull | Self::Unknown => Blame::Surroundings,
             Self::Changed | Self::Stopped | Self::Again => Blame::Interrupted,
         }
     }
@@ -127,9 +129,43 @@ impl Fault {
             Some(Errno::MFILE | Errno::NFILE) => {
                 (Code::Unavailable, "raise the limit on open files (`ulimit -n`, `LimitNOFILE=`)")
             }
+            None if error.kind() == io::ErrorKind::InvalidData => {
+                (Code::Unavailable, "save it as UTF-8")
+            }
             _ => (Code::Unavailable, "check that the path exists and that its disk or share works"),
         };
         Self::new(code, format!("cannot {action} {}: {error}", path.display()), remedy)
+    }
+
+    /// The system has refused a new thread or process. `what` completes "cannot …".
+    pub fn no_task(what: &str, error: &io::Error) -> Self {
+        let remedy = "raise the limit on processes and threads (`ulimit -u`, `TasksMax=`, \
+            `--pids-limit`), or lower `workers`";
+        Self::new(Code::Unavailable, format!("cannot {what}: {error}"), remedy)
+    }
+
+    pub fn no_thread(error: io::Error) -> Self {
+        Self::no_task("start a thread", &error)
+    }
+
+    /// For an error that comes straight out of a library's decoder. Libraries use any kind for
+    /// their complaints about the bytes, so only what the system has reported is not the input's.
+    pub fn of_decoder(error: io::Error) -> Self {
+        let is_the_systems =
+            error.raw_os_error().is_some() || error.kind() == io::ErrorKind::OutOfMemory;
+        match error.downcast::<Self>() {
+            Ok(fault) => fault,
+            Err(error) if is_the_systems => Self::unknown(error.to_string()),
+            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {
+                Self::truncated("the data ends early")
+            }
+            Err(error) => Self::damaged(error.to_string()),
+        }
+    }
+
+    fn unknown(cause: impl Into<String>) -> Self {
+        let remedy = "it is tried again; if this goes on, report it as a bug in dropwright";
+        Self::new(Code::Unknown, cause, remedy)
     }
 
     /// Names the entry that the fault is about, unless a closer step already has.
@@ -175,16 +211,14 @@ impl From<Fault> for io::Error {
     }
 }
 
-/// For errors out of a stack of decoders. Every file under them tags its own errors, so an
-/// untagged one is a decoder's complaint about the bytes.
+/// An error counts against the input only if it says so: by the fault inside it, or by one of the
+/// kinds that mean bad or short data. A decoder that uses other kinds needs [`Fault::of_decoder`].
 impl From<io::Error> for Fault {
     fn from(error: io::Error) -> Self {
-        match error.downcast::<Self>() {
-            Ok(fault) => fault,
-            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {
-                Self::truncated("the data ends early")
-            }
-            Err(error) => Self::damaged(error.to_string()),
+        use io::ErrorKind::{InvalidData, InvalidInput, UnexpectedEof};
+        match error.kind() {
+            InvalidData | InvalidInput | UnexpectedEof => Self::of_decoder(error),
+            _ => error.downcast().unwrap_or_else(|error| Self::unknown(error.to_string())),
         }
     }
 }
@@ -200,13 +234,27 @@ impl<T, E: Into<io::Error>> OnPath<T> for std::result::Result<T, E> {
     }
 }
 
-/// Runs `work`, and turns a panic in it into a fault: a decoder's bug costs one run, not the agent.
+/// Runs `work`, and turns a panic in it into a fault: a bug holds up one run, not the agent.
 pub fn contained<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     std::panic::catch_unwind(std::panic::AssertUnwindSafe(work)).unwrap_or_else(|_| {
-        Err(Fault::new(
-            Code::Damaged,
-            "an internal check failed while this file was processed",
-            "ask the sender for a new copy, and report this as a bug in dropwright",
-        ))
+        Err(Fault::unknown("an internal check failed while this file was processed"))
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_complaint_about_the_bytes_is_the_inputs() {
+        let blame = |error: io::Error| Fault::from(error).blame();
+        assert_eq!(blame(io::Error::other("?")), Blame::Surroundings);
+        assert_eq!(blame(Errno::INVAL.into()), Blame::Surroundings);
+        assert_eq!(blame(io::ErrorKind::InvalidData.into()), Blame::Input);
+        assert_eq!(blame(io::ErrorKind::UnexpectedEof.into()), Blame::Incomplete);
+        assert_eq!(blame(Fault::damaged("bad").into()), Blame::Input);
+        assert_eq!(Fault::of_decoder(io::Error::other("bad frame")).blame(), Blame::Input);
+        assert_eq!(Fault::of_decoder(Errno::IO.into()).blame(), Blame::Surroundings);
+        assert_eq!(contained::<()>(|| panic!("a bug")).unwrap_err().blame(), Blame::Surroundings);
+    }
 }

@@ -25,6 +25,7 @@ mod rule;
 mod run;
 mod services;
 mod setting;
+mod stdio;
 mod steps;
 mod store;
 mod table;

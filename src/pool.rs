@@ -12,7 +12,7 @@ use std::{
 
 use parking_lot::{Condvar, Mutex};
 
-use crate::fault::{Result, contained};
+use crate::fault::{Fault, Result, contained};
 
 type Job<T> = Box<dyn FnOnce() -> Result<T> + Send>;
 
@@ -20,6 +20,14 @@ pub fn cores() -> usize {
     static CORES: LazyLock<usize> =
         LazyLock::new(|| thread::available_parallelism().map_or(1, NonZero::get));
     *CORES
+}
+
+/// Starts a thread. Unlike [`thread::spawn`] it does not panic when the system refuses one.
+pub fn spawn<T: Send + 'static>(
+    name: &str,
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Result<JoinHandle<T>> {
+    thread::Builder::new().name(name.to_owned()).spawn(work).map_err(Fault::no_thread)
 }
 
 pub struct Pool<T> {
@@ -75,7 +83,17 @@ impl<T: Send + 'static> Pool<T> {
         self.in_flight += weight;
         if !self.shared.job_added.notify_one() && self.threads.len() < cores() {
             let shared = Arc::clone(&self.shared);
-            self.threads.push(thread::spawn(move || shared.work()));
+            match spawn("pool", move || shared.work()) {
+                Ok(thread) => self.threads.push(thread),
+                // Nobody would do the job, so it has failed.
+                Err(fault) if self.threads.is_empty() => {
+                    let mut state = self.shared.state.lock();
+                    state.jobs.pop_back();
+                    state.results.pop_back();
+                    state.results.push_back(Some(Err(fault)));
+                }
+                Err(_) => {}
+            }
         }
     }
 

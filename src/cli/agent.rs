@@ -21,6 +21,8 @@ use crate::{
     journal::Journal,
     services::Services,
     setting::Mistake,
+    stdio,
+    steps::Commands,
     web::{self, Web},
 };
 
@@ -50,6 +52,8 @@ pub fn run(args: &Args) -> Exit {
         return once(args, config, services, None);
     }
 
+    // The journal has every run, so a service goes on delivering while its log is stuck.
+    stdio::ERR.make_lossy();
     let web = config.http.as_ref().map(|http| Web::new(http, &config.state_dir)).transpose()?;
     let reader = web.as_ref().map(|_| Journal::read_only(&config.journal)).transpose()?;
     let reload = reloader(&config, &services, &args.rule, web.clone());
@@ -101,7 +105,7 @@ fn reloader(
     let (journal, only) = (Arc::clone(&services.journal), only.to_vec());
     let listen = config.http.as_ref().map(|http| http.listen);
     Arc::new(move || {
-        let config = Config::load(&file).map_err(|error| error.to_string())?;
+        let config = Config::load(&file, Commands::Run).map_err(|error| error.to_string())?;
         check_rule_names(&config, &only)?;
         if config.journal != home {
             let keys = "`state-dir`, `journal`, `agent-name` or `lease`";
@@ -139,7 +143,7 @@ pub fn scratch() -> Result<tempfile::TempDir, Fault> {
 pub fn stop_flag() -> Result<Arc<AtomicBool>, Fault> {
     // Caught, a write past `ulimit -f` is an error like any other.
     flag(&[SIGXFSZ])?;
-    flag(&[SIGTERM, SIGINT])
+    flag(&[SIGTERM, SIGINT]).inspect(stdio::give_up_when)
 }
 
 fn flag(signals: &[i32]) -> Result<Arc<AtomicBool>, Fault> {

@@ -27,6 +27,9 @@ pub struct Args {
     /// Show the result tables and change nothing; implies --once
     #[arg(long)]
     pub dry_run: bool,
+    /// With --dry-run: also start the programs of `exec`, and download for `fetch`
+    #[arg(long, requires = "dry_run")]
+    pub run_commands: bool,
     /// Run only this rule; may be repeated
     #[arg(long, value_name = "NAME")]
     pub rule: Vec<String>,

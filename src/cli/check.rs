@@ -7,6 +7,7 @@ use rustix::fs::{Access, AtFlags, CWD};
 use super::{Args, Exit, output};
 use crate::{
     fs::{self, System, Writers, text::printable},
+    notify::Recipient,
     pattern::{InputGlob, PathTemplate},
     ready::{BLIND_TO_WRITERS, Tracker},
     rule::{Disposition, Rule, Watch},
@@ -28,8 +29,17 @@ pub fn run(args: &Args) -> Exit {
     for (index, rule) in config.rules.iter().enumerate() {
         findings.inputs(rule);
         findings.outputs(rule);
+        for missing in rule.pipeline.steps.iter().filter_map(|placed| placed.step.missing_program())
+        {
+            findings.problem(&rule.name, &missing);
+        }
         config.rules[..index].iter().for_each(|earlier| warn_if_hidden(rule, earlier));
         config.rules.iter().for_each(|other| warn_if_feeding(rule, other));
+    }
+    for channel in &config.channels {
+        if let Recipient::Command(program) = &channel.recipient {
+            program.missing().iter().for_each(|missing| findings.problem("", missing));
+        }
     }
     if args.json {
         let (file, rules) = (config.file.to_string_lossy(), config.rules.len());

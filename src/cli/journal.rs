@@ -14,6 +14,7 @@ use crate::{
     fault::{Code, Fault},
     fs::text::printable,
     journal::{Address, Home, Journal, Lock, Server},
+    pool,
 };
 
 pub fn copy(args: &Args, url: &str) -> Exit {
@@ -47,10 +48,12 @@ pub fn wait_for(home: &Home, stop: &AtomicBool) -> bool {
     let mut told = String::new();
     loop {
         // On a thread, since a server that is silent must not delay a stop.
-        let probe = thread::spawn({
+        let probe = pool::spawn("probe", {
             let home = home.clone();
             move || home.absence()
         });
+        // Opening the journal then reports what is wrong, if anything is.
+        let Ok(probe) = probe else { return true };
         while !probe.is_finished() {
             if stop.load(Relaxed) {
                 return false;

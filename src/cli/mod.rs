@@ -9,6 +9,7 @@ mod journal;
 mod log;
 mod output;
 mod progress;
+mod reaper;
 mod retry;
 mod unpack;
 mod why;
@@ -23,6 +24,7 @@ use crate::{
     config::{Config, ConfigError},
     fault::{Fault, OnPath},
     fs::text::printable,
+    steps::Commands,
 };
 
 /// Why a command could not do its work.
@@ -38,6 +40,9 @@ enum Failure {
 type Exit = Result<bool, Failure>;
 
 pub fn main() -> ExitCode {
+    if let Some(code) = reaper::run_if_first() {
+        return code;
+    }
     let args = Args::parse();
     log::start(args.log_format, args.quiet);
     let (code, message) = match run(&args) {
@@ -101,7 +106,9 @@ impl Args {
                     .into(),
             )
         })?;
-        Ok(Config::load(&file)?)
+        let commands =
+            if self.dry_run && !self.run_commands { Commands::Hold } else { Commands::Run };
+        Ok(Config::load(&file, commands)?)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::{
     borrow::Cow,
-    io::{self, IsTerminal, Write},
+    io::{self, IsTerminal},
     path::Path,
     sync::OnceLock,
 };
@@ -17,6 +17,7 @@ use crate::{
     journal::{Journal, Row, Run},
     report,
     setting::Size,
+    stdio,
 };
 
 /// A run's table is cut to this many rows on a terminal.
@@ -26,7 +27,7 @@ static FAILURE: OnceLock<String> = OnceLock::new();
 
 /// Output that cannot be written stops no run. A reader that has gone away, as `head` does, is no failure.
 pub fn print(text: &str) {
-    let written = progress::suspend(|| io::stdout().lock().write_all(text.as_bytes()));
+    let written = progress::suspend(|| stdio::OUT.write(text.as_bytes()));
     if let Some(error) = written.err().filter(|error| error.kind() != io::ErrorKind::BrokenPipe) {
         FAILURE.get_or_init(|| format!("cannot write to standard output: {error}"));
     }

@@ -9,7 +9,7 @@ use std::{
 
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 
-use crate::{agent::Running, fs::text::printable, meter::Meter};
+use crate::{agent::Running, fs::text::printable, meter::Meter, pool};
 
 const SHOWN_AFTER: Duration = Duration::from_millis(400);
 
@@ -30,7 +30,8 @@ pub struct Shown;
 pub fn show(quiet: bool, running: impl Fn() -> Vec<Running> + Send + 'static) -> Shown {
     if !quiet && io::stderr().is_terminal() {
         let all = BARS.get_or_init(MultiProgress::new);
-        thread::spawn(move || {
+        // The runs need no bars, so they go on if there is no thread to draw them.
+        let _ = pool::spawn("progress", move || {
             let mut bars = Vec::new();
             loop {
                 update(all, &mut bars, running());

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{fixed_text, path};
-use crate::setting::{AtKey, Mistake, Size, Table};
+use crate::setting::{AtKey, Mistake, Secrets, Size, Table, read_text};
 
 /// Serves a status page, an API, metrics and uploads while the agent watches.
 #[derive(Deserialize, JsonSchema)]
@@ -36,16 +36,21 @@ fn listen() -> String {
 
 impl HttpSettings {
     /// `top` is the table that holds `[http]`.
-    pub fn compile(&self, top: &Table<'_>, base: &Path) -> Result<Http, Mistake> {
+    pub fn compile(
+        &self,
+        top: &Table<'_>,
+        base: &Path,
+        secrets: &Secrets,
+    ) -> Result<Http, Mistake> {
         let own = top.clone().take_tables("http")?;
-        self.http(base).map_err(|mistake| own.first().unwrap_or(top).locate(mistake))
+        self.http(base, secrets).map_err(|mistake| own.first().unwrap_or(top).locate(mistake))
     }
 
-    fn http(&self, base: &Path) -> Result<Http, Mistake> {
+    fn http(&self, base: &Path, secrets: &Secrets) -> Result<Http, Mistake> {
         let listen = address(&self.listen).at("listen")?;
         let token = match (&self.token, &self.token_file) {
             (None, None) => None,
-            (Some(typed), None) => Some(fixed_text(typed).and_then(checked).at("token")?),
+            (Some(typed), None) => Some(secrets.expand(typed).and_then(checked).at("token")?),
             (None, Some(file)) => Some(read(file, base).and_then(checked).at("token-file")?),
             (Some(_), Some(_)) => {
                 let mistake = Mistake::new("`token` and `token-file` exclude each other");
@@ -70,11 +75,10 @@ fn address(typed: &str) -> Result<SocketAddr, Mistake> {
 
 fn read(typed: &str, base: &Path) -> Result<String, Mistake> {
     let file = path(typed, base)?;
-    let bytes = std::fs::read(&file).map_err(|error| {
+    read_text(&file).map_err(|error| {
         Mistake::new(format!("cannot read {}: {error}", file.display()))
             .hint("put the token there, for the user that runs dropwright to read")
-    })?;
-    Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
+    })
 }
 
 /// A header can carry nothing else, so no client could send another token.

@@ -6,10 +6,15 @@ use super::{fixed_text, settings::TopSettings};
 use crate::{
     fs,
     journal::{Address, Home, Server},
-    setting::{AtKey, Mistake},
+    setting::{AtKey, Mistake, Secrets},
 };
 
-pub fn compile(settings: &TopSettings, state_dir: &Path, base: &Path) -> Result<Home, Mistake> {
+pub fn compile(
+    settings: &TopSettings,
+    state_dir: &Path,
+    base: &Path,
+    secrets: &Secrets,
+) -> Result<Home, Mistake> {
     let Some(url) = &settings.journal else {
         let key = match (&settings.agent_name, &settings.lease) {
             (None, None) => return Ok(Home::Folder(state_dir.to_owned())),
@@ -20,7 +25,7 @@ pub fn compile(settings: &TopSettings, state_dir: &Path, base: &Path) -> Result<
             .hint("set `journal` to a postgres:// URL, or remove this key")
             .key(key));
     };
-    let address = fixed_text(url).and_then(|url| Address::parse(&url, base)).at("journal")?;
+    let address = secrets.expand(url).and_then(|url| Address::parse(&url, base)).at("journal")?;
     let name = settings.agent_name.as_deref().map(fixed_text).transpose().at("agent-name")?;
     let agent = name.filter(|name| !name.is_empty()).unwrap_or_else(fs::hostname);
     let lease = settings.lease.map_or(Server::USUAL_LEASE, |lease| lease.0);

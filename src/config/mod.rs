@@ -27,7 +27,8 @@ use crate::{
     pattern::{self, InputGlob, RelPath},
     pool,
     rule::{Intake, Protected, Rule, Selector},
-    setting::{AtKey, Mistake, Table},
+    setting::{self, AtKey, Mistake, Secrets, Table},
+    steps::Commands,
     store::Locations,
 };
 
@@ -50,16 +51,16 @@ struct Sourced<'d> {
 }
 
 impl Config {
-    pub fn load(file: &Path) -> Result<Self, ConfigError> {
-        Self::compile(&Document::read(file)?, true)
+    pub fn load(file: &Path, commands: Commands) -> Result<Self, ConfigError> {
+        Self::compile(&Document::read(file)?, true, commands)
     }
 
     /// A configuration that lies in no file. Its paths start from `base`.
     pub fn from_text(text: String, base: &Path) -> Result<Self, ConfigError> {
-        Self::compile(&Document::unnamed(text, base), false)
+        Self::compile(&Document::unnamed(text, base), false, Commands::Run)
     }
 
-    fn compile(main: &Document, is_stored: bool) -> Result<Self, ConfigError> {
+    fn compile(main: &Document, is_stored: bool, commands: Commands) -> Result<Self, ConfigError> {
         let mut top = main.parse()?;
         let whole = top.clone();
         let located = |mistake: Mistake| main.error(whole.locate(mistake));
@@ -73,11 +74,13 @@ impl Config {
             None if base.starts_with("/etc") => "/var/lib/dropwright".into(),
             None => base.join(".dropwright"),
         };
-        let glob = |typed: &String| InputGlob::new(&fixed_text(typed)?, base, true);
+        let secrets_dir = path(settings.secrets_dir.as_deref().unwrap_or("secrets"), base);
+        let secrets = Secrets::new(secrets_dir.at("secrets-dir").map_err(located)?);
+        let glob = |typed: &String| InputGlob::new(&fixed_path(typed)?, base, true);
         let includes: Result<Vec<_>, _> = settings.include.0.iter().map(glob).collect();
         let includes = includes.at("include").map_err(located)?;
         let mut files = included(&includes).at("include").map_err(located)?;
-        let http = settings.http.as_ref().map(|http| http.compile(&top, base));
+        let http = settings.http.as_ref().map(|http| http.compile(&top, base, &secrets));
         let http = http.transpose().map_err(located)?;
         files.retain(|file| file != main.path());
         let documents =
@@ -97,7 +100,13 @@ impl Config {
         let protected = Arc::new(if is_stored { protected } else { Protected::default() });
         let (mut selectors, mut rules) = (Vec::<Selector>::new(), Vec::new());
         for own in tables {
-            let around = rule::Around { base, locations: &locations, protected: &protected };
+            let around = rule::Around {
+                base,
+                locations: &locations,
+                protected: &protected,
+                secrets: &secrets,
+                commands,
+            };
             let (selector, rule) = rule::compile(&own, defaults.as_ref(), &around)?;
             if selectors.iter().any(|earlier| earlier.rule == rule.name) {
                 let mistake = Mistake::new(format!("two rules have the name `{}`", rule.name));
@@ -112,13 +121,13 @@ impl Config {
             rule.intake = Arc::new(Intake { selectors: Arc::clone(&selectors), index, ..intake });
         }
         let channel = |table: &Table<'_>| {
-            notify::compile(table, &rules, base)
+            notify::compile(table, &rules, base, &secrets)
                 .map_err(|mistake| main.error(table.locate(mistake)))
         };
         Ok(Self {
             channels: notify.iter().map(channel).collect::<Result<_, _>>()?,
             file: main.path().to_owned(),
-            journal: journal::compile(&settings, &state_dir, base).map_err(located)?,
+            journal: journal::compile(&settings, &state_dir, base, &secrets).map_err(located)?,
             state_dir,
             workers: settings.workers.map_or_else(pool::cores, |workers| workers.get().into()),
             keep_history: settings.keep_history.0,
@@ -130,15 +139,22 @@ impl Config {
 
 /// A path that takes no variable but `${env:NAME}`.
 fn path(typed: &str, base: &Path) -> Result<PathBuf, Mistake> {
-    Ok(pattern::absolute(base, fixed_text(typed)?.as_ref()))
+    Ok(pattern::absolute(base, fixed_path(typed)?.as_ref()))
+}
+
+/// The text of such a path, or of a glob.
+fn fixed_path(typed: &str) -> Result<String, Mistake> {
+    pattern::check_typed_path(typed)?;
+    fixed_text(typed)
 }
 
 fn fixed_text(typed: &str) -> Result<String, Mistake> {
+    let text = setting::expand_env(typed)?;
     let unescaped = typed.replace("$$", "");
     if unescaped.split("${").skip(1).any(|variable| !variable.starts_with("env:")) {
         return Err(Mistake::new("the only variable allowed here is `${env:NAME}`"));
     }
-    pattern::expand_env(typed)
+    Ok(text)
 }
 
 fn defaults<'d>(

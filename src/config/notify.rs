@@ -1,6 +1,6 @@
 //! Compiles a `[[notify]]` table.
 
-use std::path::Path;
+use std::{collections::BTreeMap, path::Path};
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -8,10 +8,9 @@ use serde::Deserialize;
 use crate::{
     journal::Status,
     notify::{Channel, OVERDUE, Recipient},
-    pattern::expand_env,
-    process,
+    process::{Environment, Program},
     rule::Rule,
-    setting::{AtKey, List, Mistake, Table},
+    setting::{AtKey, List, Mistake, Secrets, Table},
 };
 
 #[derive(Deserialize, JsonSchema)]
@@ -22,30 +21,40 @@ pub struct NotifySettings {
     /// Names of rules. The default is all.
     #[serde(default)]
     rules: List,
-    /// Gets the run's JSON by POST. `${env:NAME}` is filled in.
+    /// Gets the run's JSON by POST. `${env:NAME}` and `${secret:NAME}` are filled in.
     url: Option<String>,
     /// Instead of `url`: a program and its arguments, never a shell. It gets the JSON on standard input.
     command: Option<List>,
+    /// Further environment variables for `command`. This is the only way for a secret to reach it.
+    #[serde(default)]
+    env: BTreeMap<String, String>,
 }
 
-pub fn compile(table: &Table<'_>, rules: &[Rule], base: &Path) -> Result<Channel, Mistake> {
-    let NotifySettings { on, rules: List(names), url, command } = table.read(&[])?;
+pub fn compile(
+    table: &Table<'_>,
+    rules: &[Rule],
+    base: &Path,
+    secrets: &Secrets,
+) -> Result<Channel, Mistake> {
+    let NotifySettings { on, rules: List(names), url, command, env } = table.read(&[])?;
     let usual = [Status::Failed.name(), Status::Partial.name(), OVERDUE];
     let events = on.map_or_else(|| usual.map(str::to_owned).into(), |on| on.0);
     let ended = Status::ALL.into_iter().filter(|status| *status != Status::Running);
     check("status", &events, ended.map(Status::name).chain([OVERDUE]).collect()).at("on")?;
     check("rule", &names, rules.iter().map(|rule| rule.name.as_str()).collect()).at("rules")?;
+    if command.is_none() && !env.is_empty() {
+        return Err(Mistake::new("`env` is for a `command`").hint("remove it").key("env"));
+    }
     let recipient = match (url, command) {
         (Some(url), None) => {
-            let parsed = url::Url::parse(&expand_env(&url).at("url")?).ok();
+            let parsed = url::Url::parse(&secrets.expand(&url).at("url")?).ok();
             let url = parsed.filter(|url| matches!(url.scheme(), "http" | "https"));
             Recipient::Url(
                 url.ok_or_else(|| Mistake::new("this is not an HTTP or HTTPS URL").key("url"))?,
             )
         }
         (None, Some(List(words))) if !words.is_empty() => {
-            process::check_program(&words[0], base).at("command")?;
-            Recipient::Command(words, base.to_owned())
+            Recipient::Command(Program::new(words, Environment::compile(env, secrets)?, base)?)
         }
         _ => return Err(Mistake::new("a `[[notify]]` table needs either a `url` or a `command`")),
     };

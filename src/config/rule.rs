@@ -6,7 +6,7 @@ use serde::{Deserialize, de::IntoDeserializer};
 use toml::de::DeValue;
 
 use super::{
-    ConfigError, Sourced, fixed_text, path,
+    ConfigError, Sourced, fixed_path, path,
     settings::{
         Account, Duplicates, Durability, OnFailure, OnSuccess, Publish, RULE_PARTS, RuleIdentity,
         RuleSettings,
@@ -16,8 +16,8 @@ use crate::{
     journal::RuleId,
     pattern::{EntryGlobs, InputGlob, Level, PathTemplate, Reach, Template, Variable},
     rule::{Collect, Companion, Disposition, Intake, Protected, Rule, Selector},
-    setting::{AtKey, Mistake, Place, Span, Table},
-    steps::{Pipeline, Placed, Scope},
+    setting::{AtKey, Mistake, Place, Secrets, Span, Table},
+    steps::{Commands, Pipeline, Placed, Scope},
     store::{Locations, Overwrite, Style, Target},
     table::Format,
 };
@@ -29,6 +29,8 @@ pub struct Around<'a> {
     pub base: &'a Path,
     pub locations: &'a Locations,
     pub protected: &'a Arc<Protected>,
+    pub secrets: &'a Secrets,
+    pub commands: Commands,
 }
 
 /// The rule's `intake` still lacks the selectors of all rules.
@@ -67,6 +69,8 @@ pub fn compile(
         case_sensitive: settings.case_sensitive,
         collect: collects,
         locations: around.locations,
+        secrets: around.secrets,
+        commands: around.commands,
         overwrite: settings.overwrite.unwrap_or(if collects {
             Overwrite::Rename
         } else {
@@ -120,7 +124,7 @@ fn input_globs(
             .hint("give a glob, such as \"inbox/*.zip\"")
             .key("input"));
     }
-    let glob = |typed: &String| InputGlob::new(&fixed_text(typed)?, base, settings.case_sensitive);
+    let glob = |typed: &String| InputGlob::new(&fixed_path(typed)?, base, settings.case_sensitive);
     identity.input.0.iter().map(glob).collect::<Result<_, _>>().at("input")
 }
 
@@ -205,6 +209,10 @@ fn rule(
 }
 
 fn check_nothing_is_lost(rule: &Rule) -> Result<(), Mistake> {
+    let unfit = rule.pipeline.steps.iter().find_map(|placed| placed.step.unfit_for_deleting());
+    if let Some(mistake) = unfit.filter(|_| rule.deletes_inputs()) {
+        return Err(mistake.key("pipeline"));
+    }
     let replaces_one_file = |target: &Target| {
         matches!(
             target.overwrite,

@@ -23,6 +23,8 @@ pub const RULE_PARTS: [&str; 3] = ["name", "input", "pipeline"];
 pub struct TopSettings {
     /// Holds the journal. The default is `/var/lib/dropwright` for a file under `/etc`, else `.dropwright/` beside it.
     pub state_dir: Option<String>,
+    /// Holds a file for each `${secret:NAME}` that systemd does not provide. The default is `secrets/` beside the configuration.
+    pub secrets_dir: Option<String>,
     /// A `postgres://` URL, for agents that share the work. The default is SQLite in `state-dir`.
     pub journal: Option<String>,
     /// What this agent is called in a shared journal. The default is the host name.

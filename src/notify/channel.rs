@@ -1,6 +1,6 @@
 //! `[[notify]]`: which events go where, what is said, and the sending of one notice.
 
-use std::{path::PathBuf, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use parking_lot::RwLock;
 use serde_json::{Value, json};
@@ -13,7 +13,7 @@ use crate::{
     http,
     journal::{Notice, Run},
     meter::Meter,
-    process::{self, Job},
+    process::{self, Job, Program},
     report,
     setting::{Size, Span},
 };
@@ -34,8 +34,7 @@ pub struct Channel {
 #[derive(Clone, Debug)]
 pub enum Recipient {
     Url(Url),
-    /// The program with its arguments, and the folder that it runs in.
-    Command(Vec<String>, PathBuf),
+    Command(Program),
 }
 
 impl Channel {
@@ -43,7 +42,7 @@ impl Channel {
     pub fn key(&self) -> String {
         let recipient = match &self.recipient {
             Recipient::Url(url) => url.to_string(),
-            Recipient::Command(words, _) => words.join("\0"),
+            Recipient::Command(program) => program.words.join("\0"),
         };
         hex::encode(&Sha256::digest(recipient)[..8])
     }
@@ -68,16 +67,20 @@ impl Channel {
                     }
                 }
             }
-            Recipient::Command(words, folder) => {
-                let mut command = process::command(words[0].as_ref(), folder);
-                command.args(&words[1..]);
+            Recipient::Command(program) => {
                 let line = format!("{body}\n");
                 let (input, check) = (&mut line.as_bytes(), &|| meter.check());
                 let exit = process::run(
-                    command,
+                    program.command(),
                     Job { input, output: None, timeout: COMMAND_TIMEOUT, check },
                 )?;
-                if exit.status.success() { Ok(()) } else { Err(failed(exit.describe())) }
+                if !exit.status.success() {
+                    return Err(failed(exit.describe()));
+                }
+                if !exit.said.is_empty() {
+                    tracing::info!("`{}` said: {}", exit.program, printable(&exit.said));
+                }
+                Ok(())
             }
         }
     }

@@ -4,10 +4,12 @@ mod glob;
 mod path_template;
 mod relpath;
 mod template;
+mod typed;
 mod variable;
 
 pub use glob::{EntryGlobs, InputGlob};
 pub use path_template::{PathTemplate, absolute};
 pub use relpath::{RelPath, logical};
-pub use template::{Lookup, Template, expand_env};
+pub use template::{Lookup, Template};
+pub use typed::check_typed_path;
 pub use variable::{Level, Reach, Variable};

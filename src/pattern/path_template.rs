@@ -25,7 +25,7 @@ impl PathTemplate {
         reach: &Reach,
         append: Option<Variable>,
     ) -> Result<Self, Mistake> {
-        let mut pieces = Template::parse(text, reach)?.pieces;
+        let mut pieces = Template::parse_for_path(text, reach)?.pieces;
         let names_folder = match pieces.last() {
             Some(Piece::Text(text)) => matches!(text.rsplit('/').next(), Some("" | "." | "..")),
             Some(Piece::Variable(variable)) => *variable == Variable::InputDir,

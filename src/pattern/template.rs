@@ -2,10 +2,10 @@
 
 use std::path::Path;
 
-use super::{Level, Reach, RelPath, Variable};
+use super::{Level, Reach, RelPath, Variable, check_typed_path};
 use crate::{
     fault::{Code, Fault, Result},
-    setting::Mistake,
+    setting::{Mistake, env},
 };
 
 /// Gives variables their values.
@@ -24,34 +24,6 @@ pub struct Template {
 pub(super) enum Piece {
     Text(String),
     Variable(Variable),
-}
-
-/// Fills in `${env:NAME}` and `$$`, for settings that take no other variable: passwords, tokens,
-/// URLs and input globs. Any other `$` is text, and no mistake quotes the setting.
-pub fn expand_env(text: &str) -> Result<String, Mistake> {
-    let mut out = String::new();
-    let mut rest = text;
-    while let Some((before, after)) = rest.split_once('$') {
-        out.push_str(before);
-        rest = match after.strip_prefix("{env:").and_then(|inner| inner.split_once('}')) {
-            Some((name, after)) => {
-                out.push_str(&env(name)?);
-                after
-            }
-            None => {
-                out.push('$');
-                after.strip_prefix('$').unwrap_or(after)
-            }
-        };
-    }
-    Ok(out + rest)
-}
-
-fn env(name: &str) -> Result<String, Mistake> {
-    std::env::var(name).map_err(|_| {
-        Mistake::new(format!("the environment variable `{name}` is not set"))
-            .hint("set it where dropwright starts; under systemd, with `EnvironmentFile=`")
-    })
 }
 
 impl Template {
@@ -79,9 +51,16 @@ impl Template {
         Ok(template)
     }
 
+    /// Like [`Self::parse`], and refuses what no path is meant to hold.
+    pub(super) fn parse_for_path(text: &str, reach: &Reach) -> Result<Self, Mistake> {
+        check_typed_path(text)?;
+        Variable::check_spelling(text)?;
+        Self::parse(text, reach)
+    }
+
     /// A template for [`Self::path`]: the name of an entry.
     pub fn parse_path(text: &str, reach: &Reach) -> Result<Self, Mistake> {
-        let template = Self::parse(text, reach)?;
+        let template = Self::parse_for_path(text, reach)?;
         template.check_relative()?;
         Ok(template)
     }

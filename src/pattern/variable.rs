@@ -1,6 +1,10 @@
 //! The variables of templates, and which of them a setting may use.
 
-use crate::setting::Mistake;
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use crate::setting::{self, Mistake};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Variable {
@@ -139,6 +143,7 @@ impl Variable {
                 return Err(Mistake::new(format!("`${{{name}}}` takes nothing after a `:`")));
             }
             (None, Some((_, make))) => make(argument)?,
+            (None, None) if name == "secret" => return Err(setting::misplaced_secret()),
             (None, None) => {
                 let names = PLAIN.iter().map(|v| v.0).chain(WITH_ARGUMENT.iter().map(|v| v.0));
                 return Err(Mistake::unknown("variable", name, names.chain(["env"])));
@@ -146,6 +151,35 @@ impl Variable {
         };
         reach.allows(&variable, text)?;
         Ok(variable)
+    }
+
+    /// Refuses a variable that lacks its `$` or its braces, and would become part of a file's name.
+    pub(super) fn check_spelling(text: &str) -> Result<(), Mistake> {
+        // The first two forms are right, and are matched only to pass over them.
+        static FORMS: LazyLock<Regex> = LazyLock::new(|| {
+            let forms = r"\$\$\{?|\$\{[^}]*\}|\{ *(?<braced>[^{}$]+?) *\}|\$(?<bare>[a-z_0-9]+)";
+            Regex::new(forms).expect("the expression is valid")
+        });
+        let is_variable = |text: &str| {
+            let name = text.split(':').next().unwrap_or_default();
+            let number = name.strip_prefix("input_").or(name.strip_prefix("entry_"));
+            number.is_some_and(|number| number.parse::<usize>().is_ok())
+                || PLAIN.iter().any(|known| known.0 == name)
+                || WITH_ARGUMENT.iter().any(|known| known.0 == name)
+                || text.starts_with("env:")
+                || text.starts_with("var:")
+        };
+        if !text.contains(['$', '{']) {
+            return Ok(());
+        }
+        for found in FORMS.captures_iter(text) {
+            let meant = found.name("braced").or(found.name("bare")).map(|name| name.as_str());
+            if let Some(meant) = meant.filter(|meant| is_variable(meant)) {
+                return Err(Mistake::new(format!("`{}` is not a variable", &found[0]))
+                    .hint(format!("write `${{{meant}}}`")));
+            }
+        }
+        Ok(())
     }
 
     pub fn level(&self) -> Level {

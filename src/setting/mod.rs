@@ -1,5 +1,8 @@
 //! What every module needs to read its own settings: value types, and mistakes that know their place.
 
+mod fill;
+mod mistake;
+pub mod secret;
 mod units;
 mod wording;
 
@@ -11,84 +14,10 @@ use toml::{
     de::{DeTable, DeValue, ValueDeserializer},
 };
 
+pub use fill::{env, expand_env, fill, misplaced_secret};
+pub use mistake::{AtKey, Mistake, Place};
+pub use secret::{Secrets, read_text};
 pub use units::{AutoOr, List, Mode, Size, Span};
-
-/// Something wrong in the configuration.
-#[derive(Clone, Debug)]
-pub struct Mistake {
-    pub message: String,
-    pub hint: Option<String>,
-    pub place: Place,
-    /// Set for an unknown key, which may be right for another table.
-    pub unknown_key: Option<String>,
-}
-
-#[derive(Clone, Debug)]
-pub enum Place {
-    Unknown,
-    /// A key of the table that is being compiled.
-    Key(&'static str),
-    /// Bytes of the file.
-    Bytes(Range<usize>),
-}
-
-impl std::fmt::Display for Mistake {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(&self.message)?;
-        self.hint.iter().try_for_each(|hint| write!(f, "; {hint}"))
-    }
-}
-
-impl Mistake {
-    pub fn new(message: impl Into<String>) -> Self {
-        Self { message: message.into(), hint: None, place: Place::Unknown, unknown_key: None }
-    }
-
-    /// `kind` is what was looked for: `"key"`, `"step"`, `"variable"`.
-    pub fn unknown<'a>(kind: &str, word: &str, valid: impl IntoIterator<Item = &'a str>) -> Self {
-        let valid: Vec<&str> = valid.into_iter().collect();
-        let typed = word.to_lowercase();
-        let score = |candidate: &str| strsim::jaro_winkler(&typed, candidate);
-        let nearest = valid.iter().max_by(|a, b| score(a).total_cmp(&score(b)));
-        let mistake = Self::new(format!("unknown {kind} `{word}`"));
-        match nearest {
-            Some(nearest) if score(nearest) > 0.75 => {
-                mistake.hint(format!("did you mean `{nearest}`?"))
-            }
-            Some(_) => mistake.hint(format!("use one of `{}`", valid.join("`, `"))),
-            None => mistake,
-        }
-    }
-
-    pub fn hint(mut self, hint: impl Into<String>) -> Self {
-        self.hint = Some(hint.into());
-        self
-    }
-
-    /// Says which key is at fault, unless that is known already.
-    pub fn key(mut self, key: &'static str) -> Self {
-        if matches!(self.place, Place::Unknown) {
-            self.place = Place::Key(key);
-        }
-        self
-    }
-
-    pub fn bytes(mut self, bytes: Range<usize>) -> Self {
-        self.place = Place::Bytes(bytes);
-        self
-    }
-}
-
-/// Says which key a failed piece of compiling belongs to.
-pub trait AtKey<T> {
-    fn at(self, key: &'static str) -> Result<T, Mistake>;
-}
-
-impl<T> AtKey<T> for Result<T, Mistake> {
-    fn at(self, key: &'static str) -> Result<T, Mistake> {
-        self.map_err(|mistake| mistake.key(key))
-    }
-}
 
 /// A table as typed, with the place of each key.
 ///

@@ -1,6 +1,7 @@
 //! `exec`: runs another program on each entry.
 
 use std::{
+    collections::BTreeMap,
     ffi::OsString,
     io::{self, BufRead, Write},
     os::unix::process::ExitStatusExt,
@@ -12,13 +13,14 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use tempfile::TempDir;
 
-use super::{Context, Op, Part, Scope, Stage, Step};
+use super::{Commands, Context, Op, Part, Scope, Stage, Step};
 use crate::{
     entry::{Body, Entry, Head, Sink, Spool, Values},
     fault::{Code, Fault, OnPath, Result},
-    pattern::{Reach, Template, expand_env},
-    process::{self, Exit, Job},
-    setting::{AtKey, List, Mistake, Span},
+    fs::text::printable,
+    pattern::{Reach, Template},
+    process::{self, Environment, Exit, Job},
+    setting::{AtKey, List, Mistake, Span, expand_env, misplaced_secret},
 };
 
 /// Runs a program on each entry. It may run more than once for one entry.
@@ -30,10 +32,11 @@ pub struct Settings {
     /// the path `${file}` if an argument holds that. Other variables are in the environment, as
     /// `DROPWRIGHT_ENTRY_NAME` and so on.
     command: List,
-    /// What flows on.
+    /// Further environment variables. This is the only way for a secret to reach the program.
     #[serde(default)]
-    #[schemars(extend("default" = "stdout"))]
-    output: Output,
+    env: BTreeMap<String, String>,
+    /// What flows on. If it is not set, that is what the program prints, and printing nothing fails the run.
+    output: Option<Output>,
     /// The path of the new entry, with `output = "stdout"`.
     #[schemars(extend("default" = "${entry_path}"))]
     name: Option<String>,
@@ -50,12 +53,11 @@ fn temporary_failure() -> Vec<u8> {
     vec![75]
 }
 
-#[derive(Clone, Copy, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 #[schemars(rename = "ExecOutput")]
 enum Output {
     /// What the program prints.
-    #[default]
     Stdout,
     /// The entry, unchanged.
     Input,
@@ -66,11 +68,19 @@ const VARIABLES: &str = "input_name input_logical_name input_extension input_pat
     input_dir input_size input_media_type input_mtime entry_path entry_dir entry_name entry_stem \
     entry_extension entry_mtime archive_name archive_logical_name rule run_id uuid now hostname";
 
+/// In one run, the log quotes what a program that succeeded has said for this many entries.
+const MOST_LOGGED: usize = 10;
+
 struct Exec {
     program: Word,
     arguments: Vec<Word>,
     folder: PathBuf,
-    environment: Vec<(String, Template)>,
+    environment: Environment,
+    variables: Vec<(String, Template)>,
+    commands: Commands,
+    /// `output` is set, so the author knows that the program's output replaces the entry.
+    has_output_key: bool,
+    has_name_key: bool,
     /// The path of what the program prints; `None` if the entry itself flows on.
     name: Option<Template>,
     timeout: Span,
@@ -86,7 +96,7 @@ impl Op for Settings {
         let program = words.next().transpose()?.unwrap_or(Word(Vec::new()));
         let name = if let [name] = &program.0[..] { name.as_str() } else { "" };
         process::check_program(name, scope.base).at("command")?;
-        let name = match (self.output, self.name.as_deref()) {
+        let name = match (self.output.unwrap_or(Output::Stdout), self.name.as_deref()) {
             (Output::Input, None) => Ok(None),
             (Output::Input, Some(_)) => Err(Mistake::new("the entry is passed on unchanged")
                 .hint("remove `name`, or `output = \"input\"`")),
@@ -105,7 +115,11 @@ impl Op for Settings {
             program,
             arguments: words.collect::<Result<_, _>>()?,
             folder: scope.base.to_owned(),
-            environment: environment(&scope.reach)?,
+            environment: Environment::compile(self.env, scope.secrets)?,
+            variables: variables(&scope.reach)?,
+            commands: scope.commands,
+            has_output_key: self.output.is_some(),
+            has_name_key: self.name.is_some(),
             name: name.at("name")?,
             timeout,
             retry_exit_codes: self.retry_exit_codes,
@@ -113,7 +127,7 @@ impl Op for Settings {
     }
 }
 
-fn environment(reach: &Reach) -> Result<Vec<(String, Template)>, Mistake> {
+fn variables(reach: &Reach) -> Result<Vec<(String, Template)>, Mistake> {
     let names = (VARIABLES.split(' ').map(str::to_owned))
         .chain((0..=reach.input_groups).map(|group| format!("input_{group}")))
         .chain((0..=reach.entry_groups).map(|group| format!("entry_{group}")));
@@ -138,6 +152,7 @@ impl Word {
                     parts.push(expand_env(&text[start..at - 1])?);
                     start = at + "{file}".len();
                 }
+                Some(name) if name.starts_with("secret:") => return Err(misplaced_secret()),
                 Some(name) if name.starts_with(char::is_lowercase) && !name.starts_with("env:") => {
                     return Err(Mistake::new(format!("`${{{name}}}` has no value in a command")).hint(
                         "only `${file}` and `${env:NAME}` do; the program finds the others in its \
@@ -158,15 +173,34 @@ impl Word {
 
 impl Step for Exec {
     fn start<'r>(&'r self, run: &'r dyn Context) -> Box<dyn Stage + 'r> {
-        Box::new(Executing { step: self, run })
+        Box::new(Executing { step: self, run, talkative: 0 })
     }
 
     fn uses_entries(&self) -> bool {
         self.name.is_some()
     }
+
+    /// A scanner prints "OK", which would replace the only copy of the file.
+    fn unfit_for_deleting(&self) -> Option<Mistake> {
+        let message = format!(
+            "what `{}` prints would be published in place of each file, and the input deleted",
+            self.program_name()
+        );
+        let hint = "give the `exec` step `output = \"input\"` if the program only checks the \
+            file, or `output = \"stdout\"` if it prints the new content";
+        (!self.has_output_key && !self.has_name_key).then(|| Mistake::new(message).hint(hint))
+    }
+
+    fn missing_program(&self) -> Option<String> {
+        process::missing(self.program_name(), &self.folder, &self.environment)
+    }
 }
 
 impl Exec {
+    fn program_name(&self) -> &str {
+        self.program.0.first().map_or("", String::as_str)
+    }
+
     fn judge(&self, exit: &Exit) -> Result<()> {
         let retries = |code: i32| self.retry_exit_codes.iter().any(|c| i32::from(*c) == code);
         let (code, remedy) = match (exit.status.code(), exit.status.signal()) {
@@ -188,25 +222,45 @@ impl Exec {
 struct Executing<'r> {
     step: &'r Exec,
     run: &'r dyn Context,
+    /// For how many entries the program has succeeded and said something.
+    talkative: usize,
 }
 
 impl Stage for Executing<'_> {
     fn put(&mut self, Entry { head, body }: Entry<'_>, next: &mut dyn Sink) -> Result<()> {
-        let Some(name) = &self.step.name else {
+        let step = self.step;
+        if step.commands == Commands::Hold {
+            self.run
+                .skip(&head, &Commands::held(&format!("start `{}` on it", step.program_name())));
+            return Ok(());
+        }
+        let Some(name) = &step.name else {
             let (shown, body) = body.twice(|| self.run.spool())?;
             self.execute(&head, shown, None)?;
             return next.put(Entry { head, body });
         };
         let mut made = head.child(0, name.path(&Values::new(self.run.values(), &head))?);
         let mut spool = self.run.spool()?;
-        self.execute(&head, body, Some(&mut spool))?;
+        let had_content = self.execute(&head, body, Some(&mut spool))?;
+        if had_content && spool.len() == 0 && !step.has_output_key {
+            return Err(Fault::new(
+                Code::Rejected,
+                format!(
+                    "`{}` printed nothing, which would be published as an empty file",
+                    step.program_name()
+                ),
+                "set `output = \"input\"` to pass the file on unchanged, or `output = \"stdout\"` \
+                 if an empty file is right",
+            ));
+        }
         made.size = Some(spool.len());
         next.put(Entry { head: made, body: Body::Spool(spool) })
     }
 }
 
 impl Executing<'_> {
-    fn execute(&self, head: &Head, body: Body<'_>, output: Option<&mut Spool>) -> Result<()> {
+    /// Gives whether the entry had any content.
+    fn execute(&mut self, head: &Head, body: Body<'_>, output: Option<&mut Spool>) -> Result<bool> {
         let step = self.step;
         let (copy, mut input): (_, Box<dyn BufRead>) =
             match step.arguments.iter().any(|word| word.0.len() > 1) {
@@ -214,9 +268,10 @@ impl Executing<'_> {
                 false => (None, body.reader()?),
             };
         let file = copy.as_ref().map_or(Path::new(""), |(file, _)| file.path());
-        let mut command = process::command(&step.program.with(file), &step.folder);
+        let mut command =
+            process::command(&step.program.with(file), &step.folder, &step.environment);
         command.args(step.arguments.iter().map(|word| word.with(file)));
-        for (name, template) in &step.environment {
+        for (name, template) in &step.variables {
             let mut value = String::new();
             template.push_to(&Values::new(self.run.values(), head), &mut value)?;
             command.env(name, passable(name, value)?);
@@ -224,7 +279,29 @@ impl Executing<'_> {
         let check = &|| self.run.meter().check();
         let output = output.map(|spool| spool as &mut dyn Write);
         let job = Job { input: &mut input, output, timeout: step.timeout, check };
-        step.judge(&process::run(command, job)?)
+        let exit = process::run(command, job)?;
+        step.judge(&exit)?;
+        self.log(head, &exit);
+        Ok(exit.had_input || copy.is_some_and(|(file, _)| file.len() > 0))
+    }
+
+    fn log(&mut self, head: &Head, exit: &Exit) {
+        if exit.said.is_empty() {
+            return;
+        }
+        self.talkative += 1;
+        let message = match self.talkative {
+            ..=MOST_LOGGED => format!("{}: `{}` said: {}", head.path, exit.program, exit.said),
+            count if count == MOST_LOGGED + 1 => {
+                format!(
+                    "what `{}` says about further entries of this run is not logged",
+                    exit.program
+                )
+            }
+            _ => return,
+        };
+        let run = self.run.values();
+        tracing::info!(rule = run.rule, run_id = run.run_id, "{}", printable(&message));
     }
 
     /// A copy of the entry in a folder of its own, so that the program cannot harm the input, and

@@ -29,7 +29,7 @@ use crate::{
     fault::{Fault, Result},
     meter::Meter,
     pattern::Reach,
-    setting::Mistake,
+    setting::{Mistake, Secrets},
     store::{Locations, Overwrite, Target, Transaction},
 };
 
@@ -57,12 +57,30 @@ pub struct Scope<'a> {
     pub case_sensitive: bool,
     pub collect: bool,
     pub locations: &'a Locations,
+    /// Reads every password, token and URL.
+    pub secrets: &'a Secrets,
+    pub commands: Commands,
     /// The rule's.
     pub overwrite: Overwrite,
     /// This step's `id`.
     pub id: Option<String>,
     /// At [`crate::pattern::Level::Entry`]. A step with selectors raises `entry_groups`.
     pub reach: Reach,
+}
+
+/// Whether steps may do what a rehearsal cannot take back: start a program, or download.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Commands {
+    Run,
+    /// Such a step lists each entry that reaches it as `skipped`, and passes nothing on.
+    Hold,
+}
+
+impl Commands {
+    /// The `detail` of an entry that was held. `action` completes "this would …".
+    fn held(action: &str) -> String {
+        format!("a real run would {action}; `--run-commands` does that here too")
+    }
 }
 
 /// A compiled step, shared by all runs of its rule.
@@ -87,6 +105,16 @@ pub trait Step: Send + Sync {
     /// Whether the step makes something of an entry that cannot be taken back.
     fn uses_entries(&self) -> bool {
         true
+    }
+
+    /// What is wrong with the step in a rule that deletes its inputs.
+    fn unfit_for_deleting(&self) -> Option<Mistake> {
+        None
+    }
+
+    /// The program that the step needs and this machine lacks, as a sentence for `check`.
+    fn missing_program(&self) -> Option<String> {
+        None
     }
 
     /// Whether it makes files of the content of entries, and perhaps one of several.

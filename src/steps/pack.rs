@@ -13,7 +13,7 @@ use crate::{
     archive::write::{ArchiveId, Format, Member, Packer},
     entry::{Body, Entry, Head, Kind, Sink, Values},
     fault::{Code, Fault, Result},
-    pattern::{RelPath, Template, expand_env},
+    pattern::{RelPath, Template},
     setting::{AtKey, List, Mistake},
 };
 
@@ -101,7 +101,7 @@ impl Settings {
             (Some(_), Some(_)) => Some(
                 Mistake::new("an archive has one password").hint("remove `password` or this key"),
             ),
-            (Some(typed), _) if expand_env(typed).at(key)?.is_empty() => {
+            (Some(typed), _) if scope.secrets.expand(typed).at(key)?.is_empty() => {
                 Some(Mistake::new("the password is empty"))
             }
             _ => None,

@@ -1,13 +1,11 @@
 //! The `password` and `password-file` keys that `unpack` and `pack` share.
 
-use std::fs;
-
 use super::Scope;
 use crate::{
     entry::Values,
     fault::{OnPath, Result},
-    pattern::{PathTemplate, expand_env},
-    setting::{AtKey, List, Mistake},
+    pattern::PathTemplate,
+    setting::{AtKey, List, Mistake, read_text},
 };
 
 /// Has no `Debug`, so that no log can show it.
@@ -18,7 +16,8 @@ pub struct Passwords {
 
 impl Passwords {
     pub fn compile(password: List, file: Option<&str>, scope: &Scope<'_>) -> Result<Self, Mistake> {
-        let typed = password.0.iter().map(|text| expand_env(text)).collect::<Result<_, _>>();
+        let typed =
+            password.0.iter().map(|text| scope.secrets.expand(text)).collect::<Result<_, _>>();
         let file = file.map(|text| PathTemplate::parse(text, scope.base, &scope.reach, None));
         Ok(Self { typed: typed.at("password")?, file: file.transpose().at("password-file")? })
     }
@@ -34,9 +33,8 @@ impl Passwords {
         let mut list = self.typed.clone();
         if let Some(template) = &self.file {
             let path = template.path(&values)?;
-            let text = fs::read_to_string(&path).on("read the password file", &path)?;
-            let lines = text.trim_start_matches('\u{feff}').lines();
-            list.extend(lines.filter(|line| !line.is_empty()).map(str::to_owned));
+            let text = read_text(&path).on("read the password file", &path)?;
+            list.extend(text.lines().filter(|line| !line.is_empty()).map(str::to_owned));
         }
         Ok(list)
     }

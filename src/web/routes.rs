@@ -67,6 +67,9 @@ async fn dispatch(site: Arc<Site>, request: &Parts, body: Incoming) -> Answer {
         Route::Health if site.agent.is_stopping() => {
             Err(Refusal(StatusCode::SERVICE_UNAVAILABLE, "the agent is stopping".into()))
         }
+        Route::Health if let Some(trouble) = crate::stdio::trouble() => {
+            Err(Refusal(StatusCode::SERVICE_UNAVAILABLE, trouble.into()))
+        }
         Route::Health => Ok(reply::whole("text/plain", "ok\n")),
         Route::Metrics => blocking(move || Ok(metrics::reply(&site))).await,
         Route::Status => blocking(move || Ok(status::reply(&site))).await,

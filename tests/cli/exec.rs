@@ -169,3 +169,62 @@ fn mistakes_stop_the_start() {
         site.once().exits(2).says(&[words]);
     }
 }
+
+#[test]
+fn a_rule_that_deletes_inputs_must_say_what_flows_on() {
+    for deletes in ["on-success = 'delete'", "on-success.move = 'done/'\ndelete-moved-after = '1d'"]
+    {
+        let site =
+            |keys| Site::rule(&format!("{deletes}\npipeline = [{}]", script("echo OK", keys)));
+        site("").once().exits(2).says(&["`sh` prints", "`output = \"input\"`"]);
+        for keys in ["output = 'input'", "output = 'stdout'", "name = 'report'"] {
+            site(keys).write("in/a", "1").once().succeeded();
+        }
+    }
+}
+
+#[test]
+fn printing_nothing_for_a_file_with_content_fails_unless_output_is_set() {
+    site_with("true", "").once().failed(&["printed nothing", "`output = "]);
+    let by_path = Site::pipeline("{ op = 'exec', command = ['test', '-s', '${file}'] }");
+    by_path.write("in/a", "1").once().failed(&["printed nothing"]);
+    site_with("true", "").write("in/a.txt", "").once().succeeded();
+    let site = site_with("true", "output = 'stdout'");
+    site.once().succeeded();
+    site.assert_files("out", &[("a.txt", "")]);
+}
+
+#[test]
+fn a_dry_run_starts_no_program_unless_it_is_asked_to() {
+    let site =
+        Site::pipeline(&format!("{{ op = 'unpack' }}, {}", script("tee ran", "when = 'b*'")));
+    site.write("in/a.zip", zip(&[("a.txt", "1"), ("b.txt", "2")]));
+    site.run(&["--dry-run"]).ok().prints(&["out/a.txt", "b.txt", "start `sh`", "--run-commands"]);
+    assert!(!site.exists("ran"));
+    site.run(&["--dry-run", "--run-commands"]).ok().prints(&["out/b.txt"]);
+    assert!(site.exists("ran") && !site.exists("out"));
+    site.run(&["--once", "--run-commands"]).exits(2).says(&["--dry-run"]);
+}
+
+#[test]
+fn what_a_program_that_succeeds_says_is_logged_within_bounds() {
+    let step = script("seq 100000 >&2; echo careful >&2; cat", "");
+    let site = Site::pipeline(&format!("{{ op = 'unpack' }}, {step}"));
+    let names: Vec<_> = (0..30).map(|number| format!("file-{number}")).collect();
+    site.write("in/a.zip", zip(&names.iter().map(|name| (&**name, "1")).collect::<Vec<_>>()));
+    let log =
+        site.once().ok().says(&["file-0: `sh` said: ", "100000 careful", "not logged"]).stderr;
+    assert!(log.matches("careful").count() == 10 && log.len() < 15_000, "{log}");
+}
+
+#[test]
+fn check_names_each_program_that_is_missing() {
+    let site = Site::rule(
+        "pipeline = [{ op = 'exec', command = 'cat' }, { op = 'exec', command = 'no-such-program' },
+          { op = 'exec', command = './plain' }, { op = 'exec', command = 'own', env.PATH = 'bin' }]
+        [[notify]]\ncommand = './absent'",
+    );
+    site.write("plain", "").write("bin/own", "").sh("chmod +x bin/own");
+    let words = ["`no-such-program` is not on", "plain is not executable", "absent does not exist"];
+    site.run(&["check"]).exits(1).says(&words).prints(&["problems: 3"]);
+}

@@ -4,11 +4,14 @@ use std::{
     io::{self, BufRead, Read},
     mem,
     sync::mpsc::{self, Receiver, Sender},
-    thread::{self, JoinHandle},
+    thread::JoinHandle,
 };
 
 use super::stream::{Reader, read_buffered};
-use crate::fault::{Result, contained};
+use crate::{
+    fault::{Result, contained},
+    pool,
+};
 
 const BUFFER: usize = 512 << 10;
 /// Enough to keep decoding while the reader waits for the disk.
@@ -43,9 +46,9 @@ impl Drop for Joined {
 }
 
 impl Ahead {
-    pub fn new(mut decoder: Reader) -> Self {
+    pub fn new(mut decoder: Reader) -> Result<Self> {
         let ((emptied, to_fill), (to_read, filled)) = (mpsc::channel(), mpsc::channel());
-        let thread = thread::spawn(move || {
+        let thread = pool::spawn("decoder", move || {
             // The reader begins by handing in a buffer of its own.
             for buffer in std::iter::repeat_n(Vec::new(), BUFFERS - 1).chain(to_fill) {
                 let chunk = fill(&mut decoder, buffer);
@@ -54,8 +57,14 @@ impl Ahead {
                     break;
                 }
             }
-        });
-        Self { chunk: Chunk::default(), start: 0, filled, emptied, _thread: Joined(Some(thread)) }
+        })?;
+        Ok(Self {
+            chunk: Chunk::default(),
+            start: 0,
+            filled,
+            emptied,
+            _thread: Joined(Some(thread)),
+        })
     }
 }
 

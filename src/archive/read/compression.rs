@@ -79,7 +79,7 @@ impl Compression {
         let decoder = self.decoder(input, source.meter())?;
         Ok(match source.len() {
             size @ ..LARGE => witness.output(decoder, size * 16, source.meter()),
-            _ => witness.output_ahead(decoder, source.meter()),
+            _ => witness.output_ahead(decoder, source.meter())?,
         })
     }
 

@@ -45,8 +45,8 @@ impl Witness {
     }
 
     /// Likewise, with the decoders on a thread of their own.
-    pub fn output_ahead(self, decoder: Reader, meter: &Arc<Meter>) -> Plain {
-        Box::new(Metered::new(Ahead::new(Box::new(Output { decoder, witness: self })), meter))
+    pub fn output_ahead(self, decoder: Reader, meter: &Arc<Meter>) -> Result<Plain> {
+        Ok(Box::new(Metered::new(Ahead::new(Box::new(Output { decoder, witness: self }))?, meter)))
     }
 }
 
@@ -74,7 +74,9 @@ struct Output {
 
 impl Read for Output {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.decoder.read(buffer).map_err(|error| self.witness.explain(error).into())
+        self.decoder
+            .read(buffer)
+            .map_err(|error| self.witness.explain(Fault::of_decoder(error)).into())
     }
 }
 
@@ -150,7 +152,7 @@ impl Buffered {
         self.buffer.copy_within(self.unread.clone(), 0);
         self.unread = 0..self.unread.len();
         let count = self.inner.read(&mut self.buffer[self.unread.end..]);
-        let count = count.map_err(|error| self.fault.insert(error.into()).clone())?;
+        let count = count.map_err(|error| self.fault.insert(Fault::of_decoder(error)).clone())?;
         self.unread.end += count;
         Ok(count)
     }

@@ -97,7 +97,10 @@ fn compile(op: &str, keys: &str) -> Part {
     let reach = Reach { level: Level::Entry, input_groups: 0, entry_groups: 0, step_ids: vec![] };
     let base = Path::new("/");
     let (locations, overwrite) = (&Locations::new(), Overwrite::Always);
+    let secrets = crate::setting::Secrets::default();
     let mut scope = Scope {
+        secrets: &secrets,
+        commands: crate::steps::Commands::Run,
         base,
         case_sensitive: false,
         collect: false,

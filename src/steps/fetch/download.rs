@@ -7,13 +7,14 @@ use std::{
     time::{Duration, Instant},
 };
 
+use flate2::read::MultiGzDecoder;
 use url::Url;
 
 use super::Fetch;
 use crate::{
     entry::Spool,
     fault::{Code, Fault, Result},
-    http,
+    http, pool,
     setting::Span,
     steps::Context,
 };
@@ -50,6 +51,8 @@ struct Answer {
     status: u16,
     location: Option<String>,
     length: Option<u64>,
+    /// A `Content-Encoding` that cannot be undone.
+    unread_coding: Option<String>,
     pause: Option<Duration>,
 }
 
@@ -86,7 +89,12 @@ impl Download<'_> {
             let Event::Answer(answer) = self.next(&events, deadline)? else { break };
             let said = format!("{} answers {}", http::server(&url), status_line(answer.status));
             match (answer.status, &answer.location) {
-                (200..=299, _) if answer.status != 206 => {
+                (200 | 201 | 203, _) => {
+                    if let Some(coding) = answer.unread_coding {
+                        let cause = format!("{said} with `Content-Encoding: {coding}`");
+                        let remedy = "have the server send the file as it is, or with gzip";
+                        return Err(Fault::new(Code::Unsupported, cause, remedy).into());
+                    }
                     self.within_size(answer.length.unwrap_or(0), &url)?;
                     return self.receive(&events, deadline, &url);
                 }
@@ -96,10 +104,12 @@ impl Download<'_> {
                         .map_err(|_| rejected(format!("{said}, to no valid URL")))?;
                     self.fetch.hosts.check(&url, "a redirect")?;
                 }
-                (408 | 429 | 500..=599, _) => {
+                // With 202 the file is still being made, and 407 asks for the proxy's password.
+                (202 | 407 | 408 | 429 | 500..=599, _) => {
                     let cause = format!("it answers {}", status_line(answer.status));
                     return Err(Failure::Passing { cause, pause: answer.pause });
                 }
+                (200..=299, _) => return Err(rejected(format!("{said}, and not the file")).into()),
                 _ => return Err(rejected(said).into()),
             }
         }
@@ -154,13 +164,11 @@ impl Download<'_> {
 fn request(url: &Url, deadline: Instant) -> Result<Events, Failure> {
     let (sender, events) = mpsc::sync_channel(4);
     let url = url.clone();
-    let started = thread::Builder::new().spawn(move || {
+    pool::spawn("download", move || {
         let end = transfer(&url, deadline, &sender).map(|()| Event::End);
         let _ = sender.send(end);
-    });
-    started
-        .map(|_| events)
-        .map_err(|error| Failure::Passing { cause: error.to_string(), pause: None })
+    })?;
+    Ok(events)
 }
 
 fn transfer(
@@ -170,13 +178,23 @@ fn transfer(
 ) -> Result<(), ureq::Error> {
     let response = http::get(url, deadline.saturating_duration_since(Instant::now())).call()?;
     let header = |name| Some(String::from_utf8_lossy(response.headers().get(name)?.as_bytes()));
+    let coding = header("content-encoding").unwrap_or_default().trim().to_lowercase();
+    // Some servers give this header to a file that is itself a gzip file, which is wanted as it is.
+    let is_gzip_file = [".gz", ".tgz"].iter().any(|end| url.path().to_lowercase().ends_with(end));
+    let is_gzipped = matches!(&*coding, "gzip" | "x-gzip") && !is_gzip_file;
+    // Any other word there, such as `utf-8`, is a mistake of the server and changes no byte.
+    let is_unread =
+        matches!(&*coding, "br" | "compress" | "deflate" | "zstd") || coding.contains(',');
     let mut event = Event::Answer(Answer {
         status: response.status().as_u16(),
         location: header("location").map(String::from),
         length: response.body().content_length(),
+        unread_coding: is_unread.then_some(coding),
         pause: header("retry-after").and_then(|text| text.parse().ok()).map(Duration::from_secs),
     });
-    let mut body = response.into_body().into_reader();
+    let body = response.into_body().into_reader();
+    let mut body: Box<dyn Read> =
+        if is_gzipped { Box::new(MultiGzDecoder::new(body)) } else { Box::new(body) };
     while sender.send(Ok(event)).is_ok() {
         let mut bytes = vec![0; PIECE];
         match body.read(&mut bytes)? {

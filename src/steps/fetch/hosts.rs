@@ -5,8 +5,7 @@ use url::{Host, Url};
 use crate::{
     fault::{Code, Fault, Result},
     http,
-    pattern::expand_env,
-    setting::Mistake,
+    setting::{Mistake, expand_env},
 };
 
 pub struct Hosts(Vec<Allowed>);

@@ -12,13 +12,14 @@ use url::Url;
 
 use self::{download::Download, hosts::Hosts};
 use super::{
-    Context, Op, Part, Scope, Stage,
+    Commands, Context, Op, Part, Scope, Stage,
     records::{Ending, Opened, Reading},
     selection::{Keys, Selection},
 };
 use crate::{
     entry::{Body, Entry, Head, Sink},
     fault::{Code, Fault, Result},
+    http,
     pattern::RelPath,
     setting::{AtKey, List, Mistake, Size, Span},
 };
@@ -33,7 +34,7 @@ pub struct Settings {
     /// The time for one whole download.
     #[schemars(extend("default" = "60s"))]
     http_timeout: Option<Span>,
-    /// Further attempts after a timeout, a lost connection or the answers 408, 429 and 5xx.
+    /// Further attempts after a timeout, a lost connection or the answers 202, 407, 408, 429 and 5xx.
     #[schemars(extend("default" = 3))]
     http_retry: Option<u32>,
     /// The size of one download.
@@ -49,6 +50,7 @@ pub struct Fetch {
     retries: u32,
     max_size: Size,
     selection: Selection,
+    commands: Commands,
 }
 
 struct Fetching<'r> {
@@ -72,6 +74,7 @@ impl Op for Settings {
             retries: self.http_retry.unwrap_or(3),
             max_size: self.max_size.unwrap_or(Size(1_000_000_000)),
             selection: Selection::compile(keys, scope)?,
+            commands: scope.commands,
         })))
     }
 }
@@ -116,7 +119,12 @@ impl Fetching<'_> {
             return Ok(());
         }
         run.meter().entries(1)?;
-        let got = fetch.hosts.check(url, "the URL").and_then(|()| Download { fetch, run }.get(url));
+        let allowed = fetch.hosts.check(url, "the URL");
+        if allowed.is_ok() && fetch.commands == Commands::Hold {
+            run.skip(&head, &Commands::held(&format!("download it from {}", http::server(url))));
+            return Ok(());
+        }
+        let got = allowed.and_then(|()| Download { fetch, run }.get(url));
         let spool = match got {
             Ok(spool) => spool,
             // A fault that fails the run is named after its record.

@@ -2,6 +2,7 @@
 
 mod agent;
 mod history;
+mod process;
 mod setup;
 mod terminal;
 mod unpack;

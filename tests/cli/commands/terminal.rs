@@ -28,7 +28,7 @@ fn long_tables_are_shortened_and_say_how_to_see_the_rest() {
 #[ignore = "needs script, from util-linux"]
 fn a_long_run_gets_a_bar() {
     let site = Site::pipeline(
-        "{ op = 'exec', timeout = '1m', command = ['sh', '-c', 'until grep -q \"B/5 B\" screen; do sleep 0.1; done'] }",
+        "{ op = 'exec', output = 'input', timeout = '1m', command = ['sh', '-c', 'until grep -q \"B/5 B\" screen; do sleep 0.1; done'] }",
     );
     assert!(on_terminal(site.write("in/a", "12345"), "--once").contains("succeeded"));
 }

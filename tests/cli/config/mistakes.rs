@@ -29,6 +29,8 @@ fn unknown_words_get_the_nearest_valid_one() {
         ("target = 'out/${entry_pth}'", &["unknown variable `entry_pth`", "`entry_path`?"]),
         ("target-data-uri = 'a@temp'", &["unknown location `temp`", "`tmp`?"]),
         ("[[rules]]", &["`rule`?"]),
+        ("pipeline = [{ op = 'unpack', components = 1 }]", &["`strip-components`?"]),
+        ("excess = 'a'", &["use one of", "`existing`"]),
     ]);
 }
 

@@ -3,4 +3,6 @@
 mod globs;
 mod layers;
 mod mistakes;
+mod paths;
+mod secrets;
 mod variables;

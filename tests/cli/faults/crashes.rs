@@ -5,7 +5,7 @@ use crate::{readiness::GATE, support::Site};
 #[test]
 fn an_input_that_keeps_taking_the_process_down_fails_and_the_others_go_through() {
     let site = Site::rule(
-        "pipeline = [{ op = 'exec', when = 'bomb', command = ['sh', '-c', 'echo >> crashes; kill -9 $PPID'] }]
+        "pipeline = [{ op = 'exec', when = 'bomb', output = 'input', command = ['sh', '-c', 'echo >> crashes; kill -9 $PPID'] }]
         limits.max-crashes = 2\noverwrite = 'rename'\non-success = 'delete'\non-failure.move = 'failed/'",
     );
     let others: Vec<_> = (10..30).map(|number| number.to_string()).collect();

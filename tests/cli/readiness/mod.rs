@@ -19,7 +19,7 @@ use serde_json::Value;
 use crate::support::{Agent, BINARY, Outcome, Site};
 
 /// A step that makes `reached`, and passes its entry on once `go` exists.
-pub const GATE: &str = "{ op = 'exec', command = ['sh', '-c', \
+pub const GATE: &str = "{ op = 'exec', output = 'stdout', command = ['sh', '-c', \
     'touch reached; until [ -e go ]; do sleep 0.02; done; cat'] }";
 
 /// With these keys a watching rule finds nothing but by an event.

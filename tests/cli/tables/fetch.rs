@@ -4,6 +4,7 @@ use std::{
     process::Stdio,
     sync::{Arc, Mutex},
     thread,
+    time::Duration,
 };
 
 use crate::support::{Agent, BINARY, Outcome, Site};
@@ -38,7 +39,11 @@ impl Server {
         Self { url, requests }
     }
 
-    fn count(&self) -> usize {
+    pub fn request(&self, index: usize) -> String {
+        self.requests.lock().unwrap()[index].clone()
+    }
+
+    pub fn count(&self) -> usize {
         self.requests.lock().unwrap().len()
     }
 
@@ -48,7 +53,7 @@ impl Server {
     }
 }
 
-fn listing(csv: &str, keys: &str) -> Site {
+pub fn listing(csv: &str, keys: &str) -> Site {
     let hosts = if keys.contains("allow-hosts") { "" } else { "allow-hosts = '127.0.0.1'," };
     let site =
         Site::pipeline(&format!("{{ op = 'decode-csv' }}, {{ op = 'fetch', {hosts} {keys} }}"));
@@ -137,8 +142,8 @@ fn credentials_reach_their_server_and_no_other() {
     let first = Server::new(move |_, _| location.clone());
     let url = first.url.replace("//", "//me:SECRET%40@");
     ends(&listing(&format!("url\n{url}/f\n"), ""), "failed", &["403"]);
-    assert!(first.requests.lock().unwrap()[0].contains("Basic bWU6U0VDUkVUQA=="));
-    assert!(!other.requests.lock().unwrap()[0].contains("Basic"));
+    assert!(first.request(0).contains("Basic bWU6U0VDUkVUQA=="));
+    assert!(!other.request(0).contains("Basic"));
 }
 
 #[test]
@@ -207,4 +212,74 @@ fn what_worked_leaves_out_a_download_that_is_refused() {
     site.write("in/a.csv", "url\n@/a\n@/b\n@/c\n".replace('@', &server.url));
     site.once().ended("partial", &["404"]);
     site.assert_files("out", &[("a", "/a"), ("c", "/c")]);
+}
+
+/// A site that fetches `name` from a server that sends these bytes, and then closes or resets.
+fn answering(name: &str, answer: Vec<u8>, resets: bool, keys: &str) -> Site {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let csv = format!("url\nhttp://{}/{name}\n", listener.local_addr().unwrap());
+    thread::spawn(move || {
+        for mut stream in listener.incoming().flatten() {
+            BufReader::new(&stream).lines().map_while(Result::ok).find(String::is_empty);
+            let _ = stream.write_all(&answer);
+            socket2::SockRef::from(&stream).set_linger(resets.then_some(Duration::ZERO)).unwrap();
+        }
+    });
+    listing(&csv, &format!("http-retry = 0, {keys}"))
+}
+
+#[test]
+fn a_body_without_a_length_is_whole_only_if_the_server_closes_in_good_order() {
+    let answer = b"HTTP/1.1 200 OK\r\n\r\nsome".to_vec();
+    ends(&answering("f", answer.clone(), true, ""), "retrying", &["broke off"]);
+    let site = answering("f", answer, false, "");
+    site.once().succeeded();
+    site.assert_files("out", &[("f", "some")]);
+}
+
+#[test]
+fn an_answer_that_carries_no_file_makes_none() {
+    let accepted = || "202 X\nContent-Length: 4\nRetry-After: 0\n\nwait".to_owned();
+    ends(&Server::new(move |_, _| accepted()).site(""), "retrying", &["202"]);
+    ends(&Server::new(|_, _| "204 X\n\n".into()).site(""), "failed", &["204", "not the file"]);
+    let site =
+        Server::new(move |_, earlier| if earlier == 0 { accepted() } else { ok("x") }).site("");
+    site.once().succeeded();
+    site.assert_files("out", &[("f", "x")]);
+}
+
+#[test]
+fn a_content_encoding_is_undone() {
+    let text = "a line\n".repeat(1000);
+    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::default());
+    encoder.write_all(text.as_bytes()).unwrap();
+    let packed = encoder.finish().unwrap();
+    let answer = |coding: &str, body: &[u8]| {
+        [format!("HTTP/1.1 200 OK\r\nContent-Encoding: {coding}\r\n\r\n").as_bytes(), body].concat()
+    };
+    for (name, coding, expected) in
+        [("a.csv", "gzip", text.as_bytes()), ("a.csv.gz", "gzip", &packed), ("a", "utf-8", &packed)]
+    {
+        let site = answering(name, answer(coding, &packed), false, "");
+        site.once().succeeded();
+        assert_eq!(site.files("out")[name], expected);
+    }
+    let cut = &packed[..packed.len() - 4];
+    ends(&answering("f", answer("gzip", cut), false, ""), "retrying", &[]);
+    ends(
+        &answering("f", answer("gzip", &packed), false, "max-size = 999"),
+        "failed",
+        &["max-size"],
+    );
+    ends(&answering("f", answer("br", &packed), false, ""), "failed", &["Content-Encoding: br"]);
+}
+
+#[test]
+fn a_dry_run_downloads_nothing_unless_it_is_asked_to() {
+    let server = Server::new(|_, _| ok("x"));
+    let site = server.site("");
+    site.run(&["--dry-run"]).ok().prints(&["download it from 127.0.0.1", "--run-commands"]);
+    assert_eq!(server.count(), 0);
+    site.run(&["--dry-run", "--run-commands"]).ok().prints(&["out/f"]);
+    assert_eq!(server.count(), 1);
 }

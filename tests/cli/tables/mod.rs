@@ -5,6 +5,7 @@ mod decode_json;
 mod encode;
 pub mod fetch;
 mod map;
+mod proxy;
 mod samples;
 mod split;
 

@@ -46,7 +46,7 @@ impl Feed {
     pub fn with(volumes: &Volumes, read: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
         let (sender, events) = sync_channel(PIECES_AHEAD);
         thread::scope(|scope| {
-            scope.spawn(move || {
+            let decoder = thread::Builder::new().spawn_scoped(scope, move || {
                 let outlet = Outlet { sender, meter: Arc::clone(&volumes.meter) };
                 let last = match contained(|| decode(volumes, &outlet)) {
                     Ok(()) => return,
@@ -55,6 +55,7 @@ impl Feed {
                 // Nobody listens if the reader has failed first.
                 let _ = outlet.send(last);
             });
+            decoder.map_err(Fault::no_thread)?;
             // Dropping the receiver stops the decoder at its next write.
             read(&mut Self { events, piece: Cursor::default(), verdict: None, broken: None })
         })

@@ -1,6 +1,10 @@
 //! The HTTP client, for downloads and webhooks.
 
+mod connection;
+mod proxy;
+
 use std::{
+    io,
     sync::{Arc, LazyLock},
     time::Duration,
 };
@@ -8,11 +12,16 @@ use std::{
 use base64::{Engine, prelude::BASE64_STANDARD};
 use percent_encoding::percent_decode_str;
 use ureq::{
-    Agent, Proxy, RequestBuilder,
+    Agent, RequestBuilder, SendBody,
+    config::ConfigBuilder,
+    http::Request,
+    middleware::MiddlewareNext,
     tls::{RootCerts, TlsConfig},
-    typestate::{WithBody, WithoutBody},
+    typestate::{AgentScope, WithBody, WithoutBody},
 };
-use url::{Host, Url};
+use url::Url;
+
+use self::connection::{Connections, Names};
 
 /// A request that follows no redirect and takes any status for an answer. `timeout` covers all of
 /// it, from resolving the name to the end of the body.
@@ -55,30 +64,49 @@ pub fn describe(error: &ureq::Error) -> String {
     }
 }
 
-/// A proxy from the environment cannot reach this machine's own servers.
 fn agent(url: &Url) -> &'static Agent {
-    static DIRECT: LazyLock<Agent> = LazyLock::new(|| new_agent(None));
-    static USUAL: LazyLock<Agent> = LazyLock::new(|| new_agent(Proxy::try_from_env()));
-    match url.host() {
-        Some(Host::Domain("localhost")) => &DIRECT,
-        Some(Host::Ipv4(address)) if address.is_loopback() => &DIRECT,
-        Some(Host::Ipv6(address)) if address.is_loopback() => &DIRECT,
-        _ => &USUAL,
+    static DIRECT: LazyLock<Agent> = LazyLock::new(|| new_agent(settings()));
+    static HTTP: LazyLock<Agent> = LazyLock::new(|| new_agent(through_proxy("http")));
+    static HTTPS: LazyLock<Agent> = LazyLock::new(|| new_agent(through_proxy("https")));
+    match url.scheme() {
+        _ if proxy::is_bypassed(url) => &DIRECT,
+        "https" => &HTTPS,
+        _ => &HTTP,
+    }
+}
+
+fn new_agent(own: ConfigBuilder<AgentScope>) -> Agent {
+    Agent::with_parts(own.build(), Connections::new(settings().build()), Names)
+}
+
+fn through_proxy(scheme: &str) -> ConfigBuilder<AgentScope> {
+    match proxy::for_scheme(scheme) {
+        // A connection that forwards plain HTTP serves one request, so none is kept.
+        Ok(Some(proxy)) if scheme == "http" => {
+            settings().proxy(Some(proxy)).max_idle_connections(0)
+        }
+        Ok(proxy) => settings().proxy(proxy),
+        // Going round a proxy that cannot be used might leak what it is there to protect.
+        Err(why) => {
+            settings().middleware(move |_: Request<SendBody<'_>>, _: MiddlewareNext<'_>| {
+                Err(ureq::Error::Io(io::Error::other(why.clone())))
+            })
+        }
     }
 }
 
 #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but builds with cc alone")]
-fn new_agent(proxy: Option<Proxy>) -> Agent {
+fn settings() -> ConfigBuilder<AgentScope> {
     let tls = TlsConfig::builder()
         .root_certs(RootCerts::PlatformVerifier)
         .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()));
-    let config = Agent::config_builder()
+    Agent::config_builder()
         .tls_config(tls.build())
-        .proxy(proxy)
+        .proxy(None)
         .max_redirects(0)
         .http_status_as_error(false)
-        .user_agent(concat!("dropwright/", env!("CARGO_PKG_VERSION")));
-    config.build().new_agent()
+        .accept_encoding("identity")
+        .user_agent(concat!("dropwright/", env!("CARGO_PKG_VERSION")))
 }
 
 fn without_credentials(url: &Url) -> Url {

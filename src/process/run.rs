@@ -1,13 +1,11 @@
 //! Runs another program to its end, within a time limit, and leaves nothing running if it fails to end.
 
 use std::{
-    ffi::OsStr,
     io::{self, BufRead, ErrorKind, PipeReader, PipeWriter, Read, Write},
     os::{
         fd::{AsFd, AsRawFd},
         unix::process::{CommandExt, ExitStatusExt},
     },
-    path::Path,
     process::{Child, Command, ExitStatus, Stdio},
     time::{Duration, Instant},
 };
@@ -16,29 +14,14 @@ use rustix::process::{Pid, Signal};
 
 use crate::{
     fault::{Code, Fault, Result},
-    pattern::absolute,
-    setting::{Mistake, Span},
+    setting::{Span, secret},
 };
 
-/// How much of the end of standard error is kept.
+/// How much of the end of standard error is quoted.
 const TAIL: usize = 1000;
 /// An exit that closes no pipe wakes nobody, so the waits between looks grow from one to the other.
 const SHORTEST_WAIT: Duration = Duration::from_micros(50);
 const LONGEST_WAIT: Duration = Duration::from_millis(50);
-
-/// A program that runs in `folder`, from which a relative path with a `/` in it counts too.
-pub fn command(program: &OsStr, folder: &Path) -> Command {
-    let mut command = match program.as_encoded_bytes().contains(&b'/') {
-        true => Command::new(absolute(folder, Path::new(program))),
-        false => Command::new(program),
-    };
-    // What systemd tells the agent is not for its children.
-    for name in ["NOTIFY_SOCKET", "WATCHDOG_USEC", "WATCHDOG_PID"] {
-        command.env_remove(name);
-    }
-    command.current_dir(folder);
-    command
-}
 
 pub struct Job<'a> {
     /// Read to its end unless a fault comes first, so that its checksums are verified.
@@ -53,8 +36,11 @@ pub struct Job<'a> {
 /// A program that ended by itself.
 pub struct Exit {
     pub status: ExitStatus,
-    program: String,
-    tail: Vec<u8>,
+    /// Whether the job's input had any content.
+    pub had_input: bool,
+    pub program: String,
+    /// The end of its standard error, on one line and with secrets masked.
+    pub said: String,
 }
 
 impl Exit {
@@ -64,22 +50,23 @@ impl Exit {
             Some(code) => format!("exited with status {code}"),
             None => format!("was ended by signal {}", self.status.signal().unwrap_or(0)),
         };
-        quoting(format!("`{}` {how}", self.program), &self.tail)
+        quoting(format!("`{}` {how}", self.program), &self.said)
     }
 }
 
-fn quoting(cause: String, tail: &[u8]) -> String {
-    match String::from_utf8_lossy(tail).split_whitespace().collect::<Vec<_>>() {
-        words if words.is_empty() => cause,
-        words => format!("{cause}: {}", words.join(" ")),
-    }
+fn quoting(cause: String, said: &str) -> String {
+    if said.is_empty() { cause } else { format!("{cause}: {said}") }
 }
 
-/// Runs a [`command`]. On a fault, it and all that it started are killed. No fault shows its
+/// Runs a [`super::command`]. On a fault, it and all that it started are killed. No fault shows its
 /// arguments, which may be secret.
 pub fn run(command: Command, job: Job<'_>) -> Result<Exit> {
     let program = command.get_program().to_string_lossy().into_owned();
+    let had_input = !job.input.fill_buf()?.is_empty();
     let mut running = Running::start(command, job.output.is_some()).map_err(|error| {
+        if error.kind() == ErrorKind::WouldBlock {
+            return Fault::no_task(&format!("run `{program}`"), &error);
+        }
         let remedy = "check that it is installed, executable, and on the agent's `PATH`";
         Fault::new(Code::Unavailable, format!("cannot run `{program}`: {error}"), remedy)
     })?;
@@ -98,7 +85,7 @@ pub fn run(command: Command, job: Job<'_>) -> Result<Exit> {
         if Instant::now() >= deadline {
             let cause = format!("`{program}` did not finish within {timeout}");
             let remedy = "find out what it waits for, or raise `timeout`";
-            return Err(Fault::new(Code::Unavailable, quoting(cause, &running.tail), remedy));
+            return Err(Fault::new(Code::Unavailable, quoting(cause, &running.said()), remedy));
         }
         wait = if busy { SHORTEST_WAIT } else { running.wait(wait) };
     };
@@ -109,7 +96,7 @@ pub fn run(command: Command, job: Job<'_>) -> Result<Exit> {
     while let count @ 1.. = input.fill_buf()?.len() {
         input.consume(count);
     }
-    Ok(Exit { status, program, tail: std::mem::take(&mut running.tail) })
+    Ok(Exit { status, had_input, program, said: running.said() })
 }
 
 /// One thread serves all three pipes and never blocks on one, so no program can cause a deadlock.
@@ -156,8 +143,16 @@ impl Running {
     fn read_errors(&mut self, buffer: &mut [u8]) -> Result<bool> {
         let said = read(&mut self.stderr, buffer)?;
         self.tail.extend_from_slice(said);
-        self.tail.drain(..self.tail.len().saturating_sub(TAIL));
+        if !said.is_empty() {
+            // More is kept than is quoted, to recognize a secret that the quote would begin inside.
+            self.tail.drain(..self.tail.len().saturating_sub(TAIL + secret::longest()));
+        }
         Ok(!said.is_empty())
+    }
+
+    fn said(&self) -> String {
+        let text = secret::mask(&self.tail, self.tail.len().saturating_sub(TAIL));
+        text.split_whitespace().collect::<Vec<_>>().join(" ")
     }
 
     /// As in a shell's `$(…)`, the output is whole only once all who share it have closed it.
@@ -225,17 +220,4 @@ fn start_afresh() -> io::Result<()> {
         unsafe { libc::signal(signal, libc::SIG_DFL) };
     }
     Ok(rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?)
-}
-
-/// Checks the first word of a command in the configuration, whose folder is `base`.
-pub fn check_program(word: &str, base: &Path) -> Result<(), Mistake> {
-    let first = word.split_once(' ').map(|(first, _)| first);
-    let is_line = first.is_some_and(|first| !first.contains('/') || base.join(first).is_file())
-        && !base.join(word).exists();
-    let mistake = match word {
-        _ if is_line => "no shell splits the command into words",
-        "" => "the command must begin with a program",
-        _ => return Ok(()),
-    };
-    Err(Mistake::new(mistake).hint("write it as a list: `[\"gpg\", \"--decrypt\"]`"))
 }

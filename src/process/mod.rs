@@ -1,0 +1,7 @@
+//! Other programs: what they are started with, and running one to its end.
+
+mod program;
+mod run;
+
+pub use program::{Environment, Program, check_program, command, missing};
+pub use run::{Exit, Job, run};
