@@ -14,7 +14,7 @@ use parking_lot::{Condvar, Mutex};
 
 use crate::fault::{Fault, Result, contained};
 
-type Job<T> = Box<dyn FnOnce() -> Result<T> + Send>;
+type Task<T> = Box<dyn FnOnce() -> Result<T> + Send>;
 
 pub fn cores() -> usize {
     static CORES: LazyLock<usize> =
@@ -46,7 +46,7 @@ struct Shared<T> {
 }
 
 struct State<T> {
-    jobs: VecDeque<(u64, Job<T>)>,
+    jobs: VecDeque<(u64, Task<T>)>,
     results: VecDeque<Option<Result<T>>>,
     /// The number of the job that `results[0]` belongs to.
     first: u64,

@@ -14,6 +14,7 @@ use crate::{
     agent::{Running, Setup},
     commit::Ended,
     config::Config,
+    entry::{Head, RunValues, Values},
     fault::{Code, Fault, OnPath, Result},
     fs::{self, Stamp, text::printable},
     input::{Candidate, Ready},
@@ -24,32 +25,42 @@ use crate::{
     rule::{Intake, Rule},
     run::Runner,
     services::Services,
+    store::Target,
     volume::Volume,
 };
 
 pub fn run(args: &Args, unpack: &Unpack) -> Exit {
     let here = std::env::current_dir().on("open", Path::new("."))?;
-    let config = Config::from_text(
-        configuration(unpack).map_err(|e| Failure::Usage(e.to_string()))?,
-        &here,
-    )?;
+    let config = |target: &str| -> Result<Config, Failure> {
+        let text = configuration(unpack, target).map_err(|e| Failure::Usage(e.to_string()))?;
+        Ok(Config::from_text(text, &here)?)
+    };
     let scratch = unpack.dry_run.then(agent::scratch).transpose()?;
     let scratch_path = scratch.as_ref().map(|folder| folder.path().to_owned());
     let services =
         Services::new(Arc::new(Journal::in_memory()?), agent::stop_flag()?, scratch_path);
-    let rule = Setup::new(config, &services.journal, &[])?.rules.remove(0);
+    let rule = |target: &str| -> Result<Arc<Rule>, Failure> {
+        Ok(Setup::new(config(target)?, &services.journal, &[])?.rules.remove(0))
+    };
+    let mut places = Places {
+        rules: vec![rule(&unpack.target)?],
+        taken: HashSet::new(),
+        values: RunValues::new("unpack", ""),
+    };
 
     let running = Arc::new(Mutex::new(Vec::new()));
     let shown = Arc::clone(&running);
     let _bars = progress::show(args.quiet, move || shown.lock().clone());
     let (mut folders, mut done, mut is_good) = (HashMap::new(), HashSet::new(), true);
     for archive in &unpack.archives {
-        let result = candidate(&here.join(archive), &mut folders).and_then(|candidate| match done
-            .insert(candidate.path().to_owned())
-        {
-            true => unpack_one(&services, &rule, candidate, Shape::of(args), &running),
-            false => Ok(true),
-        });
+        let result = match candidate(&here.join(archive), &mut folders) {
+            Ok(candidate) if !done.insert(candidate.path().to_owned()) => continue,
+            Ok(candidate) => {
+                let rule = places.rule_for(&candidate, &unpack.target, &rule)?;
+                unpack_one(&services, &rule, candidate, Shape::of(args), &running)
+            }
+            Err(fault) => Err(fault),
+        };
         is_good &= result.unwrap_or_else(|fault| {
             tracing::error!("{}", printable(&fault.to_string()));
             false
@@ -58,12 +69,50 @@ pub fn run(args: &Args, unpack: &Unpack) -> Exit {
     Ok(is_good)
 }
 
-fn configuration(unpack: &Unpack) -> Result<String, toml::ser::Error> {
+/// Keeps two archives of one name, such as `a.zip` and `a.tar.gz`, out of one folder.
+struct Places {
+    /// The rule with the target as typed, and then those with ` (1)`, ` (2)`, … behind the name.
+    rules: Vec<Arc<Rule>>,
+    /// For each archive so far, where its rule would put one and the same entry.
+    taken: HashSet<PathBuf>,
+    values: RunValues,
+}
+
+impl Places {
+    /// A target that does not hold the archive's name is meant for all archives, and gets no number.
+    fn rule_for(
+        &mut self,
+        archive: &Candidate,
+        typed: &str,
+        compile: &dyn Fn(&str) -> Result<Arc<Rule>, Failure>,
+    ) -> Result<Arc<Rule>, Failure> {
+        let names = ["input_logical_name", "input_name", "archive_logical_name", "archive_name"];
+        let name = names.iter().map(|name| format!("${{{name}}}")).find(|name| typed.contains(name));
+        let Some(name) = name else { return Ok(Arc::clone(&self.rules[0])) };
+        let head = Head::of_input(0, Arc::clone(&archive.input));
+        let head = head.child(0, RelPath::found("folder/name.ending".as_ref()));
+        let mut number = 0;
+        loop {
+            if number == self.rules.len() {
+                self.rules.push(compile(&typed.replacen(&name, &format!("{name} ({number})"), 1))?);
+            }
+            let rule = &self.rules[number];
+            let place = |target: &Target| target.template.path(&Values::new(&self.values, &head)).ok();
+            // A target that gives no path is reported by the run.
+            if rule.target.as_ref().and_then(place).is_none_or(|place| self.taken.insert(place)) {
+                return Ok(Arc::clone(rule));
+            }
+            number += 1;
+        }
+    }
+}
+
+fn configuration(unpack: &Unpack, target: &str) -> Result<String, toml::ser::Error> {
     let mut step = toml::Table::try_from(&unpack.step)?;
     step.insert("op".into(), "unpack".into());
     // An empty target, as from an unset shell variable, must not become `/`.
-    let is_folder = !unpack.target.contains("${entry_") && !unpack.target.is_empty();
-    let target = format!("{}{}", unpack.target, if is_folder { "/" } else { "" });
+    let is_folder = !target.contains("${entry_") && !target.is_empty();
+    let target = format!("{target}{}", if is_folder { "/" } else { "" });
     let overwrite = unpack.overwrite.as_str();
     // The files are named on the command line, so the glob is one that matches none.
     let rule = toml::toml! {

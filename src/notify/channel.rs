@@ -13,7 +13,7 @@ use crate::{
     http,
     journal::{Notice, Run},
     meter::Meter,
-    process::{self, Job, Program},
+    process::{self, Invocation, Program},
     report,
     setting::{Size, Span},
 };
@@ -72,7 +72,7 @@ impl Channel {
                 let (input, check) = (&mut line.as_bytes(), &|| meter.check());
                 let exit = process::run(
                     program.command(),
-                    Job { input, output: None, timeout: COMMAND_TIMEOUT, check },
+                    Invocation { input, output: None, timeout: COMMAND_TIMEOUT, check },
                 )?;
                 if !exit.status.success() {
                     return Err(failed(exit.describe()));

@@ -4,4 +4,4 @@ mod program;
 mod run;
 
 pub use program::{Environment, Program, check_program, command, missing};
-pub use run::{Exit, Job, run};
+pub use run::{Exit, Invocation, run};

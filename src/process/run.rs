@@ -23,20 +23,21 @@ const TAIL: usize = 1000;
 const SHORTEST_WAIT: Duration = Duration::from_micros(50);
 const LONGEST_WAIT: Duration = Duration::from_millis(50);
 
-pub struct Job<'a> {
+/// What one start of a program reads and writes, and how long it may take.
+pub struct Invocation<'a> {
     /// Read to its end unless a fault comes first, so that its checksums are verified.
     pub input: &'a mut dyn BufRead,
     /// Takes standard output. Without it, that counts as standard error.
     pub output: Option<&'a mut dyn Write>,
     pub timeout: Span,
-    /// Called many times a second. Its fault ends the job.
+    /// Called many times a second. Its fault ends the invocation.
     pub check: &'a dyn Fn() -> Result<()>,
 }
 
 /// A program that ended by itself.
 pub struct Exit {
     pub status: ExitStatus,
-    /// Whether the job's input had any content.
+    /// Whether the invocation's input had any content.
     pub had_input: bool,
     pub program: String,
     /// The end of its standard error, on one line and with secrets masked.
@@ -60,17 +61,17 @@ fn quoting(cause: String, said: &str) -> String {
 
 /// Runs a [`super::command`]. On a fault, it and all that it started are killed. No fault shows its
 /// arguments, which may be secret.
-pub fn run(command: Command, job: Job<'_>) -> Result<Exit> {
+pub fn run(command: Command, invocation: Invocation<'_>) -> Result<Exit> {
     let program = command.get_program().to_string_lossy().into_owned();
-    let had_input = !job.input.fill_buf()?.is_empty();
-    let mut running = Running::start(command, job.output.is_some()).map_err(|error| {
+    let had_input = !invocation.input.fill_buf()?.is_empty();
+    let mut running = Running::start(command, invocation.output.is_some()).map_err(|error| {
         if error.kind() == ErrorKind::WouldBlock {
             return Fault::no_task(&format!("run `{program}`"), &error);
         }
         let remedy = "check that it is installed, executable, and on the agent's `PATH`";
         Fault::new(Code::Unavailable, format!("cannot run `{program}`: {error}"), remedy)
     })?;
-    let Job { input, mut output, timeout, check } = job;
+    let Invocation { input, mut output, timeout, check } = invocation;
     let (deadline, mut wait) = (Instant::now() + timeout.0, SHORTEST_WAIT);
     let mut buffer = vec![0; 64 << 10];
     let status = loop {

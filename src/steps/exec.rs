@@ -19,7 +19,7 @@ use crate::{
     fault::{Code, Fault, OnPath, Result},
     fs::text::printable,
     pattern::{Reach, Template},
-    process::{self, Environment, Exit, Job},
+    process::{self, Environment, Exit, Invocation},
     setting::{AtKey, List, Mistake, Span, expand_env, misplaced_secret},
 };
 
@@ -201,7 +201,7 @@ impl Exec {
         self.program.0.first().map_or("", String::as_str)
     }
 
-    fn judge(&self, exit: &Exit) -> Result<()> {
+    fn check_exit(&self, exit: &Exit) -> Result<()> {
         let retries = |code: i32| self.retry_exit_codes.iter().any(|c| i32::from(*c) == code);
         let (code, remedy) = match (exit.status.code(), exit.status.signal()) {
             (Some(0), _) => return Ok(()),
@@ -278,9 +278,9 @@ impl Executing<'_> {
         }
         let check = &|| self.run.meter().check();
         let output = output.map(|spool| spool as &mut dyn Write);
-        let job = Job { input: &mut input, output, timeout: step.timeout, check };
-        let exit = process::run(command, job)?;
-        step.judge(&exit)?;
+        let invocation = Invocation { input: &mut input, output, timeout: step.timeout, check };
+        let exit = process::run(command, invocation)?;
+        step.check_exit(&exit)?;
         self.log(head, &exit);
         Ok(exit.had_input || copy.is_some_and(|(file, _)| file.len() > 0))
     }

@@ -84,3 +84,17 @@ fn a_log_filter_for_another_program_hides_no_error() {
     command.env("RUST_LOG", "other=debug").args(["unpack", "missing.zip"]);
     crate::support::Outcome::of(&mut command).exits(1).says(&["missing.zip"]);
 }
+
+#[test]
+fn archives_of_one_name_get_numbered_folders() {
+    let site = Site::empty();
+    site.write("a/x.zip", zip(&[("f", "1")])).write("b/x.zip", zip(&[("f", "2")]));
+    site.write("f", "3").sh("tar -czf x.tar.gz f");
+    let all = ["unpack", "a/x.zip", "b/x.zip", "a/x.zip", "x.tar.gz", "--target"];
+    site.run(&[&all[..], &["out/${input_logical_name}"]].concat()).ok();
+    site.assert_files("out", &[("x/f", "1"), ("x (1)/f", "2"), ("x (2)/f", "3")]);
+    site.run(&all[..3]).ok();
+    assert_eq!([site.text("x/f"), site.text("x (1)/f")], ["1", "2"]);
+    site.run(&[&all[..], &["${input_dir}/${input_logical_name}"]].concat()).ok();
+    assert_eq!([site.text("a/x/f"), site.text("b/x/f")], ["1", "2"]);
+}
