@@ -91,6 +91,8 @@ fn run(args: &Args) -> Exit {
         Command::Man { dir } => {
             std::fs::create_dir_all(dir).on("create", dir)?;
             clap_mangen::generate_to(Args::command(), dir).on("write to", dir)?;
+            let page = dir.join("dropwright.toml.5");
+            std::fs::write(&page, crate::config::manual_page()).on("write", &page)?;
             Ok(true)
         }
     }

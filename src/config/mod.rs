@@ -4,9 +4,12 @@ mod document;
 mod homes;
 mod http;
 mod journal;
+mod layers;
+mod manual;
 mod notify;
 mod rule;
 mod settings;
+mod vars;
 
 use std::{
     path::{Path, PathBuf},
@@ -18,7 +21,9 @@ pub use document::ConfigError;
 use document::Document;
 pub use http::Http;
 pub use settings::schema;
-use settings::{RULE_PARTS, RuleSettings, TOP_PARTS, TopSettings};
+use layers::{Layer, Shared};
+pub use manual::manual_page;
+use settings::{TOP_PARTS, TopSettings};
 
 use crate::{
     fs,
@@ -43,13 +48,6 @@ pub struct Config {
     pub http: Option<Http>,
 }
 
-/// A table, and the file that it stands in.
-#[derive(Clone)]
-struct Sourced<'d> {
-    document: &'d Document,
-    table: Table<'d>,
-}
-
 impl Config {
     pub fn load(file: &Path, commands: Commands) -> Result<Self, ConfigError> {
         Self::compile(&Document::read(file)?, true, commands)
@@ -67,7 +65,7 @@ impl Config {
         let mut parts = top.split(&TOP_PARTS);
         let settings: TopSettings = top.read(&TOP_PARTS).map_err(located)?;
         let base = main.folder();
-        let defaults = defaults(main, &mut parts).map_err(located)?;
+        let shared = Shared::take(main, &mut parts).map_err(located)?;
         let locations = locations(&settings, base).at("locations").map_err(located)?;
         let state_dir = match &settings.state_dir {
             Some(typed) => path(typed, base).at("state-dir").map_err(located)?,
@@ -107,7 +105,7 @@ impl Config {
                 secrets: &secrets,
                 commands,
             };
-            let (selector, rule) = rule::compile(&own, defaults.as_ref(), &around)?;
+            let (selector, rule) = rule::compile(&shared.merge(&own)?, &around)?;
             if selectors.iter().any(|earlier| earlier.rule == rule.name) {
                 let mistake = Mistake::new(format!("two rules have the name `{}`", rule.name));
                 return Err(own.document.error(own.table.locate(mistake.key("name"))));
@@ -157,23 +155,6 @@ fn fixed_text(typed: &str) -> Result<String, Mistake> {
     Ok(text)
 }
 
-fn defaults<'d>(
-    document: &'d Document,
-    parts: &mut Table<'d>,
-) -> Result<Option<Sourced<'d>>, Mistake> {
-    let Some(value) = parts.keys.remove("defaults") else { return Ok(None) };
-    let table = Table::of(value, "`defaults`")?;
-    let mut plain = table.clone();
-    let own = plain.split(&RULE_PARTS);
-    if let Some(key) = ["name", "input"].into_iter().find(|key| own.keys.contains_key(*key)) {
-        let mistake =
-            Mistake::new(format!("`{key}` cannot have a default")).hint("give it in each rule");
-        return Err(table.locate(mistake.key(key)));
-    }
-    plain.read::<RuleSettings>(&["pipeline"])?;
-    Ok(Some(Sourced { document, table }))
-}
-
 fn locations(settings: &TopSettings, base: &Path) -> Result<Locations, Mistake> {
     let mut locations =
         Locations::from([("tmp".into(), pattern::absolute(base, &std::env::temp_dir()))]);
@@ -216,7 +197,7 @@ fn included(globs: &[InputGlob]) -> Result<Vec<PathBuf>, Mistake> {
     Ok(files)
 }
 
-fn included_rules(document: &Document) -> Result<Vec<Sourced<'_>>, ConfigError> {
+fn included_rules(document: &Document) -> Result<Vec<Layer<'_>>, ConfigError> {
     let mut top = document.parse()?;
     let rules = top.split(&["rule"]);
     if let Some(key) = top.keys.keys().next() {
@@ -229,7 +210,7 @@ fn included_rules(document: &Document) -> Result<Vec<Sourced<'_>>, ConfigError> 
 fn rule_tables<'d>(
     document: &'d Document,
     mut parts: Table<'d>,
-) -> Result<Vec<Sourced<'d>>, ConfigError> {
+) -> Result<Vec<Layer<'d>>, ConfigError> {
     let tables = parts.take_tables("rule").map_err(|mistake| document.error(mistake))?;
-    Ok(tables.into_iter().map(|table| Sourced { document, table }).collect())
+    Ok(tables.into_iter().map(|table| Layer { document, table }).collect())
 }

@@ -1,12 +1,13 @@
-//! Compiles one rule from its own keys and the defaults.
+//! Compiles one rule from its keys.
 
 use std::{path::Path, sync::Arc, time::Duration};
 
 use serde::{Deserialize, de::IntoDeserializer};
-use toml::de::DeValue;
 
 use super::{
-    ConfigError, Sourced, fixed_path, path,
+    ConfigError, fixed_path,
+    layers::Merged,
+    path,
     settings::{
         Account, Duplicates, Durability, OnFailure, OnSuccess, Publish, RULE_PARTS, RuleIdentity,
         RuleSettings,
@@ -16,13 +17,11 @@ use crate::{
     journal::RuleId,
     pattern::{EntryGlobs, InputGlob, Level, PathTemplate, Reach, Template, Variable},
     rule::{Collect, Companion, Disposition, Intake, Protected, Rule, Selector},
-    setting::{AtKey, Mistake, Place, Secrets, Span, Table},
+    setting::{AtKey, Mistake, Secrets, Span},
     steps::{Commands, Pipeline, Placed, Scope},
     store::{Locations, Overwrite, Style, Target},
     table::Format,
 };
-
-const TARGET_KEYS: [&str; 2] = ["target", "target-data-uri"];
 
 /// What the whole configuration gives each rule.
 pub struct Around<'a> {
@@ -34,29 +33,9 @@ pub struct Around<'a> {
 }
 
 /// The rule's `intake` still lacks the selectors of all rules.
-pub fn compile(
-    own: &Sourced<'_>,
-    defaults: Option<&Sourced<'_>>,
-    around: &Around<'_>,
-) -> Result<(Selector, Rule), ConfigError> {
-    let source = |key: &str| {
-        let is_inherited = |defaults: &&Sourced<'_>| defaults.table.keys.contains_key(key);
-        defaults.filter(is_inherited).filter(|_| !own.table.keys.contains_key(key)).unwrap_or(own)
-    };
-    let error_in = |source: &Sourced<'_>, mut mistake: Mistake| {
-        // A default may fit one rule and not the next.
-        let name = own.table.keys.get("name").and_then(|name| name.get_ref().as_str());
-        if let Some(name) = name.filter(|_| !std::ptr::eq(source, own)) {
-            mistake.message = format!("for rule `{name}`: {}", mistake.message);
-        }
-        source.document.error(source.table.locate(mistake))
-    };
-    // The defaults have been read on their own, so any other mistake with a place is the rule's.
-    let located = |mistake: Mistake| match mistake.place {
-        Place::Key(key) => error_in(source(key), mistake),
-        _ => error_in(own, mistake),
-    };
-    let mut table = merged(&own.table, defaults.map(|defaults| &defaults.table));
+pub fn compile(merged: &Merged<'_, '_>, around: &Around<'_>) -> Result<(Selector, Rule), ConfigError> {
+    let located = |mistake: Mistake| merged.error(mistake);
+    let mut table = merged.table.clone();
     let mut parts = table.split(&RULE_PARTS);
     let settings: RuleSettings = table.read(&RULE_PARTS).map_err(located)?;
     let identity: RuleIdentity = parts.read(&[]).map_err(located)?;
@@ -81,30 +60,11 @@ pub fn compile(
     };
     let pipeline =
         parts.take_tables("pipeline").and_then(|steps| Pipeline::compile(steps, &mut scope));
-    let pipeline = pipeline.map_err(|mistake| error_in(source("pipeline"), mistake))?;
+    let pipeline = pipeline.map_err(|mistake| merged.error_below("pipeline", mistake))?;
     let selector =
         selector(&identity.name, &settings, globs, &pipeline, &scope).map_err(located)?;
     let rule = rule(identity.name, &settings, pipeline, &scope, around).map_err(located)?;
     Ok((selector, rule))
-}
-
-fn merged<'d>(own: &Table<'d>, defaults: Option<&Table<'d>>) -> Table<'d> {
-    let mut table = own.clone();
-    let has_target = TARGET_KEYS.iter().any(|key| own.keys.contains_key(*key));
-    for (key, default) in defaults.into_iter().flat_map(|defaults| &defaults.keys) {
-        let name: &str = key.get_ref();
-        match (table.keys.get_mut(name).map(|own| own.get_mut()), default.get_ref()) {
-            (None, _) if has_target && TARGET_KEYS.contains(&name) => {}
-            (None, _) => _ = table.keys.insert(key.clone(), default.clone()),
-            (Some(DeValue::Table(limits)), DeValue::Table(default)) if name == "limits" => {
-                for (key, limit) in default {
-                    limits.entry(key.clone()).or_insert_with(|| limit.clone());
-                }
-            }
-            (Some(_), _) => {}
-        }
-    }
-    table
 }
 
 fn input_globs(

@@ -15,8 +15,8 @@ use crate::{
 };
 
 /// Keys that are split off and read on their own, so that their mistakes keep their places.
-pub const TOP_PARTS: [&str; 3] = ["rule", "defaults", "notify"];
-pub const RULE_PARTS: [&str; 3] = ["name", "input", "pipeline"];
+pub const TOP_PARTS: [&str; 4] = ["rule", "defaults", "template", "notify"];
+pub const RULE_PARTS: [&str; 5] = ["name", "input", "pipeline", "extends", "vars"];
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
@@ -51,6 +51,12 @@ pub struct RuleIdentity {
     pub name: String,
     /// Globs. A file belongs to the first rule that matches it.
     pub input: List,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Inheritance {
+    /// The name of a `[template.NAME]` table. The rule starts from its keys.
+    pub extends: Option<String>,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -201,18 +207,33 @@ pub fn schema() -> Value {
     let about = "The steps between input and target. With none, the file is delivered as it is.";
     defaults["properties"]["pipeline"] =
         json!({ "description": about, "type": "array", "items": steps::schema(&mut generator) });
+    defaults["properties"]["vars"] = json!({
+        "description": "Values for `${var:NAME}`, which is filled in in every text of the rule.",
+        "type": "object",
+        "additionalProperties": { "type": ["string", "integer"] },
+    });
     let identity = RuleIdentity::json_schema(&mut generator).to_value();
-    let mut rule = defaults.clone();
-    for key in ["name", "input"] {
-        rule["properties"][key] = identity["properties"][key].clone();
-    }
-    rule["required"] = identity["required"].clone();
+    let inheritance = Inheritance::json_schema(&mut generator).to_value();
+    let mut template = defaults.clone();
+    template["properties"]["input"] = identity["properties"]["input"].clone();
+    template["properties"]["extends"] = inheritance["properties"]["extends"].clone();
+    let mut rule = template.clone();
+    rule["properties"]["name"] = identity["properties"]["name"].clone();
+    rule["required"] = json!(["name"]);
 
     let notify = super::notify::NotifySettings::json_schema(&mut generator);
     let mut top = generator.into_root_schema_for::<TopSettings>().to_value();
     top["title"] = json!("dropwright configuration");
+    defaults["description"] = json!("Values for any rule key but `name`, `input` and `extends`.");
     top["properties"]["defaults"] = defaults;
-    top["properties"]["rule"] = json!({ "type": "array", "items": rule });
-    top["properties"]["notify"] = json!({ "type": "array", "items": notify });
+    top["properties"]["template"] = json!({
+        "description": "Named sets of any rule keys but `name`, for rules to start from with `extends`.",
+        "type": "object",
+        "additionalProperties": template,
+    });
+    let about = "One table for each rule. It pairs inputs with a pipeline and a target.";
+    top["properties"]["rule"] = json!({ "description": about, "type": "array", "items": rule });
+    let about = "One table for each recipient of notifications.";
+    top["properties"]["notify"] = json!({ "description": about, "type": "array", "items": notify });
     top
 }

@@ -146,7 +146,7 @@ impl Variable {
             (None, None) if name == "secret" => return Err(setting::misplaced_secret()),
             (None, None) => {
                 let names = PLAIN.iter().map(|v| v.0).chain(WITH_ARGUMENT.iter().map(|v| v.0));
-                return Err(Mistake::unknown("variable", name, names.chain(["env"])));
+                return Err(Mistake::unknown("variable", name, names.chain(["env", "var"])));
             }
         };
         reach.allows(&variable, text)?;

@@ -32,7 +32,7 @@ pub fn step_keys(schema: &Value) -> BTreeMap<String, Words> {
 }
 
 fn quoted(text: &str) -> impl Iterator<Item = String> {
-    text.split('`').skip(1).step_by(2).map(|word| word.trim_matches(['[', ']']).to_owned())
+    text.split('`').skip(1).step_by(2).map(|word| word.trim_matches(['[', ']']).replace(".NAME", ""))
 }
 
 /// The words in the first column of all tables whose header begins with `head`.
@@ -113,5 +113,17 @@ fn every_command_flag_column_and_field_is_described() {
         for flag in help.split([' ', '\n']).filter(|word| word.starts_with("--")) {
             assert!(COMMANDS.contains(flag), "{command} {flag}");
         }
+    }
+}
+
+#[test]
+fn the_manual_page_of_the_configuration_has_every_key() {
+    let (site, schema) = (Site::empty(), schema());
+    site.run(&["man", "."]).ok();
+    let page = site.text("dropwright.toml.5").replace("\\-", "-");
+    let tables = [keys(&schema), keys(&schema["properties"]["rule"]["items"])];
+    let inner = ["limits.max-ratio", "notify.on", "http.listen", "\"if-newer\""].map(String::from);
+    for key in tables.into_iter().chain(step_keys(&schema).into_values()).flatten().chain(inner) {
+        assert!(page.contains(&format!("\n\\fB{key}\\fR")), "{key}");
     }
 }

@@ -5,4 +5,5 @@ mod layers;
 mod mistakes;
 mod paths;
 mod secrets;
+mod templates;
 mod variables;
