@@ -12,6 +12,7 @@ use super::{
     Args, Exit, Failure, journal,
     output::{self, Shape},
     progress,
+    reload::Asker,
 };
 use crate::{
     agent::{Agent, Reload, Setup},
@@ -104,7 +105,7 @@ fn reloader(
     let (file, home) = (config.file.clone(), config.journal.clone());
     let (journal, only) = (Arc::clone(&services.journal), only.to_vec());
     let listen = config.http.as_ref().map(|http| http.listen);
-    Arc::new(move || {
+    let reload = move || -> Result<Setup, String> {
         let config = Config::load(&file, Commands::Run).map_err(|error| error.to_string())?;
         check_rule_names(&config, &only)?;
         if config.journal != home {
@@ -124,6 +125,12 @@ fn reloader(
             web.change(http);
         }
         Ok(setup)
+    };
+    Arc::new(move || {
+        let asker = Asker::connect();
+        let result = reload();
+        asker.answer(result.as_ref().err());
+        result
     })
 }
 

@@ -79,6 +79,12 @@ pub enum Command {
     /// Look after the journal
     #[command(subcommand)]
     Journal(JournalCommand),
+    /// For systemd's ExecReload=: make the agent read its configuration again, and fail if it refuses
+    Reload {
+        /// The process id of the agent
+        #[arg(value_parser = clap::value_parser!(i32).range(1..))]
+        pid: i32,
+    },
     /// Print the JSON Schema of the configuration, for editors
     Schema,
     /// Print a completion script

@@ -10,6 +10,7 @@ mod log;
 mod output;
 mod progress;
 mod reaper;
+mod reload;
 mod retry;
 mod unpack;
 mod why;
@@ -78,6 +79,7 @@ fn run(args: &Args) -> Exit {
         Command::Why { file } => why::run(args, file),
         Command::Retry(retry) => retry::run(args, retry),
         Command::Journal(JournalCommand::Copy { url }) => journal::copy(args, url),
+        Command::Reload { pid } => reload::run(*pid),
         Command::Schema => {
             output::print(&format!("{:#}\n", crate::config::schema()));
             Ok(true)

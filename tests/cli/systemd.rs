@@ -2,7 +2,7 @@
 
 use std::{collections::HashSet, os::unix::net::UnixDatagram, time::Duration};
 
-use crate::support::{BINARY, Site, zip};
+use crate::support::{BINARY, Outcome, Site, zip};
 
 const SERVICE: &str = include_str!("../../systemd/dropwright.service");
 const ONCE: &str = include_str!("../../systemd/dropwright-once.service");
@@ -48,6 +48,27 @@ fn the_agent_tells_systemd_how_it_stands() {
     agent.signal(libc::SIGTERM);
     hear(&socket, "STOPPING=1");
     assert!(agent.0.wait().unwrap().success());
+}
+
+#[test]
+fn a_reload_that_the_agent_refuses_fails_with_the_reason() {
+    let site = Site::rule("");
+    let in_unit = || {
+        let mut command = site.program(BINARY);
+        command.env("RUNTIME_DIRECTORY", site.path("run"));
+        command
+    };
+    let agent = site.write("run/other", "").spawn(&mut in_unit());
+    site.until_logged(&["watching"]);
+    let reload = || Outcome::of(in_unit().args(["reload", &agent.0.id().to_string()]));
+    let config = site.text("dropwright.toml");
+    site.write("dropwright.toml", format!("{config}[http]"));
+    reload().exits(1).says(&["refused", "`[http]`", "takes a restart"]);
+    site.write("dropwright.toml", config.replace("out/", "new/"));
+    reload().ok();
+    site.until_logged(&["reloaded the"]);
+    site.write("in/a", "").until_exists("new/a");
+    agent.stop();
 }
 
 #[test]
