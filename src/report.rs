@@ -9,6 +9,9 @@ use crate::{
     table::Cell,
 };
 
+/// The `tracing` target of the line that is logged for each run.
+pub const RUN_LOG: &str = "dropwright::each_run";
+
 pub const COLUMNS: [&str; 12] = [
     "target_data_uri",
     "entry_path",

@@ -13,7 +13,7 @@ use tracing_subscriber::{
 };
 
 use super::{args::LogFormat, progress};
-use crate::stdio;
+use crate::{report::RUN_LOG, stdio};
 
 struct LocalTime;
 
@@ -34,8 +34,12 @@ struct Line {
 /// How many lines have been given up since the last one that was written.
 static LOST: AtomicU64 = AtomicU64::new(0);
 
-pub fn start(format: LogFormat, quiet: bool) {
-    let usual = if quiet { "warn" } else { "warn,dropwright=info" };
+pub fn start(format: LogFormat, quiet: bool, with_runs: bool) {
+    let usual = match (quiet, with_runs) {
+        (true, _) => "warn".to_owned(),
+        (false, true) => "warn,dropwright=info".to_owned(),
+        (false, false) => format!("warn,dropwright=info,{RUN_LOG}=off"),
+    };
     let chosen = std::env::var("RUST_LOG").ok().filter(|text| !text.is_empty());
     // A value that is mistyped, or meant for another program, must not hide errors.
     let chosen = chosen.and_then(|text| format!("warn,{text}").parse().ok());

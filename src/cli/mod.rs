@@ -6,6 +6,7 @@ mod check;
 mod history;
 mod init;
 mod journal;
+mod layout;
 mod log;
 mod output;
 mod progress;
@@ -45,7 +46,7 @@ pub fn main() -> ExitCode {
         return code;
     }
     let args = Args::parse();
-    log::start(args.log_format, args.quiet);
+    log::start(args.log_format, args.quiet, !output::Shape::of(&args).repeats_log());
     let (code, message) = match run(&args) {
         Ok(is_good) => match output::failure() {
             Some(message) => (1, message.to_owned()),

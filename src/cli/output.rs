@@ -7,14 +7,11 @@ use std::{
     sync::OnceLock,
 };
 
-use unicode_width::UnicodeWidthStr;
-
-use super::{args::Command, progress};
+use super::{args::Command, layout, progress};
 use crate::{
     commit::Finished,
     fault::Result,
-    fs::text::printable,
-    journal::{Journal, Row, Run},
+    journal::{Action, Journal, Row, Run},
     report,
     setting::Size,
     stdio,
@@ -61,6 +58,12 @@ impl Shape {
             (false, true) => Self::Nothing,
             (false, false) => Self::Table { is_kept },
         }
+    }
+
+    /// Whether each run's table goes to the screen that the log goes to, and says all that the
+    /// run's log line would.
+    pub fn repeats_log(self) -> bool {
+        matches!(self, Self::Table { .. }) && is_terminal() && io::stderr().is_terminal()
     }
 
     pub fn show(self, journal: &Journal, finished: &Finished) {
@@ -129,7 +132,14 @@ pub fn result_table(run: &Run, rows: &[Row]) -> String {
             table(&head[..head.len() - usize::from(!has_details)], rows.iter().map(cells).collect())
         }
     };
-    format!("{}\n{body}", printable(&title))
+    let paragraph = |text: &str| layout::paragraph(text, "", layout::terminal_width());
+    // The error is that of a row, with the input's name in front, unless that row is not shown.
+    let has_row = |error: &&str| {
+        let failed = rows.iter().filter(|row| row.action == Action::Failed);
+        failed.filter_map(|row| row.detail.as_deref()).any(|detail| error.ends_with(detail))
+    };
+    let error = run.error.as_deref().filter(|error| !has_row(error)).map(paragraph);
+    format!("{}{}{body}", paragraph(&title), error.unwrap_or_default())
 }
 
 /// On a terminal, a path below the working folder is shown from there.
@@ -142,20 +152,6 @@ pub fn near(path: &str) -> String {
 }
 
 /// Columns padded with spaces. Cells beyond the head are dropped.
-pub fn table(head: &[&str], mut rows: Vec<Vec<String>>) -> String {
-    rows.insert(0, head.iter().map(|name| (*name).to_owned()).collect());
-    rows.iter_mut().flatten().for_each(|cell| *cell = printable(cell).into_owned());
-    let width =
-        |column: usize| rows.iter().map(|row| row[column].width()).max().unwrap_or(0).min(120);
-    let widths: Vec<usize> = (0..head.len()).map(width).collect();
-    let mut text = String::new();
-    for row in &rows {
-        for (cell, width) in row.iter().zip(&widths) {
-            text.push_str(cell);
-            text.extend(std::iter::repeat_n(' ', width.saturating_sub(cell.width()) + 2));
-        }
-        text.truncate(text.trim_end_matches(' ').len());
-        text.push('\n');
-    }
-    text
+pub fn table(head: &[&str], rows: Vec<Vec<String>>) -> String {
+    layout::report(head, rows, layout::terminal_width())
 }

@@ -140,6 +140,11 @@ impl Files {
         self.list.len()
     }
 
+    /// Where a file is meant to go.
+    pub fn path(&self, number: usize) -> &Path {
+        &self.list[number].path
+    }
+
     /// The name that each file wants, before any is numbered.
     pub(super) fn wanted_paths(&self) -> impl Iterator<Item = &Path> {
         let files = self.list.iter().filter(|file| !file.is_withdrawn);

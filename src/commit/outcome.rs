@@ -101,17 +101,17 @@ fn log(run: &Run) {
     let (input, error) = (report::inputs(run), printable(run.error.as_deref().unwrap_or_default()));
     let input = &*printable(&input);
     match status {
-        Status::Empty => tracing::warn!(rule, run_id, %status, input, "nothing to publish"),
-        Status::Duplicate => tracing::info!(rule, run_id, %status, input, "delivered before"),
+        Status::Empty => tracing::warn!(target: report::RUN_LOG, rule, run_id, %status, input, "nothing to publish"),
+        Status::Duplicate => tracing::info!(target: report::RUN_LOG, rule, run_id, %status, input, "delivered before"),
         Status::Failed | Status::Partial => {
-            tracing::error!(rule, run_id, %status, input, "{error}")
+            tracing::error!(target: report::RUN_LOG, rule, run_id, %status, input, "{error}")
         }
         Status::Incomplete | Status::Retrying => {
-            tracing::warn!(rule, run_id, %status, input, "{error}")
+            tracing::warn!(target: report::RUN_LOG, rule, run_id, %status, input, "{error}")
         }
         Status::Succeeded | Status::Running => {
             let plural = if *files == 1 { "" } else { "s" };
-            tracing::info!(rule, run_id, %status, input, duration_ms, "published {files} file{plural}, {}", Size(*bytes));
+            tracing::info!(target: report::RUN_LOG, rule, run_id, %status, input, duration_ms, "published {files} file{plural}, {}", Size(*bytes));
         }
     }
 }

@@ -8,7 +8,7 @@ use super::{
     pass,
 };
 use crate::{
-    commit::{Attempt, Outcome, Staged, check_targets, give_up},
+    commit::{Attempt, Outcome, ResultRow, Staged, check_targets, give_up},
     fault::{Blame, Code, Fault, Result, contained},
     input::{changed, identify},
     journal::{Action, Status},
@@ -48,12 +48,33 @@ pub fn stage(services: &Services, mut attempt: Attempt, ended: &mut Vec<Outcome>
 
     let mut staged = Vec::new();
     for (mut attempt, halt) in runs {
+        let is_duplicate = matches!(halt, Some(Halt::Duplicate(_) | Halt::CopyOf(_)));
+        let is_previewed = is_duplicate && services.journal.is_read_only();
+        let unmade = if is_previewed { preview(services, &mut attempt) } else { Vec::new() };
         match set_status(&mut attempt, halt, &label) {
-            Ok(()) => staged.push(attempt),
+            Ok(()) => {
+                attempt.staged.rows.extend(unmade);
+                staged.push(attempt);
+            }
             Err(fault) => ended.push(give_up(services, attempt, &fault)),
         }
     }
     staged
+}
+
+/// What a duplicate would have made, as `skipped` rows. A dry run shows them, since its purpose is
+/// to try a changed rule, often on a file that the rule has delivered before.
+fn preview(services: &Services, attempt: &mut Attempt) -> Vec<ResultRow> {
+    if let Err(fault) = contained(|| repeat_passes(services, attempt, &RefCell::default())) {
+        attempt.list_inputs(Action::Skipped, &format!("as a new file it would fail: {fault}"));
+    }
+    let Staged { mut rows, outputs, .. } = std::mem::take(&mut attempt.staged);
+    for row in &mut rows {
+        if let Some(target) = row.output.map(|number| outputs.path(number).display()) {
+            row.mark(Action::Skipped, format!("as a new file it would make {target}"));
+        }
+    }
+    rows
 }
 
 /// Stages what the inputs yield. Those that go no further are added to `halted`, by their index.

@@ -169,3 +169,13 @@ fn sighup_reloads_and_a_bad_file_leaves_the_old_rules_running() {
     agent.stop();
     assert_eq!((site.names("out").len(), site.names("new").len()), (2, 1));
 }
+
+#[test]
+fn a_dry_run_shows_what_a_duplicate_would_have_made() {
+    let site = Site::rule("pipeline = [{ op = 'unpack' }]\nduplicates = 'skip'");
+    site.write("in/a.zip", zip(&[("x.csv", "1")])).once().succeeded();
+    site.write("in/b.zip", zip(&[("x.csv", "1")]));
+    let words = ["duplicate", "the same content was delivered", "would make", "out/x.csv"];
+    site.run(&["--dry-run"]).ok().prints(&words);
+    assert_eq!(site.rows(&site.once().ended("duplicate", &[])).len(), 1);
+}

@@ -2,9 +2,9 @@
 
 use crate::support::{BINARY, Site, zip};
 
-/// Runs the binary on a terminal of 100 columns, and gives all that it wrote there.
+/// Runs the binary on a terminal of 80 columns, and gives all that it wrote there.
 fn on_terminal(site: &Site, args: &str) -> String {
-    site.write("run.sh", format!("stty cols 100 rows 40; TERM=xterm NO_COLOR=1 '{BINARY}' {args}"));
+    site.write("run.sh", format!("stty cols 80 rows 40; TERM=xterm NO_COLOR=1 '{BINARY}' {args}"));
     site.sh("script -qc 'sh run.sh' screen > /dev/null -f; cat screen")
 }
 
@@ -31,4 +31,23 @@ fn a_long_run_gets_a_bar() {
         "{ op = 'exec', output = 'input', timeout = '1m', command = ['sh', '-c', 'until grep -q \"B/5 B\" screen; do sleep 0.1; done'] }",
     );
     assert!(on_terminal(site.write("in/a", "12345"), "--once").contains("succeeded"));
+}
+
+#[test]
+#[ignore = "needs script, from util-linux"]
+fn tables_fit_the_terminal_and_an_error_is_shown_once() {
+    let site = Site::pipeline("{ op = 'unpack' }");
+    let long = format!("{}orders.csv", "a long folder/".repeat(9));
+    site.write("in/good.zip", zip(&[(&long, "1")])).write("in/bad.zip", "no archive");
+    site.write("in/cut.zip", &zip(&[("a", "1")])[..40]);
+    for args in ["--dry-run", "--once", "runs"] {
+        let screen = on_terminal(&site, args);
+        let lines = screen.lines().filter(|line| !line.starts_with("Script "));
+        assert!(lines.clone().all(|line| line.trim_end().chars().count() <= 80), "{screen}");
+        let words = lines.flat_map(str::split_whitespace).collect::<Vec<_>>().join(" ");
+        for once in ["cannot detect", "let the upload finish"] {
+            assert_eq!(words.matches(once).count(), 1, "{screen}");
+        }
+        assert!(args == "runs" || words.contains("/orders.csv"), "{screen}");
+    }
 }
