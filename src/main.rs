@@ -17,6 +17,7 @@ mod notify;
 mod pattern;
 mod pause;
 mod pool;
+mod postgres;
 mod process;
 mod ready;
 mod report;

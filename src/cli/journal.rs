@@ -13,8 +13,9 @@ use super::{Args, Exit, Failure, output};
 use crate::{
     fault::{Code, Fault},
     fs::text::printable,
-    journal::{Address, Home, Journal, Lock, Server},
+    journal::{Home, Journal, Lock, Server},
     pool,
+    postgres::Address,
 };
 
 pub fn copy(args: &Args, url: &str) -> Exit {

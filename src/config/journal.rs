@@ -5,7 +5,8 @@ use std::{path::Path, time::Duration};
 use super::{fixed_text, settings::TopSettings};
 use crate::{
     fs,
-    journal::{Address, Home, Server},
+    journal::{Home, Server},
+    postgres::Address,
     setting::{AtKey, Mistake, Secrets},
 };
 

@@ -2,8 +2,8 @@
 
 use std::{path::PathBuf, time::Duration};
 
-use super::{Address, postgres::Postgres};
-use crate::fault::Fault;
+use super::postgres::Postgres;
+use crate::{fault::Fault, postgres::Address};
 
 #[derive(Clone, PartialEq, Eq)]
 pub enum Home {

@@ -5,10 +5,7 @@
 //!
 //! Every commit is durable: a server can crash and lose the others while its agents live on.
 
-mod address;
-mod link;
 mod reach;
-mod tls;
 mod values;
 
 use std::{sync::Arc, time::Duration};
@@ -16,13 +13,14 @@ use std::{sync::Arc, time::Duration};
 use futures_util::{TryStreamExt, future::try_join_all};
 use tokio_postgres::{Row, Statement, types::ToSql};
 
-pub use address::Address;
-use link::{Link, Trouble};
 pub use reach::Reach;
 use values::Parameter;
 
 use super::db::{Columns, Db, Mode, Value};
-use crate::fault::{Code, Fault, Result};
+use crate::{
+    fault::{Code, Fault, Result},
+    postgres::{Address, Connection, Trouble, describe},
+};
 
 /// The database's clock, in milliseconds.
 pub const CLOCK: &str = "CAST(floor(extract(epoch FROM clock_timestamp()) * 1000) AS BIGINT)";
@@ -41,7 +39,7 @@ pub struct Postgres {
     idle_limit: Duration,
     patience: Duration,
     reach: Arc<Reach>,
-    link: Option<Link>,
+    connection: Option<Connection>,
     unsent: Vec<(Statement, Vec<Parameter>)>,
     /// When the open transaction began.
     began: Option<i64>,
@@ -59,7 +57,7 @@ impl Postgres {
             idle_limit,
             patience: PATIENCE,
             reach: Arc::clone(reach),
-            link: None,
+            connection: None,
             unsent: Vec::new(),
             began: None,
         }
@@ -77,12 +75,12 @@ impl Postgres {
 
     /// Why the server is out of reach, if it is. A server that refuses is within reach.
     pub fn absence(address: &Address) -> Option<Fault> {
-        let trouble = Link::open(address, "dropwright").err()?;
-        matches!(trouble, Trouble::Away(_)).then(|| trouble.fault(address))
+        let trouble = Connection::open(address, "dropwright").err()?;
+        matches!(trouble, Trouble::Away(_)).then(|| fault(&trouble, address))
     }
 
     fn connect(&mut self) -> Result<(), Trouble> {
-        let link = Link::open(&self.address, &self.name)?;
+        let connection = Connection::open(&self.address, &self.name)?;
         // Every query has its index, and a plan that was made for an empty table would outlive it.
         let settings = format!(
             "SET idle_in_transaction_session_timeout = {}; SET lock_timeout = 0;
@@ -90,14 +88,14 @@ impl Postgres {
             SET enable_seqscan = off; SET jit = off",
             self.idle_limit.as_millis()
         );
-        link.wait(self.patience, link.client.batch_execute(&settings))?;
-        self.link = Some(link);
+        connection.wait(self.patience, connection.client.batch_execute(&settings))?;
+        self.connection = Some(connection);
         Ok(())
     }
 
     /// Runs something that may be repeated. A connection that has lain idle may have been lost.
     fn afresh<T>(&mut self, work: impl Fn(&mut Self) -> Result<T, Trouble>) -> Result<T> {
-        if self.link.is_some() {
+        if self.connection.is_some() {
             match work(self) {
                 Err(Trouble::Away(_)) => self.hang_up(),
                 result => return self.checked(result),
@@ -105,7 +103,7 @@ impl Postgres {
         }
         self.reach.check()?;
         if let Err(trouble) = self.connect() {
-            let fault = trouble.fault(&self.address);
+            let fault = fault(&trouble, &self.address);
             self.reach.lost(&fault);
             return Err(fault);
         }
@@ -115,7 +113,7 @@ impl Postgres {
 
     fn checked<T>(&mut self, result: Result<T, Trouble>) -> Result<T> {
         result.map_err(|trouble| {
-            let fault = trouble.fault(&self.address);
+            let fault = fault(&trouble, &self.address);
             if let Trouble::Away(_) = trouble {
                 self.hang_up();
                 self.reach.lost(&fault);
@@ -126,16 +124,16 @@ impl Postgres {
 
     fn hang_up(&mut self) {
         self.unsent.clear();
-        self.link = None;
+        self.connection = None;
     }
 
-    fn link(&mut self) -> Result<&mut Link, Trouble> {
-        self.link.as_mut().ok_or_else(|| Trouble::Away("the connection was lost".into()))
+    fn connection(&mut self) -> Result<&mut Connection, Trouble> {
+        self.connection.as_mut().ok_or_else(|| Trouble::Away("the connection was lost".into()))
     }
 
     fn queue(&mut self, sql: &str, params: &[Value<'_>]) -> Result<(), Trouble> {
         let (patience, types) = (self.patience, params.iter().map(values::type_of).collect());
-        let statement = self.link()?.prepare(patience, sql, types)?;
+        let statement = self.connection()?.prepare(patience, sql, types)?;
         let typed = params.iter().zip(statement.params());
         let params = typed.map(|(value, wanted)| values::parameter(value, wanted)).collect();
         self.unsent.push((statement, params));
@@ -145,18 +143,18 @@ impl Postgres {
     /// Sends what is queued, in one round trip.
     fn flush(&mut self) -> Result<Vec<Answer>, Trouble> {
         let (patience, unsent) = (self.patience, std::mem::take(&mut self.unsent));
-        let link = &*self.link()?;
+        let connection = &*self.connection()?;
         // The futures are polled in turn, and each sends its request when it is first polled.
         let answers = unsent.iter().map(|(statement, params)| async move {
             let params = params.iter().map(|param| &**param as &(dyn ToSql + Sync));
-            let mut stream = Box::pin(link.client.query_raw(statement, params).await?);
+            let mut stream = Box::pin(connection.client.query_raw(statement, params).await?);
             let mut rows = Vec::new();
             while let Some(row) = stream.try_next().await? {
                 rows.push(row);
             }
             Ok((rows, stream.rows_affected().unwrap_or(0)))
         });
-        link.wait(patience, try_join_all(answers))
+        connection.wait(patience, try_join_all(answers))
     }
 
     fn ask(&mut self, sql: &str, params: &[Value<'_>]) -> Result<Answer, Trouble> {
@@ -181,9 +179,13 @@ impl Postgres {
     fn columns<'r>(&self, row: &'r Row) -> Result<Vec<Value<'r>>> {
         values::columns(row).map_err(|error| {
             let remedy = "report this as a bug in dropwright";
-            Trouble::Refused(link::describe(&error), remedy).fault(&self.address)
+            fault(&Trouble::Refused(describe(&error), remedy), &self.address)
         })
     }
+}
+
+fn fault(trouble: &Trouble, address: &Address) -> Fault {
+    trouble.fault(format_args!("the journal at {address}"))
 }
 
 impl Db for Postgres {
@@ -265,9 +267,9 @@ impl Db for Postgres {
             .replace("{clustered}", "")
             .replace(" TEXT", " TEXT COLLATE \"C\"");
         let patience = self.patience;
-        let defined = self
-            .link()
-            .and_then(|link| link.wait(patience, link.client.batch_execute(&statements)));
+        let defined = self.connection().and_then(|connection| {
+            connection.wait(patience, connection.client.batch_execute(&statements))
+        });
         self.checked(defined)
     }
 

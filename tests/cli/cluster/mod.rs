@@ -1,5 +1,6 @@
 //! Several agents on one PostgreSQL journal.
 
+mod connections;
 mod copy;
 mod outages;
 mod server;
@@ -7,7 +8,7 @@ mod sharing;
 mod storm;
 
 use std::{
-    env,
+    env, fs,
     process::Command,
     sync::atomic::{AtomicU32, Ordering::Relaxed},
 };
@@ -52,6 +53,19 @@ impl Site {
         let keys = format!("journal = '{url}'\nagent-name = '${{env:AGENT}}'\nlease = '3s'");
         self.set_at_top(&keys);
         self
+    }
+
+    /// Runs statements on the site's journal, in whichever database it is.
+    pub fn in_journal(&self, sql: &str) {
+        let config = self.text("dropwright.toml");
+        match config.lines().find_map(|line| line.strip_prefix("journal = '")) {
+            Some(url) => drop(server::psql(url.trim_end_matches('\''), sql)),
+            None => {
+                fs::create_dir_all(self.path(".dropwright")).unwrap();
+                let journal = rusqlite::Connection::open(self.path(".dropwright/journal.sqlite"));
+                journal.unwrap().execute_batch(sql).unwrap();
+            }
+        }
     }
 
     fn as_agent(&self, name: &str) -> Command {

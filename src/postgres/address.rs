@@ -13,7 +13,10 @@ use tokio_postgres::{
     config::{Host, SslMode},
 };
 
-use super::tls::{Tls, Verify};
+use super::{
+    tls::{Tls, Verify},
+    trouble::describe,
+};
 use crate::{pattern, setting::Mistake};
 
 const FORM: &str = "write it as `postgres://USER@HOST:PORT/DATABASE`";
@@ -27,6 +30,8 @@ const MODES: [(&str, SslMode, Verify); 5] = [
     ("verify-full", SslMode::Require, Verify::IssuerAndName),
 ];
 
+/// Where a server is and how to log in to it. It is made from a URL when the configuration is read,
+/// and displayed without user and password.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Address {
     pub(super) config: Config,
@@ -39,10 +44,10 @@ impl Address {
         let rest =
             ["postgres://", "postgresql://"].iter().find_map(|start| url.strip_prefix(start));
         let rest = rest.ok_or_else(|| Mistake::new("this is not a PostgreSQL URL").hint(FORM))?;
+        let (rest, query) = split_query(rest);
         // At the last `@`, so that no part of a password can pass for the host, which messages show.
-        let (credentials, rest) = rest.rsplit_once('@').unwrap_or(("", rest));
+        let (credentials, place) = rest.rsplit_once('@').unwrap_or(("", rest));
         let (user, password) = credentials.split_once(':').unwrap_or((credentials, ""));
-        let (place, query) = rest.split_once('?').unwrap_or((rest, ""));
 
         let (mut tls, mut mode, mut others) = (Tls::default(), None, Vec::new());
         for parameter in query.split('&').filter(|parameter| !parameter.is_empty()) {
@@ -54,12 +59,13 @@ impl Address {
                 "sslrootcert" => tls.roots = file().filter(|_| value != "system"),
                 "sslcert" => tls.certificate = file(),
                 "sslkey" => tls.key = file(),
-                _ => others.push(parameter),
+                // The driver would end the credentials at this `@`.
+                _ => others.push(parameter.replace('@', "%40")),
             }
         }
         let mut config: Config =
             format!("postgres://{place}?{}", others.join("&")).parse().map_err(|error| {
-                let why = super::link::describe(&error);
+                let why = describe(&error);
                 Mistake::new(format!("the PostgreSQL URL is not valid: {why}")).hint(FORM)
             })?;
         if config.get_hosts().is_empty() {
@@ -84,10 +90,31 @@ impl Address {
         let name = mode.unwrap_or(usual);
         let (_, mode, verify) = (MODES.into_iter().find(|mode| mode.0 == name))
             .ok_or_else(|| Mistake::unknown("`sslmode`", name, MODES.map(|mode| mode.0)))?;
+        let is_socket = |host: &Host| matches!(host, Host::Unix(_));
+        // Servers offer no TLS on a Unix socket, so libpq ignores `sslmode` there.
+        let has_only_sockets =
+            config.get_hosts().iter().all(is_socket) && config.get_hostaddrs().is_empty();
+        if has_only_sockets || mode == SslMode::Disable {
+            config.ssl_mode(SslMode::Disable);
+            return Ok(Self { config, tls: Tls { verify: Verify::Nothing, ..Tls::default() } });
+        }
         config.ssl_mode(mode);
         tls.verify = if tls.roots.is_some() { verify.max(Verify::Issuer) } else { verify };
         Ok(Self { config, tls })
     }
+}
+
+/// Splits a URL without its scheme at the `?` that begins its parameters. A password that is not
+/// escaped may hold `?` and `@`, both before the host and in the parameter `password`.
+fn split_query(url: &str) -> (&str, &str) {
+    let is_name = |name: &str| name.chars().all(|char| char.is_ascii_lowercase() || char == '_');
+    let is_query = |(before, after): &(&str, &str)| {
+        let has_parameter = after.split_once('=').is_some_and(|(name, _)| is_name(name));
+        !after.contains('@')
+            || has_parameter && (before.contains(['/', '@']) || after.contains("password="))
+    };
+    let mut splits = url.match_indices('?').map(|(at, _)| (&url[..at], &url[at + 1..]));
+    splits.find(is_query).unwrap_or((url, ""))
 }
 
 fn decoded(text: &str) -> String {
@@ -140,7 +167,7 @@ mod tests {
             ("postgres://db.example/d", SslMode::Require, Verify::IssuerAndName),
             ("postgres://localhost,db.example/d", SslMode::Require, Verify::IssuerAndName),
             ("postgres://[::1]/d", SslMode::Prefer, Verify::Nothing),
-            ("postgres:///d?host=/run/postgresql", SslMode::Prefer, Verify::Nothing),
+            ("postgres:///d?host=/run/postgresql", SslMode::Disable, Verify::Nothing),
             ("postgres://db.example/d?sslmode=require", SslMode::Require, Verify::Nothing),
             ("postgres://db/d?sslmode=require&sslrootcert=ca", SslMode::Require, Verify::Issuer),
         ] {
