@@ -102,8 +102,9 @@ pub enum JournalCommand {
     },
 }
 
+/// The filters that `runs` and `retry` share.
 #[derive(clap::Args)]
-pub struct Runs {
+pub struct RunFilter {
     /// Only the runs of this rule
     #[arg(long, value_name = "NAME")]
     pub rule: Option<String>,
@@ -111,6 +112,21 @@ pub struct Runs {
     #[arg(long, value_parser = PossibleValuesParser::new(Status::ALL.map(Status::name))
         .try_map(|name| Status::parse(&name).ok_or("unknown status")))]
     pub status: Option<Status>,
+    /// Only runs that started at or after this date, time or age: 2025-03-07, 09:30, 2d
+    #[arg(long, value_name = "WHEN")]
+    pub since: Option<String>,
+    /// Only runs that started before this time or age, or up to the end of this date
+    #[arg(long, value_name = "WHEN")]
+    pub until: Option<String>,
+    /// Only runs with an input whose name, or the end of whose path, matches this glob
+    #[arg(long, value_name = "GLOB")]
+    pub input: Option<String>,
+}
+
+#[derive(clap::Args)]
+pub struct Runs {
+    #[command(flatten)]
+    pub filter: RunFilter,
     /// At most this many [default: 30 on a terminal, else all]
     #[arg(long, value_name = "COUNT")]
     pub limit: Option<u64>,

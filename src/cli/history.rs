@@ -1,10 +1,15 @@
 //! `runs` and `show`.
 
-use super::{Args, Exit, Failure, agent, args::Runs, output};
+use super::{
+    Args, Exit, Failure, agent,
+    args::{RunFilter, Runs},
+    output,
+};
 use crate::{
+    config::Config,
     journal::{Filter, Journal, Run},
     report,
-    setting::Size,
+    setting::{Mistake, Size},
 };
 
 const ON_A_TERMINAL: u64 = 30;
@@ -14,15 +19,9 @@ const PAGE: u64 = 10_000;
 pub fn runs(args: &Args, wanted: &Runs) -> Exit {
     let config = args.load()?;
     let journal = Journal::read_only(&config.journal)?;
-    // A rule that is no longer configured may still have a history.
-    let latest = Filter { rule: wanted.rule.clone(), limit: 1, ..Filter::default() };
-    if journal.runs(&latest)?.is_empty() {
-        agent::check_rule_names(&config, wanted.rule.as_slice()).map_err(Failure::Usage)?;
-    }
+    let mut filter = filter(&wanted.filter, &config, &journal)?;
     let usual = if output::is_terminal() && !args.json { ON_A_TERMINAL } else { u64::MAX };
     let mut left = wanted.limit.unwrap_or(usual);
-    let mut filter =
-        Filter { rule: wanted.rule.clone(), status: wanted.status, ..Filter::default() };
     let mut lines = Vec::new();
     while left > 0 {
         filter.limit = left.min(PAGE);
@@ -47,6 +46,32 @@ pub fn runs(args: &Args, wanted: &Runs) -> Exit {
         output::print(&output::table(&head, lines));
     }
     Ok(true)
+}
+
+/// Checks the filters as typed.
+fn filter(typed: &RunFilter, config: &Config, journal: &Journal) -> Result<Filter, Failure> {
+    // A rule that is no longer configured may still have a history.
+    let of_rule = Filter { rule: typed.rule.clone(), limit: 1, ..Filter::default() };
+    if journal.runs(&of_rule)?.is_empty() {
+        agent::check_rule_names(config, typed.rule.as_slice()).map_err(Failure::Usage)?;
+    }
+    Ok(Filter {
+        status: typed.status,
+        since: parse("--since", &typed.since, Filter::parse_since)?,
+        until: parse("--until", &typed.until, Filter::parse_until)?,
+        input: parse("--input", &typed.input, Filter::parse_input)?,
+        limit: u64::MAX,
+        ..of_rule
+    })
+}
+
+fn parse<T>(
+    flag: &str,
+    text: &Option<String>,
+    parse: fn(&str) -> Result<T, Mistake>,
+) -> Result<Option<T>, Failure> {
+    let value = text.as_deref().map(parse).transpose();
+    value.map_err(|mistake| Failure::Usage(format!("`{flag}`: {mistake}")))
 }
 
 fn line(run: &Run) -> Vec<String> {

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Action, Journal, Status, Tx,
-    db::{Columns, Value, params},
+    db::{Columns, params},
 };
 use crate::{fault::Result, fs};
 
@@ -69,14 +69,8 @@ pub struct Row {
     pub input_path: Arc<str>,
 }
 
-#[derive(Clone, Debug, Default)]
-pub struct Filter {
-    pub rule: Option<String>,
-    pub status: Option<Status>,
-    /// Only runs with a lower id, for paging.
-    pub before: Option<i64>,
-    pub limit: u64,
-}
+/// A `LIMIT` that no table reaches.
+pub(super) const ALL: u64 = i64::MAX as u64;
 
 const RUNS: &str = "SELECT runs.id, label, name, status, error, started, duration_ms, files, bytes,
     left_out, retried, agent FROM runs JOIN rules ON rules.id = rule_id";
@@ -95,26 +89,11 @@ pub(super) fn local_time(milliseconds: i64) -> ZonedDateTime {
 }
 
 impl Journal {
-    /// The latest runs, newest first.
-    pub fn runs(&self, filter: &Filter) -> Result<Vec<Run>> {
-        let mut params: Vec<Value<'_>> = vec![filter.before.unwrap_or(i64::MAX).into()];
-        let mut clause = "runs.id < ?1".to_owned();
-        let wanted =
-            [("name", filter.rule.as_deref()), ("status", filter.status.map(Status::name))];
-        for (column, value) in wanted.into_iter().filter(|(_, value)| value.is_some()) {
-            params.push(value.into());
-            clause += &format!(" AND {column} = ?{}", params.len());
-        }
-        params.push(filter.limit.min(i64::MAX as u64).into());
-        clause += &format!(" ORDER BY runs.id DESC LIMIT ?{}", params.len());
-        self.read(|tx| runs(tx, &clause, &params))
-    }
-
     /// The run with this id, given whole or as the number at its end.
     pub fn run(&self, label: &str) -> Result<Option<Run>> {
         let number = label.rsplit('-').next().unwrap_or(label);
         let Ok(id) = number.parse::<i64>() else { return Ok(None) };
-        let found = self.read(|tx| runs(tx, "runs.id = ?1", params![id]))?.pop();
+        let found = self.read(|tx| run(tx, id))?;
         Ok(found.filter(|run| number == label || run.label == label))
     }
 
@@ -134,7 +113,7 @@ impl Journal {
         self.read(|tx| {
             let found = tx.one(&sql, params![target], |r| Ok((r.get::<i64>(10)?, row(r)?)))?;
             let Some((id, row)) = found else { return Ok(None) };
-            Ok(runs(tx, "runs.id = ?1", params![id])?.pop().map(|run| (run, row)))
+            Ok(run(tx, id)?.map(|run| (run, row)))
         })
     }
 
@@ -150,22 +129,26 @@ impl Journal {
     /// The latest run that took an input from `path`, or moved one there.
     pub fn last_run_of(&self, path: &Path) -> Result<Option<Run>> {
         let moved = format!("\"to\":{}", super::db::json(&fs::text::of(path))?);
-        let clause = "runs.id = (SELECT max(run_id) FROM run_inputs WHERE path = ?1 OR moved LIKE ?2 ESCAPE '!')";
-        Ok(self.read(|tx| runs(tx, clause, params![path, containing(&moved)]))?.pop())
+        let sql = "SELECT max(run_id) FROM run_inputs WHERE path = ?1 OR moved LIKE ?2 ESCAPE '!'";
+        self.read(|tx| {
+            let id = tx.one(sql, params![path, containing(&moved)], |row| row.get(0))?;
+            id.flatten().map_or(Ok(None), |id| run(tx, id))
+        })
     }
 
     /// Erases some of the runs that ended more than `age` ago. False once none is left.
     pub fn prune(&self, age: Duration) -> Result<bool> {
         // A run stays while an earlier input of its rule is outstanding, which it may supersede.
-        let sql = "SELECT id FROM runs WHERE status NOT IN ('running', 'retrying')
-            AND id <= (SELECT coalesce(min(id), ?2) FROM (SELECT id FROM runs WHERE started >= ?1
-                AND attempt = 1 ORDER BY id LIMIT 1) AS young)
+        let ended = Status::list(|status| !matches!(status, Status::Running | Status::Retrying));
+        let sql = format!(
+            "SELECT id FROM runs WHERE status IN ({ended}) AND started < ?1
             AND started + duration_ms < ?1 AND NOT EXISTS (SELECT 1 FROM runs AS earlier
                 WHERE earlier.status IN ('running', 'retrying') AND earlier.rule_id = runs.rule_id
-                AND earlier.rank < runs.rank) ORDER BY id LIMIT 200";
+                AND earlier.rank < runs.rank) LIMIT 200"
+        );
         self.write(false, |tx| {
             let before = tx.now()? - age.as_millis() as i64;
-            let old = tx.all(sql, params![before, i64::MAX], |row| row.get(0))?;
+            let old = tx.all(&sql, params![before], |row| row.get(0))?;
             old.iter().try_for_each(|id| erase(tx, *id))?;
             Ok(!old.is_empty())
         })
@@ -173,22 +156,18 @@ impl Journal {
 }
 
 /// A pattern for `LIKE … ESCAPE '!'` that finds `text` anywhere.
-pub(super) fn containing(text: &str) -> String {
+fn containing(text: &str) -> String {
     format!("%{}%", text.replace('!', "!!").replace('%', "!%").replace('_', "!_"))
 }
 
-fn runs(tx: &mut Tx<'_>, clause: &str, params: &[Value<'_>]) -> Result<Vec<Run>> {
-    runs_with(tx, clause, params, i64::MAX as u64)
+fn run(tx: &mut Tx<'_>, id: i64) -> Result<Option<Run>> {
+    Ok(runs(tx, &[id], ALL)?.pop())
 }
 
-/// Reads no more than `inputs` of each run's inputs.
-pub(super) fn runs_with(
-    tx: &mut Tx<'_>,
-    clause: &str,
-    params: &[Value<'_>],
-    inputs: u64,
-) -> Result<Vec<Run>> {
-    let mut runs = tx.all(&format!("{RUNS} WHERE {clause}"), params, |row| {
+/// The runs with these ids, each with no more than its first `most_inputs` inputs.
+pub(super) fn runs(tx: &mut Tx<'_>, ids: &[i64], most_inputs: u64) -> Result<Vec<Run>> {
+    let sets: Vec<_> = ids.iter().map(|id| params![*id].to_vec()).collect();
+    let runs = tx.one_each(&format!("{RUNS} WHERE runs.id = ?1"), &sets, |row| {
         Ok(Run {
             id: row.get(0)?,
             label: row.get(1)?,
@@ -205,11 +184,13 @@ pub(super) fn runs_with(
             agent: row.get(11)?,
         })
     })?;
-    for run in &mut runs {
-        let sql = "SELECT path, moved FROM run_inputs WHERE run_id = ?1 ORDER BY path LIMIT ?2";
-        let read = |row: &Columns<'_>| Ok(RunInput { path: row.get(0)?, moved: row.json(1)? });
-        run.inputs = tx.all(sql, params![run.id, inputs], read)?;
-    }
+    let mut runs: Vec<Run> = runs.into_iter().flatten().collect();
+    let sql = "SELECT path, moved FROM run_inputs WHERE run_id = ?1 ORDER BY path LIMIT ?2";
+    let sets: Vec<_> = runs.iter().map(|run| params![run.id, most_inputs].to_vec()).collect();
+    tx.0.query_each(sql, &sets, &mut |index, row| {
+        runs[index].inputs.push(RunInput { path: row.get(0)?, moved: row.json(1)? });
+        Ok(())
+    })?;
     Ok(runs)
 }
 

@@ -51,6 +51,18 @@ impl Journal {
         })
     }
 
+    /// An SQL condition that `column` holds the id of a rule with this name, or of any rule.
+    pub(super) fn of_rule(
+        &self,
+        tx: &mut super::Tx<'_>,
+        name: Option<&str>,
+        column: &str,
+    ) -> Result<String> {
+        let Some(name) = name else { return Ok("TRUE".into()) };
+        let id = tx.one("SELECT id FROM rules WHERE name = ?1", params![name], |row| row.get(0))?;
+        Ok(format!("{column} = {}", id.unwrap_or(0i64)))
+    }
+
     /// The run in which the rule delivered this content from this subfolder.
     /// Also gives whether nothing of it was skipped.
     pub fn delivery(

@@ -51,6 +51,12 @@ impl Status {
         Self::ALL.into_iter().find(|status| status.name() == name)
     }
 
+    /// The chosen statuses as SQL literals, for `status IN (…)`.
+    pub(super) fn list(is_chosen: impl Fn(Self) -> bool) -> String {
+        let chosen = Self::ALL.into_iter().filter(|status| is_chosen(*status));
+        chosen.map(|status| format!("'{status}'")).collect::<Vec<_>>().join(", ")
+    }
+
     /// Whether `on-success` applies.
     pub fn is_good(self) -> bool {
         matches!(self, Self::Succeeded | Self::Duplicate | Self::Empty)

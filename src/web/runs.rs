@@ -29,6 +29,7 @@ pub fn list(site: &Site, query: &str) -> Answer {
         status: query.text("status").map(status).transpose()?,
         before: query.number("before", 0..=i64::MAX)?,
         limit: query.number("limit", 1..=MOST_RUNS)?.unwrap_or(50).cast_unsigned(),
+        ..Filter::default()
     };
     let page = site.journal.page_of_runs(&filter, query.text("search"))?;
     let runs: Vec<Value> = page.items.iter().map(listed).collect();

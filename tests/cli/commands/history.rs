@@ -131,3 +131,50 @@ fn all_of_them_work_beside_a_running_agent() {
         agent.stop();
     }
 }
+
+#[test]
+fn runs_filters_by_time_and_input() {
+    let site = Site::rule("parallel = false");
+    let inputs = ["acme/Cafe\u{301}.zip", "acme/b.csv", "globex/c.zip"];
+    inputs.iter().for_each(|input| _ = site.write(format!("in/{input}"), "").once().succeeded());
+    // 2025-03-06 23:59:59 and 2025-03-07 23:59:59, in UTC.
+    site.in_journal(
+        "UPDATE runs SET started = 1741305599000 WHERE id = 1;
+        UPDATE runs SET started = 1741391999000 WHERE id = 2",
+    );
+    let numbers = |filters: &str| -> String {
+        let args: Vec<_> = ["runs", "--json"].into_iter().chain(filters.split(' ')).collect();
+        let runs = site.run(&args).ok().lines();
+        runs.iter().map(|run| run["run_id"].as_str().unwrap().chars().last().unwrap()).collect()
+    };
+    for (filters, expected) in [
+        ("--since 2025-03-07", "32"),
+        ("--since 2025-03-07 --until 2025-03-07", "2"),
+        ("--until 2025-03-07T12:00", "1"),
+        ("--since 2025-03-08T00:30:00+01:00", "32"),
+        ("--since 2d", "3"),
+        ("--until 2d", "21"),
+        ("--until 00:00 --input acme/*", "21"),
+        ("--input *.ZIP", "31"),
+        ("--input *.zip --limit 1", "3"),
+        ("--input caf\u{e9}.*", "1"),
+        ("--input cme/*", ""),
+    ] {
+        assert_eq!(numbers(filters), expected, "{filters}");
+    }
+    site.run(&["runs", "--since", "friday"]).exits(2).says(&["`--since`", "2025-03-07", "2d"]);
+    site.run(&["runs", "--input", "[a"]).exits(2).says(&["`--input`", "never closed"]);
+}
+
+#[test]
+fn a_run_dated_far_in_the_future_does_not_keep_later_ones_from_being_pruned() {
+    let site = Site::rule("");
+    ["a", "b", "c"].map(|name| site.write(format!("in/{name}"), "").once().succeeded());
+    site.in_journal(
+        "UPDATE runs SET started = 99999999999999 WHERE id = 1;
+        UPDATE runs SET started = 1000 WHERE id = 2",
+    );
+    site.once().did_nothing();
+    let inputs: Vec<_> = site.history().iter().map(|run| run["inputs"][0].clone()).collect();
+    assert_eq!(inputs, ["in/a", "in/c"].map(|input| site.path(input).display().to_string()));
+}

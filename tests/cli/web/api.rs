@@ -49,6 +49,28 @@ fn runs_are_filtered_searched_and_paged() {
 }
 
 #[test]
+fn a_search_folds_letter_case_and_accents_as_globs_do() {
+    let site = Site::rule(UNPACK);
+    site.write("in/Cafe\u{301} mac.zip", zip(&[("Отчёт.txt", ""), ("Счёт.txt", "")])).once();
+    site.write("in/\u{c9}t\u{e9}.zip", zip(&[("x", "")])).once();
+    let served = Served::start(site, &format!("token = '{TOKEN}'"));
+    let escaped = |text: &str| url::form_urlencoded::byte_serialize(text.as_bytes()).collect();
+    let cases: [(&str, &[&str]); 5] = [
+        ("caf\u{e9} M", &["Cafe\u{301} mac.zip"]),
+        ("\u{e9}t\u{e9}", &["\u{c9}t\u{e9}.zip"]),
+        ("e\u{301}TE\u{301}", &["\u{c9}t\u{e9}.zip"]),
+        ("счёт", &["Cafe\u{301} mac.zip"]),
+        ("caf\u{e8}", &[]),
+    ];
+    for (text, expected) in cases {
+        let search: String = escaped(text);
+        assert_eq!(inputs(&served.runs(&format!("search={search}"))), expected, "{text}");
+    }
+    let page = served.json(&format!("/api/runs/1/rows?limit=1&search={}", escaped("счёт")));
+    assert_eq!((&page["rows"][0]["entry_path"], &page["next"]), (&json!("Счёт.txt"), &Value::Null));
+}
+
+#[test]
 fn a_table_is_paged_searched_and_downloaded() {
     let served = history();
     let run = served.json("/api/runs/1");
