@@ -10,6 +10,6 @@ mod variable;
 pub use glob::{EntryGlobs, InputGlob};
 pub use path_template::{PathTemplate, absolute};
 pub use relpath::{RelPath, logical};
-pub use template::{Lookup, Template};
+pub use template::{Lookup, Template, column_name};
 pub use typed::check_typed_path;
 pub use variable::{Level, Reach, Variable};

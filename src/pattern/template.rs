@@ -103,6 +103,16 @@ impl Template {
         })
     }
 
+    pub fn is_one_variable(&self) -> bool {
+        matches!(self.pieces[..], [Piece::Variable(_)])
+    }
+
+    /// The extension of every result, unless a variable has a part in it.
+    pub fn fixed_extension(&self) -> Option<&str> {
+        let Piece::Text(end) = self.pieces.last()? else { return None };
+        end.rsplit_once('.').map(|(_, extension)| extension)
+    }
+
     /// A glob that every result matches, unless the template is nothing but variables.
     pub fn as_glob(&self) -> Option<String> {
         let piece = |piece: &Piece| match piece {
@@ -178,7 +188,7 @@ impl Template {
 }
 
 /// A column value as part of one file name.
-fn column_name(value: &str) -> String {
+pub fn column_name(value: &str) -> String {
     match value {
         "" => "_empty".to_owned(),
         "." | ".." => "_".to_owned(),

@@ -4,6 +4,7 @@
 mod admit;
 mod lessons;
 mod pass;
+mod remarks;
 mod retry;
 mod runner;
 mod stage;

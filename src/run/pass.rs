@@ -6,7 +6,7 @@ use std::{
     sync::Arc,
 };
 
-use super::lessons::Lessons;
+use super::{lessons::Lessons, remarks};
 use crate::{
     commit::{Attempt, ResultRow, Staged},
     entry::{Body, Entry, Head, Kind, Origin, RunValues, Sink, Spool, Values},
@@ -42,6 +42,8 @@ struct Pass<'a> {
     /// archive holds a path twice.
     by_origin: RefCell<(BTreeMap<Origin, Vec<usize>>, usize)>,
     left_out: Cell<u64>,
+    /// What steps have noted about entries, each as the `detail` of a row that lists the entry.
+    remarks: RefCell<Vec<ResultRow>>,
     /// A step has asked to start afresh. The pass goes on, so that it can ask for other entries
     /// too, but no fault is held against an entry any more.
     is_void: Cell<bool>,
@@ -71,6 +73,7 @@ pub fn run(attempt: &mut Attempt, batch: &[usize], lessons: &RefCell<Lessons>) -
         used: RefCell::default(),
         by_origin: RefCell::default(),
         left_out: Cell::new(0),
+        remarks: RefCell::default(),
         is_void: Cell::new(false),
         rule,
         values,
@@ -103,6 +106,7 @@ impl Pass<'_> {
         }
         drop(stages);
         self.drain()?;
+        remarks::attach(self.remarks.take(), &mut self.made.borrow_mut().rows);
         Ok(Staged { left_out: self.left_out.get(), ..self.made.into_inner() })
     }
 
@@ -278,6 +282,12 @@ impl Context for Pass<'_> {
 
     fn skip(&self, head: &Head, why: &str) {
         self.made.borrow_mut().rows.push(self.listed(head).marked(Action::Skipped, why));
+    }
+
+    fn note(&self, head: &Head, note: &str) {
+        let mut listed = self.listed(head);
+        listed.row.detail = Some(note.to_owned());
+        self.remarks.borrow_mut().push(listed);
     }
 
     fn blame(&self, head: &Head, fault: Fault) -> Result<()> {

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Op, Part, Scope, records::Decoder};
+use super::{Op, Part, Scope, decode::Decoder};
 use crate::{
     setting::{AtKey, AutoOr, Mistake},
     table::{

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Op, Part, Scope, records::Decoder};
+use super::{Op, Part, Scope, decode::Decoder};
 use crate::setting::Mistake;
 
 /// Reads an array of objects, one object or JSON Lines as records.

@@ -9,13 +9,12 @@ use serde::{
 };
 use toml::Spanned;
 
-use super::{Op, Part, Scope};
+use super::{Op, Part, Scope, chain::Transform};
 use crate::{
-    entry::{Head, RunValues, Values},
     fault::Result,
     pattern::{EntryGlobs, Level, Template, Variable},
     setting::{AtKey, List, Mistake},
-    table::{Columns, Field, Kind, Named, Row},
+    table::{Columns, EntryValues, Field, Kind, Named, Row},
 };
 
 /// Changes records: `where` and `where-not` first, then `add`, then `columns`.
@@ -48,17 +47,13 @@ struct Test {
     must_match: bool,
 }
 
-/// The `map` steps of a rule, bound to the columns of one entry.
+/// A `map` step, bound to the columns of one table.
 pub struct Mapping {
+    tests: Vec<(usize, Test)>,
     actions: Vec<Action>,
-    /// Those of the rows that come out.
-    pub columns: Arc<Columns>,
-    pub run: RunValues,
-    pub head: Head,
 }
 
 enum Action {
-    Test(usize, Test),
     /// Gives a column the value of a template, which reads these columns.
     Fill(usize, Template, Arc<Columns>),
     /// Gives a column one value in every row.
@@ -88,7 +83,7 @@ impl Op for Settings {
         if self.columns.as_ref().is_some_and(|picks| picks.0.is_empty()) {
             return Err(Mistake::new("no column is picked").key("columns"));
         }
-        Ok(Part::Map(Map { tests, add, picks: self.columns }))
+        Ok(Part::Transform(Transform::Map(Map { tests, add, picks: self.columns })))
     }
 }
 
@@ -140,59 +135,59 @@ impl<'de> Deserialize<'de> for Picks {
     }
 }
 
-impl Mapping {
-    pub fn new(maps: &[Map], columns: Columns, values: Values<'_>) -> Result<Self> {
-        let (run, head) = (values.run.clone(), values.head.clone());
-        let mut mapping = Self { actions: Vec::new(), columns: Arc::new(columns), run, head };
-        maps.iter().try_for_each(|map| mapping.bind(map))?;
-        Ok(mapping)
-    }
-
-    fn bind(&mut self, map: &Map) -> Result<()> {
-        for (name, test) in &map.tests {
+impl Map {
+    /// Changes `columns` to those of the rows that come out.
+    pub fn bind(&self, columns: &mut Arc<Columns>, values: &EntryValues) -> Result<Mapping> {
+        let (mut tests, mut actions) = (Vec::new(), Vec::new());
+        for (name, test) in &self.tests {
             let key = if test.must_match { "where" } else { "where-not" };
-            self.actions.push(Action::Test(self.columns.find(name, key)?, test.clone()));
+            tests.push((columns.find(name, key)?, test.clone()));
         }
-        for (name, template) in &map.add {
-            self.columns.used_by(template, "add")?;
-            let known = self.columns.position(name);
-            let column = known.unwrap_or(self.columns.len());
-            self.actions.push(if template.level() == Level::Record {
-                Action::Fill(column, template.clone(), Arc::clone(&self.columns))
+        for (name, template) in &self.add {
+            columns.used_by(template, "add")?;
+            let known = columns.position(name);
+            let column = known.unwrap_or(columns.len());
+            actions.push(if template.level() == Level::Record {
+                Action::Fill(column, template.clone(), Arc::clone(columns))
             } else {
-                Action::Set(column, self.text(template, None)?)
+                Action::Set(column, text(template, values, None)?)
             });
             if known.is_none() {
-                Arc::make_mut(&mut self.columns).add(name);
+                Arc::make_mut(columns).add(name);
             }
         }
-        if let Some(Picks(picks)) = &map.picks {
-            let old = picks.iter().map(|(_, old)| self.columns.find(old, "columns"));
-            self.actions.push(Action::Pick(old.collect::<Result<_>>()?));
-            self.columns = Arc::new(Columns::new(picks.iter().map(|(new, _)| new)));
+        if let Some(Picks(picks)) = &self.picks {
+            let old = picks.iter().map(|(_, old)| columns.find(old, "columns"));
+            actions.push(Action::Pick(old.collect::<Result<_>>()?));
+            *columns = Arc::new(Columns::new(picks.iter().map(|(new, _)| new)));
         }
-        Ok(())
+        Ok(Mapping { tests, actions })
+    }
+}
+
+impl Mapping {
+    /// Whether the row passes `where` and `where-not`.
+    #[inline]
+    pub fn keeps(&self, row: &Row<'_>) -> bool {
+        let passes = |(column, test): &(usize, Test)| {
+            test.globs.is_match(row.get(*column)) == test.must_match
+        };
+        self.tests.iter().all(passes)
     }
 
-    /// Gives `false` for a row that is dropped.
     #[inline]
-    pub fn apply(&self, row: &mut Row<'_>) -> Result<bool> {
+    pub fn change(&self, row: &mut Row<'_>, values: &EntryValues) -> Result<()> {
         for action in &self.actions {
             match action {
-                Action::Test(column, Test { globs, must_match }) => {
-                    if globs.is_match(row.get(*column)) != *must_match {
-                        return Ok(false);
-                    }
-                }
                 Action::Fill(column, template, columns) => {
-                    let value = self.text(template, Some(&Named(columns, row)))?;
+                    let value = text(template, values, Some(&Named(columns, row)))?;
                     set(row, *column, &value);
                 }
                 Action::Set(column, value) => set(row, *column, value),
                 Action::Pick(columns) => row.pick(columns),
             }
         }
-        Ok(true)
+        Ok(())
     }
 
     pub fn uses_row_number(&self) -> bool {
@@ -200,16 +195,12 @@ impl Mapping {
             |action: &Action| matches!(action, Action::Fill(_, with, _) if numbers_rows(with));
         self.actions.iter().any(fills)
     }
+}
 
-    pub fn values<'a>(&'a self, record: Option<&'a Named<'a>>) -> Values<'a> {
-        Values { record: record.map(|record| record as _), ..Values::new(&self.run, &self.head) }
-    }
-
-    fn text(&self, template: &Template, record: Option<&Named<'_>>) -> Result<String> {
-        let mut text = String::new();
-        template.push_to(&self.values(record), &mut text)?;
-        Ok(text)
-    }
+fn text(template: &Template, values: &EntryValues, record: Option<&Named<'_>>) -> Result<String> {
+    let mut text = String::new();
+    template.push_to(&values.with(record), &mut text)?;
+    Ok(text)
 }
 
 pub fn numbers_rows(template: &Template) -> bool {

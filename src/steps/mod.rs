@@ -1,5 +1,7 @@
 //! The steps of a pipeline. Each op has one file with its settings and its work, and one line in `ops`.
 
+mod chain;
+mod decode;
 mod decode_csv;
 mod decode_json;
 mod encode;
@@ -43,11 +45,11 @@ pub enum Part {
     /// A step from files to files.
     Files(Box<dyn Step>),
     /// From files to records. With the parts that follow it, it makes one step.
-    Decode(records::Decoder),
+    Decode(decode::Decoder),
     /// From records to records.
-    Map(map::Map),
+    Transform(chain::Transform),
     /// From records to files.
-    End(records::Ending),
+    End(Box<dyn records::Ending>),
 }
 
 /// The rule around a step, as far as the step may know it.
@@ -156,6 +158,9 @@ pub trait Context {
 
     /// Lists an entry as `skipped`. The input is then not deleted.
     fn skip(&self, head: &Head, why: &str);
+
+    /// Adds to the `detail` of what was made of an entry, even if that has gone on already.
+    fn note(&self, head: &Head, note: &str);
 
     /// Puts a fault down to an entry that this stage could not make or open, as if it had come out
     /// of the next stage's `put`. Gives it back unless the rule goes on without that entry.

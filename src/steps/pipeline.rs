@@ -100,7 +100,7 @@ fn place<'i>(
     match (part, open.take()) {
         (Part::Files(step), None) => Ok(Some(routing.place(step))),
         (Part::Decode(decoder), None) => {
-            let reading = Reading { decoder, maps: Vec::new() };
+            let reading = Reading { decoder, transforms: Vec::new() };
             *open = Some(Open { reading, routing, op, table: whole.clone() });
             Ok(None)
         }
@@ -108,7 +108,7 @@ fn place<'i>(
             let what = format!("takes files, but gets the records of `{}`", before.op);
             Err(misfit(&what, "put an `encode` or `fetch` step before it".into()).key("op"))
         }
-        (Part::Map(_) | Part::End(_), None) => {
+        (Part::Transform(_) | Part::End(_), None) => {
             let hint = "put a `decode-csv` or `decode-json` step before it";
             Err(misfit("takes records, but gets files", hint.into()).key("op"))
         }
@@ -117,8 +117,8 @@ fn place<'i>(
             let what = format!("takes records, and `{key}` is about files");
             Err(misfit(&what, format!("move it to the `{}` step", before.op)).key(key))
         }
-        (Part::Map(map), Some(mut before)) => {
-            before.reading.maps.push(map);
+        (Part::Transform(transform), Some(mut before)) => {
+            before.reading.transforms.push(transform);
             *open = Some(before);
             Ok(None)
         }

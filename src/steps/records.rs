@@ -1,114 +1,158 @@
-//! A `decode-*` step, its `map`s and the step that takes the records, as one step from files to files.
+//! A `decode-*` step, the steps that change its records and the one that takes them, as one step
+//! from files to files.
+
+use std::sync::Arc;
 
 use super::{
     Context, Stage, Step,
-    encode::Encode,
-    fetch::Fetch,
-    map::{Map, Mapping},
+    chain::{Chain, Tally, Transform},
+    decode::{Decoder, Rows, Table, Take},
 };
 use crate::{
-    entry::{Body, Head, Values},
+    entry::{Body, Head},
     fault::Result,
-    table::{Columns, Consumer, Row, csv, json},
+    table::{Batch, Consumer, EntryValues, Row},
 };
 
 pub struct Records {
     pub reading: Reading,
-    pub ending: Ending,
+    pub ending: Box<dyn Ending>,
 }
 
 pub struct Reading {
     pub decoder: Decoder,
-    pub maps: Vec<Map>,
+    pub transforms: Vec<Transform>,
 }
 
-pub enum Decoder {
-    Csv(csv::Options),
-    Json { records: Option<String> },
+/// A step that takes records, such as `encode`. Its stage gets entries, and reads them with `reading`.
+pub trait Ending: Send + Sync {
+    fn start<'r>(&'r self, reading: &'r Reading, run: &'r dyn Context) -> Box<dyn Stage + 'r>;
 }
 
-pub enum Ending {
-    Encode(Encode),
-    Fetch(Fetch),
-}
-
-/// An entry whose columns are known.
+/// A table as the step that takes its records sees it: after every `map` and `validate`.
 pub struct Opened<'a> {
-    /// To be applied to each row. Its head has a note on what was skipped.
-    pub mapping: Mapping,
-    pub rows: Rows<'a>,
+    pub chain: Arc<Chain>,
+    rows: Rows<'a>,
+    run: &'a dyn Context,
 }
 
-pub enum Rows<'a> {
-    Csv(csv::Rows<'a>),
-    Json(json::Document<'a>, Columns),
+/// Sends rows through the chain, and those that are left to a consumer.
+struct Flow<'a, C> {
+    chain: &'a Arc<Chain>,
+    tally: Tally,
+    consumer: &'a mut C,
 }
+
+/// The same for the rows of one chunk, on another thread.
+struct FlowBatch<B> {
+    chain: Arc<Chain>,
+    tally: Tally,
+    batch: B,
+}
+
+/// A consumer that takes no batches.
+struct OneByOne<'a>(Take<'a>);
 
 impl Step for Records {
     fn start<'r>(&'r self, run: &'r dyn Context) -> Box<dyn Stage + 'r> {
-        match &self.ending {
-            Ending::Encode(encode) => encode.start(&self.reading, run),
-            Ending::Fetch(fetch) => fetch.start(&self.reading, run),
-        }
+        self.ending.start(&self.reading, run)
     }
 }
 
 impl Reading {
-    /// An entry without a single column is skipped, and gives `None`.
-    pub fn open<'a, 'b: 'a>(
-        &'a self,
-        head: &'a Head,
-        body: Body<'b>,
-        run: &'a dyn Context,
-    ) -> Result<Option<Opened<'a>>> {
-        let (entry, meter) = (head.path.as_str(), &**run.meter());
-        let (columns, note, rows) = match &self.decoder {
-            Decoder::Csv(options) => {
-                let table = csv::open(options, body.reader()?, entry, meter)?;
-                (table.columns, table.note, Rows::Csv(table.rows))
+    /// Hands over each table of an entry. One without a single column is skipped.
+    pub fn tables(
+        &self,
+        head: &Head,
+        body: Body<'_>,
+        run: &dyn Context,
+        take: &mut dyn FnMut(Opened<'_>) -> Result<()>,
+    ) -> Result<()> {
+        self.decoder.tables(head, body, run, &mut |Table { head, columns, rows }| {
+            if columns.is_empty() {
+                run.skip(&head, "it holds no records");
+                return Ok(());
             }
-            Decoder::Json { records } => {
-                let source = body.into_source(|| run.spool())?;
-                let document = json::Document { source, records: records.as_deref(), entry, meter };
-                let columns = document.columns()?;
-                (columns.clone(), None, Rows::Json(document, columns))
-            }
-        };
-        if columns.is_empty() {
-            run.skip(head, "it holds no records");
-            return Ok(None);
-        }
-        let mut head = head.clone();
-        add_note(&mut head, note.as_deref());
-        let mapping = Mapping::new(&self.maps, columns, Values::new(run.values(), &head))?;
-        Ok(Some(Opened { mapping, rows }))
+            let values = EntryValues { run: run.values().clone(), head };
+            let chain = Arc::new(Chain::new(&self.transforms, columns, values)?);
+            take(Opened { chain, rows, run })
+        })
     }
 }
 
-/// Adds to the `detail` of an entry, as long as that stays readable.
-pub fn add_note(head: &mut Head, note: Option<&str>) {
-    const LONGEST: usize = 500;
-    match (&mut head.note, note) {
-        (None, note) => head.note = note.map(str::to_owned),
-        (Some(notes), Some(note)) if notes.len() < LONGEST && !notes.contains(note) => {
-            notes.extend(["; ", note]);
-        }
-        _ => {}
-    }
-}
-
-impl Rows<'_> {
-    pub fn each(self, take: &mut dyn FnMut(&mut Row<'_>) -> Result<()>) -> Result<()> {
-        match self {
-            Self::Csv(rows) => rows.each(take),
-            Self::Json(document, columns) => document.each(&columns, take),
-        }
-    }
-
+impl Opened<'_> {
+    /// Reads the rows, checks the control totals, and notes the counts in the result table.
     pub fn feed(self, consumer: &mut impl Consumer) -> Result<()> {
-        match self {
-            Self::Csv(rows) => rows.feed(consumer),
-            json => json.each(&mut |row| consumer.take(row)),
+        let Self { chain, rows, run } = self;
+        let mut flow = Flow { chain: &chain, tally: Tally::default(), consumer };
+        let summary = rows.feed(&mut flow)?;
+        chain.finish(flow.tally, &summary, run)
+    }
+
+    pub fn each(self, take: Take<'_>) -> Result<()> {
+        self.feed(&mut OneByOne(take))
+    }
+}
+
+impl<C: Consumer> Consumer for Flow<'_, C> {
+    type Batch = FlowBatch<C::Batch>;
+
+    fn take(&mut self, row: &mut Row<'_>) -> Result<()> {
+        if self.chain.apply(row, &mut self.tally)? { self.consumer.take(row) } else { Ok(()) }
+    }
+
+    fn batch(&mut self) -> Option<Self::Batch> {
+        if self.chain.uses_row_number() {
+            return None;
         }
+        let batch = self.consumer.batch()?;
+        Some(FlowBatch { chain: Arc::clone(self.chain), tally: Tally::default(), batch })
+    }
+
+    fn adopt(&mut self, FlowBatch { tally, batch, .. }: Self::Batch, line: u64) -> Result<bool> {
+        let is_adopted = self.consumer.adopt(batch, line)?;
+        if is_adopted {
+            self.tally.add(tally);
+        }
+        Ok(is_adopted)
+    }
+}
+
+impl<B: Batch> Batch for FlowBatch<B> {
+    #[inline]
+    fn take(&mut self, row: &mut Row<'_>) -> Result<()> {
+        if self.chain.apply(row, &mut self.tally)? { self.batch.take(row) } else { Ok(()) }
+    }
+
+    fn is_full(&self) -> bool {
+        self.batch.is_full()
+    }
+}
+
+enum NoBatch {}
+
+impl Batch for NoBatch {
+    fn take(&mut self, _: &mut Row<'_>) -> Result<()> {
+        match *self {}
+    }
+
+    fn is_full(&self) -> bool {
+        match *self {}
+    }
+}
+
+impl Consumer for OneByOne<'_> {
+    type Batch = NoBatch;
+
+    fn take(&mut self, row: &mut Row<'_>) -> Result<()> {
+        self.0(row)
+    }
+
+    fn batch(&mut self) -> Option<NoBatch> {
+        None
+    }
+
+    fn adopt(&mut self, batch: NoBatch, _: u64) -> Result<bool> {
+        match batch {}
     }
 }

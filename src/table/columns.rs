@@ -6,7 +6,7 @@ use unicode_normalization::UnicodeNormalization;
 
 use super::Row;
 use crate::{
-    entry::RecordValues,
+    entry::{Head, RecordValues, RunValues, Values},
     fault::{Code, Fault, Result},
     pattern::{Template, Variable},
 };
@@ -123,9 +123,27 @@ pub fn excerpt(text: &str) -> String {
     text.chars().take(SHOWN).map(printable).chain(more).collect()
 }
 
+/// `1 row` or `2 rows`.
+pub fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
 /// By way of upper case, so that `STRASSE` finds `Straße`.
 fn fold(name: &str) -> String {
     name.trim().to_uppercase().to_lowercase().nfc().collect()
+}
+
+/// The values of the variables that are the same for all rows of a table.
+#[derive(Clone)]
+pub struct EntryValues {
+    pub run: RunValues,
+    pub head: Head,
+}
+
+impl EntryValues {
+    pub fn with<'a>(&'a self, record: Option<&'a Named<'a>>) -> Values<'a> {
+        Values { record: record.map(|record| record as _), ..Values::new(&self.run, &self.head) }
+    }
 }
 
 /// A row whose columns have names.

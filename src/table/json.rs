@@ -32,13 +32,14 @@ pub struct Document<'a> {
     pub meter: &'a Meter,
 }
 
-type Take<'a> = &'a mut dyn FnMut(&str) -> Result<()>;
+/// Takes the text of a value, and the line on which it begins.
+type Take<'a> = &'a mut dyn FnMut(&str, u64) -> Result<()>;
 
 impl Document<'_> {
     /// Every key of any record, in the order of first appearance.
     pub fn columns(&self) -> Result<Columns> {
         let (mut columns, mut size) = (Columns::default(), 0);
-        self.objects(&mut |object| {
+        self.objects(&mut |object, _| {
             members(object, |key, _| {
                 if columns.len() == columns.add(key) {
                     size += key.len() as u64;
@@ -63,7 +64,7 @@ impl Document<'_> {
         take: &mut dyn FnMut(&mut Row<'_>) -> Result<()>,
     ) -> Result<()> {
         let (mut record, mut number) = (Record::default(), 0);
-        self.objects(&mut |object| {
+        self.objects(&mut |object, line| {
             record.clear();
             record.fields.resize(columns.len(), Field::ABSENT);
             members(object, |key, value| {
@@ -76,7 +77,7 @@ impl Document<'_> {
                 Ok(())
             })?;
             number += 1;
-            take(&mut Row::new("", &mut record, number))
+            take(&mut Row::new("", &mut record, number, line))
         })
     }
 
@@ -117,11 +118,11 @@ impl Cursor<'_> {
         let mut is_found = false;
         self.list(*b"{}", |cursor| {
             let mut is_wanted = false;
-            cursor.value(&mut |key| string(key).map(|key| is_wanted = key == wanted))?;
+            cursor.value(&mut |key, _| string(key).map(|key| is_wanted = key == wanted))?;
             cursor.expect(b":")?;
             is_found |= is_wanted;
             match cursor.peek()? {
-                _ if !is_wanted => cursor.value(&mut |_| Ok(())),
+                _ if !is_wanted => cursor.value(&mut |_, _| Ok(())),
                 Some(b'[') => cursor.list(*b"[]", |cursor| cursor.value(take)),
                 Some(b'{') => cursor.value(take),
                 _ => Err(wrong(format!("the key `{wanted}` holds no array"))),
@@ -174,7 +175,7 @@ impl Cursor<'_> {
         self.peek()?;
         let length = self.length()?;
         match valid_start(&self.text.buffer[self.at..][..length], true) {
-            (text, false) => take(text)?,
+            (text, false) => take(text, self.line)?,
             (text, true) => {
                 self.pass(text.len());
                 let cause = format!("there are bytes that are not {}", self.text.charset.name());

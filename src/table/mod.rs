@@ -3,18 +3,36 @@
 mod charset;
 mod columns;
 pub mod csv;
+mod decimal;
 pub mod json;
 mod record;
 mod report;
 mod text;
+mod value;
 pub mod write;
 
 pub use self::charset::Charset;
-pub use columns::{Columns, Named, excerpt};
+pub use columns::{Columns, EntryValues, Named, counted, excerpt};
+pub use decimal::Decimal;
 pub use record::{Field, Kind, Record, Row};
 pub use report::{Cell, Format, write_table};
+pub use value::{Type, Value};
 
 use crate::fault::{Blame, Fault, Result};
+
+/// What a decoder has to say about a table once it has handed over the last row.
+#[derive(Debug, Default)]
+pub struct Summary {
+    /// Rows that had fewer values than the header.
+    pub short: u64,
+    /// Lines within the table that were no records, such as comments.
+    pub skipped: u64,
+    /// Anything else for the `detail` column of the result table.
+    pub notes: Vec<String>,
+    /// Each named group of `ends-at`, with the text that it found in the trailer. The decoder
+    /// need not check them, not even `rows`.
+    pub control_totals: Vec<(String, String)>,
+}
 
 /// Takes the rows of a table one by one or, where it can, in batches made on other threads.
 pub trait Consumer {
@@ -26,11 +44,13 @@ pub trait Consumer {
     fn batch(&mut self) -> Option<Self::Batch>;
 
     /// Takes all rows of a batch, or gives `false` and takes none. They then come one by one.
-    fn adopt(&mut self, batch: Self::Batch) -> Result<bool>;
+    /// `line` is the line on which the batch's chunk begins.
+    fn adopt(&mut self, batch: Self::Batch, line: u64) -> Result<bool>;
 }
 
-/// Rows whose numbers are not known. If it fails, they go to the [`Consumer`] one by one, so that
-/// every fault comes from there.
+/// The rows of one chunk of a file. Their numbers are not known, and their lines are counted from
+/// 0 at the start of the chunk. If a batch fails, its rows go to the [`Consumer`] one by one, so
+/// that every fault comes from there.
 pub trait Batch: Send + 'static {
     fn take(&mut self, row: &mut Row<'_>) -> Result<()>;
 

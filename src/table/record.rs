@@ -1,6 +1,11 @@
 //! One record, as places in the text that it was read from, so that most values are never copied.
 
-/// Reused from one record to the next.
+use std::fmt::Write;
+
+use super::{Type, Value};
+
+/// The values of one row. A decoder fills the same record again for each row, so reading
+/// allocates nothing. A value is text unless its [`Kind`] says more.
 #[derive(Debug, Default)]
 pub struct Record {
     pub fields: Vec<Field>,
@@ -25,6 +30,10 @@ pub enum Kind {
     Owned,
     /// A JSON number, truth value, array or object, in `owned`.
     Json,
+    /// A typed value in its one spelling, in `owned`.
+    Typed(Type),
+    /// The same in the source text, which happened to spell it so.
+    TypedSource(Type),
     Null,
     /// A key that other objects of a JSON file have and this one lacks.
     Absent,
@@ -37,6 +46,13 @@ impl Field {
 
     pub fn is_empty(&self) -> bool {
         self.start == self.end
+    }
+
+    pub fn typed(&self) -> Option<Type> {
+        match self.kind {
+            Kind::Typed(of) | Kind::TypedSource(of) => Some(of),
+            _ => None,
+        }
     }
 }
 
@@ -53,11 +69,19 @@ impl Record {
         Field { start, end: self.owned.len(), kind }
     }
 
+    /// Keeps a typed value, and gives the field that stands for it.
+    pub fn own_typed(&mut self, value: Value) -> Field {
+        let start = self.owned.len();
+        // Writing to a `String` cannot fail.
+        let _ = write!(self.owned, "{value}");
+        Field { start, end: self.owned.len(), kind: Kind::Typed(value.of_type()) }
+    }
+
     /// Empty where there is no value.
     #[inline]
     pub fn value<'a>(&'a self, source: &'a str, field: &Field) -> &'a str {
-        let text =
-            if matches!(field.kind, Kind::Owned | Kind::Json) { &self.owned } else { source };
+        let is_owned = matches!(field.kind, Kind::Owned | Kind::Json | Kind::Typed(_));
+        let text = if is_owned { &self.owned } else { source };
         text.get(field.start..field.end).unwrap_or("")
     }
 }
@@ -68,13 +92,15 @@ pub struct Row<'a> {
     pub record: &'a mut Record,
     /// Among the records of its entry, from 1.
     pub number: u64,
+    /// The line on which it begins, from 1. In a workbook it is the number of the row.
+    pub line: u64,
     /// Of the file that it goes into, from 1.
     pub part: u64,
 }
 
 impl<'a> Row<'a> {
-    pub fn new(source: &'a str, record: &'a mut Record, number: u64) -> Self {
-        Self { source, record, number, part: 1 }
+    pub fn new(source: &'a str, record: &'a mut Record, number: u64, line: u64) -> Self {
+        Self { source, record, number, line, part: 1 }
     }
 
     #[inline]

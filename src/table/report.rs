@@ -4,7 +4,7 @@ use std::{io::Write, sync::Arc};
 
 use super::{
     Columns, Field, Kind, Record, Row,
-    write::{CsvStyle, Encoder, Style, xlsx, xml},
+    write::{CsvStyle, Encoder, Formulas, Style, xlsx, xml},
 };
 use crate::fault::Result;
 
@@ -42,7 +42,8 @@ impl Format {
     }
 
     fn style(self) -> Style {
-        let csv = |separator| CsvStyle { escape_formulas: true, ..CsvStyle::new(separator) };
+        let csv =
+            |separator| CsvStyle { formulas: Formulas::EscapeAll, ..CsvStyle::new(separator) };
         match self {
             Self::Csv => Style::Csv(csv(",")),
             Self::Tsv => Style::Csv(csv("\t")),
@@ -98,7 +99,7 @@ fn write_rows(
             record.fields.push(field);
         }
         record.fields.resize(encoder.columns.len(), Field::NULL);
-        encoder.append(&Row::new("", &mut record, before + 1), before, &mut bytes)?;
+        encoder.append(&Row::new("", &mut record, before + 1, 0), before, &mut bytes)?;
         if bytes.len() >= WRITE_SIZE {
             out.write_all(&bytes)?;
             bytes.clear();

@@ -8,9 +8,11 @@ use crate::support::Site;
 
 const CONFIGURATION: &str = include_str!("../../docs/configuration.md");
 const COMMANDS: &str = include_str!("../../docs/commands.md");
-const STEP_PAGES: [&str; 4] = [
+const STEP_PAGES: &[&str] = &[
     include_str!("../../docs/formats.md"),
     include_str!("../../docs/tables.md"),
+    include_str!("../../docs/validate.md"),
+    include_str!("../../docs/encode.md"),
     include_str!("../../docs/pack-and-exec.md"),
     CONFIGURATION,
 ];

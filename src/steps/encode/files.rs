@@ -3,12 +3,12 @@
 
 use std::{collections::HashMap, io::Write, mem, sync::Arc};
 
-use super::plan::Plan;
+use super::plan::{Name, Plan};
 use crate::{
     entry::{Body, Entry, Head, Origin, Sink, Spool},
     fault::Result,
     pattern::RelPath,
-    steps::{Context, records::add_note},
+    steps::{Context, decode::add_note},
     table::write::{Encoder, xlsx},
 };
 
@@ -27,8 +27,8 @@ pub struct Files<'r> {
     by_name: HashMap<RelPath, usize>,
     /// The rows so far under each name that `rows-per-file` cuts into parts.
     series_rows: Vec<u64>,
-    series_by_name: HashMap<RelPath, usize>,
-    /// The entry at hand, and its first file.
+    series_by_name: HashMap<Name, usize>,
+    /// The head of the table at hand, and the first file of its entry.
     source: Option<Arc<Head>>,
     first: usize,
     buffered: usize,
@@ -37,7 +37,7 @@ pub struct Files<'r> {
 }
 
 pub struct File {
-    pub name: RelPath,
+    pub name: Name,
     /// The entry that began it, with the latest time and the notes of all that went into it.
     pub source: Arc<Head>,
     /// Among the files that this entry began.
@@ -71,8 +71,14 @@ impl<'r> Files<'r> {
 
     /// Gives the index that the entry's first file will have.
     pub fn begin_entry(&mut self) -> usize {
-        (self.source, self.first) = (None, self.count());
+        self.first = self.count();
         self.first
+    }
+
+    /// Gives the index that the table's first file will have.
+    pub fn begin_table(&mut self) -> usize {
+        self.source = None;
+        self.count()
     }
 
     /// Refuses `more` new files if they are too many.
@@ -90,9 +96,10 @@ impl<'r> Files<'r> {
     }
 
     /// The file of this name, which is begun if there is none.
-    pub fn find(&mut self, name: RelPath, plan: &Plan) -> Result<usize> {
-        let head = &plan.mapping.head;
-        if let Some(file) = self.position(&name) {
+    pub fn find(&mut self, name: Name, plan: &Plan) -> Result<usize> {
+        let head = &plan.chain.values.head;
+        if let Some(file) = self.position(&name.path) {
+            self.get(file)?.name.check_same_values(&name)?;
             self.get(file)?.note_source(head);
             return Ok(file);
         }
@@ -102,13 +109,13 @@ impl<'r> Files<'r> {
         let (encoder, buffer) = (Arc::clone(&plan.encoder), plan.encoder.opening.clone());
         let index = u32::try_from(file - self.first).unwrap_or(u32::MAX);
         self.buffered += buffer.capacity();
-        self.by_name.insert(name.clone(), file);
+        self.by_name.insert(name.path.clone(), file);
         let new = File { name, source, index, encoder, rows: 0, buffer, spool: None };
         self.files.push(Some(Box::new(new)));
         Ok(file)
     }
 
-    pub fn series(&mut self, name: RelPath) -> usize {
+    pub fn series(&mut self, name: Name) -> usize {
         *self.series_by_name.entry(name).or_insert_with(|| {
             self.series_rows.push(0);
             self.series_rows.len() - 1
@@ -195,7 +202,7 @@ impl<'r> Files<'r> {
         self.run.meter().check()?;
         file.buffer.extend_from_slice(&file.encoder.closing);
         let (size, body) = self.body(file.spool, mem::take(&mut file.buffer))?;
-        let head = Head { size: Some(size), ..file.source.child(file.index, file.name) };
+        let head = Head { size: Some(size), ..file.source.child(file.index, file.name.path) };
         next.put(Entry { head, body })
     }
 
@@ -203,7 +210,7 @@ impl<'r> Files<'r> {
     pub fn discard_from(&mut self, first: usize) {
         for index in first..self.count() {
             if let Some(file) = self.take(index) {
-                self.by_name.remove(&file.name);
+                self.by_name.remove(&file.name.path);
             }
         }
     }

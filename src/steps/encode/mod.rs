@@ -18,13 +18,16 @@ pub use settings::Settings;
 use self::{files::Files, plan::Plan, writer::Writer};
 use super::{
     Context, Stage,
-    records::{Opened, Reading},
+    records::{Ending, Reading},
 };
 use crate::{
     entry::{Entry, Head, Sink},
     fault::Result,
     pattern::{Template, Variable},
-    table::write::Style,
+    table::{
+        counted,
+        write::{Style, text::TextStyle},
+    },
 };
 
 pub struct Encode {
@@ -37,7 +40,7 @@ pub struct Encode {
 
 enum Content {
     Table(Style),
-    Text(Template),
+    Text(TextStyle),
 }
 
 struct Encoding<'r> {
@@ -47,11 +50,13 @@ struct Encoding<'r> {
     files: Option<Files<'r>>,
 }
 
-impl Encode {
-    pub fn start<'r>(&'r self, reading: &'r Reading, run: &'r dyn Context) -> Box<dyn Stage + 'r> {
+impl Ending for Encode {
+    fn start<'r>(&'r self, reading: &'r Reading, run: &'r dyn Context) -> Box<dyn Stage + 'r> {
         Box::new(Encoding { encode: self, reading, run, files: None })
     }
+}
 
+impl Encode {
     /// Whether later entries than this first one are likely to add to its files.
     fn merges(&self, first: &Head) -> bool {
         use Variable::{EntryName, EntryPath, EntryStem, RowNumber};
@@ -65,19 +70,28 @@ impl Encode {
 impl Stage for Encoding<'_> {
     fn put(&mut self, Entry { head, body }: Entry<'_>, next: &mut dyn Sink) -> Result<()> {
         let Self { encode, reading, run, files } = self;
-        let Some(Opened { mapping, rows }) = reading.open(&head, body, *run)? else {
-            return Ok(());
-        };
-        let plan = Arc::new(Plan::new(encode, mapping)?);
         let is_workbook = matches!(encode.content, Content::Table(Style::Xlsx));
         let files =
             files.get_or_insert_with(|| Files::new(*run, encode.merges(&head), is_workbook));
-        let before = files.count();
-        let mut writer = Writer::new(plan, files, next);
-        let written = rows.feed(&mut writer).and_then(|()| writer.finish());
+        let first = files.begin_entry();
+        let written = reading.tables(&head, body, *run, &mut |table| {
+            let plan = Arc::new(Plan::new(encode, Arc::clone(&table.chain))?);
+            let mut writer = Writer::new(Arc::clone(&plan), files, next);
+            table.feed(&mut writer)?;
+            let escaped = writer.finish()?;
+            if escaped > 0 {
+                let note = format!("{} escaped", counted(escaped, "formula"));
+                run.note(&plan.chain.values.head, &note);
+            }
+            Ok(())
+        });
+        let written = written.and_then(|()| match files.holds_all {
+            true => Ok(()),
+            false => files.pass_on_from(first, next),
+        });
         if written.is_err() {
             // Under `what-worked`, later entries are not to be judged by this one's header.
-            files.discard_from(before);
+            files.discard_from(first);
         }
         written
     }

@@ -1,12 +1,12 @@
-//! What becomes of the rows of one entry, and batches of rows that other threads encode by it.
+//! What becomes of the rows of one table, and batches of rows that other threads encode by it.
 
 use std::{collections::HashMap, sync::Arc};
 
 use super::{Content, Encode};
 use crate::{
     fault::{Code, Fault, Result},
-    pattern::{Level, RelPath, Template, Variable},
-    steps::map::{Mapping, numbers_rows},
+    pattern::{Level, RelPath, Template, Variable, column_name},
+    steps::{chain::Chain, map::numbers_rows},
     table::{
         Batch, Named, Row, excerpt,
         write::{Capacity, Encoder, text},
@@ -20,7 +20,7 @@ const BATCH_BYTES: usize = 3 << 20;
 const BATCH_FILES: usize = 1024;
 
 pub struct Plan {
-    pub mapping: Mapping,
+    pub chain: Arc<Chain>,
     pub encoder: Arc<Encoder>,
     pub rows_per_file: Option<u64>,
     /// Whether the name has the row's number in it.
@@ -30,6 +30,14 @@ pub struct Plan {
     name: Template,
     /// The columns that the name reads.
     key: Vec<usize>,
+}
+
+/// The name of a file.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Name {
+    pub path: RelPath,
+    /// The column values in it, if one of them had to be changed to make a file name.
+    changed: Option<Box<[String]>>,
 }
 
 /// Finds what is kept for a row's name without filling in the template for each row.
@@ -50,30 +58,52 @@ pub struct Pieces {
     lookup: Lookup,
     by_name: HashMap<RelPath, usize>,
     bytes: usize,
+    /// The formulas that were escaped.
+    pub escaped: u64,
 }
 
 pub struct Piece {
-    pub name: RelPath,
+    pub name: Name,
     pub bytes: Vec<u8>,
     pub rows: u64,
 }
 
+impl Name {
+    /// Fails if different values have become this one name, as `A/B` and `A_B` do.
+    pub fn check_same_values(&self, other: &Self) -> Result<()> {
+        if self.changed == other.changed {
+            return Ok(());
+        }
+        let either = self.changed.iter().chain(&other.changed).take(1).flatten();
+        let as_in_name: Vec<_> = either.map(|value| column_name(value)).collect();
+        let shown = |name: &Self| {
+            let values = name.changed.as_deref().unwrap_or(&as_in_name);
+            values.iter().map(|value| excerpt(value)).collect::<Vec<_>>().join(", ")
+        };
+        let (first, second, path) = (shown(self), shown(other), &self.path);
+        let cause = format!("the values `{first}` and `{second}` both give the file name {path}");
+        let remedy = "correct one of them, or put a column that tells them apart in `name`";
+        Err(Fault::new(Code::Clash, cause, remedy))
+    }
+}
+
 impl Plan {
-    pub fn new(encode: &Encode, mapping: Mapping) -> Result<Self> {
-        let columns = Arc::clone(&mapping.columns);
+    pub fn new(encode: &Encode, chain: Arc<Chain>) -> Result<Self> {
+        let columns = Arc::clone(&chain.columns);
         let key = columns.used_by(&encode.name, "name")?;
         let (encoder, shows_number) = match &encode.content {
             Content::Table(style) => (style.encoder(columns)?, false),
-            Content::Text(template) => {
-                (text::encoder(template, mapping.values(None), columns)?, numbers_rows(template))
-            }
+            Content::Text(style) => (
+                text::encoder(style, chain.values.clone(), columns)?,
+                numbers_rows(&style.template),
+            ),
         };
         let names_each_row = numbers_rows(&encode.name);
-        let counts = shows_number || names_each_row || mapping.uses_row_number();
+        let counts = shows_number || names_each_row;
         let Encode { rows_per_file, name, .. } = encode;
         Ok(Self {
             is_sequential: counts || rows_per_file.is_some() || encoder.capacity == Capacity::One,
-            mapping,
+            chain,
             encoder: Arc::new(encoder),
             rows_per_file: *rows_per_file,
             names_each_row,
@@ -83,17 +113,19 @@ impl Plan {
     }
 
     /// The name of the file for a table without rows, if it gets one.
-    pub fn name_without_rows(&self) -> Option<Result<RelPath>> {
+    pub fn name_without_rows(&self) -> Option<Result<Name>> {
         let needs_row =
             |name: &Variable| name.level() == Level::Record && !matches!(name, Variable::Part(_));
         let has_file =
             self.encoder.capacity != Capacity::One && !self.name.variables().any(needs_row);
-        has_file.then(|| self.name.path(&self.mapping.values(None)))
+        has_file.then(|| {
+            Ok(Name { path: self.name.path(&self.chain.values.with(None))?, changed: None })
+        })
     }
 
-    fn name_of(&self, row: &Row<'_>) -> Result<RelPath> {
+    fn name_of(&self, row: &Row<'_>) -> Result<Name> {
         let name =
-            self.name.path(&self.mapping.values(Some(&Named(&self.mapping.columns, row))))?;
+            self.name.path(&self.chain.values.with(Some(&Named(&self.chain.columns, row))))?;
         if name.as_str().len() > LONGEST_NAME {
             let cause = format!("the file name `{}` is too long", excerpt(name.as_str()));
             return Err(Fault::new(
@@ -102,7 +134,9 @@ impl Plan {
                 "use a column with short values in `name`",
             ));
         }
-        Ok(name)
+        let values = || self.key.iter().map(|column| row.get(*column));
+        let is_changed = values().any(|value| column_name(value) != value);
+        Ok(Name { path: name, changed: is_changed.then(|| values().map(str::to_owned).collect()) })
     }
 }
 
@@ -115,7 +149,7 @@ impl Lookup {
         &mut self,
         plan: &Plan,
         row: &Row<'_>,
-        find: impl FnOnce(RelPath) -> Result<usize>,
+        find: impl FnOnce(Name) -> Result<usize>,
     ) -> Result<usize> {
         if plan.names_each_row {
             return find(plan.name_of(row)?);
@@ -150,7 +184,7 @@ impl Lookup {
 impl Pieces {
     pub fn new(plan: Arc<Plan>) -> Self {
         let (lookup, by_name) = Default::default();
-        Self { plan, pieces: Vec::new(), used: Vec::new(), lookup, by_name, bytes: 0 }
+        Self { plan, pieces: Vec::new(), used: Vec::new(), lookup, by_name, bytes: 0, escaped: 0 }
     }
 
     /// The batch without its rows, if its buffers and names are few enough to be worth keeping.
@@ -160,7 +194,7 @@ impl Pieces {
             piece.rows = 0;
         }
         self.used.clear();
-        self.bytes = 0;
+        (self.bytes, self.escaped) = (0, 0);
         let held: usize = self.pieces.iter().map(|piece| piece.bytes.capacity()).sum();
         (held <= BATCH_BYTES && self.lookup.slots.len() < BATCH_FILES).then_some(self)
     }
@@ -175,21 +209,19 @@ impl Batch for Pieces {
     #[inline]
     fn take(&mut self, row: &mut Row<'_>) -> Result<()> {
         let Self { plan, pieces, lookup, by_name, .. } = self;
-        if !plan.mapping.apply(row)? {
-            return Ok(());
-        }
         let slot = lookup.slot(plan, row, |name| {
-            Ok(*by_name.entry(name).or_insert_with_key(|name| {
+            let slot = *by_name.entry(name.path.clone()).or_insert_with(|| {
                 pieces.push(Piece { name: name.clone(), bytes: Vec::new(), rows: 0 });
                 pieces.len() - 1
-            }))
+            });
+            pieces[slot].name.check_same_values(&name).map(|()| slot)
         })?;
         let piece = &mut pieces[slot];
         if piece.rows == 0 {
             self.used.push(slot);
         }
         let before = piece.bytes.len();
-        plan.encoder.append(row, piece.rows, &mut piece.bytes)?;
+        self.escaped += plan.encoder.append(row, piece.rows, &mut piece.bytes)?;
         piece.rows += 1;
         self.bytes += piece.bytes.len() - before;
         Ok(())

@@ -7,10 +7,10 @@ use super::{Content, Encode};
 use crate::{
     pattern::{Level, Reach, Template, Variable},
     setting::{AtKey, Mistake},
-    steps::{Op, Part, Scope, decode_csv::separators, records::Ending},
+    steps::{Op, Part, Scope, decode_csv::separators},
     table::{
         Charset,
-        write::{CsvStyle, Style, xml},
+        write::{CsvStyle, Formulas, Style, text::TextStyle, xml},
     },
 };
 
@@ -53,9 +53,12 @@ pub struct Settings {
     /// For csv and tsv: whether every value is quoted.
     #[serde(default)]
     quote_all: bool,
-    /// For csv and tsv: whether a value that a spreadsheet would calculate gets a leading `'`.
-    #[serde(default)]
-    escape_formulas: bool,
+    /// For csv and tsv: by default a value that a spreadsheet would run gets a leading `'`. With
+    /// `true`, so does all that begins as a formula does; with `false`, nothing.
+    escape_formulas: Option<bool>,
+    /// For text: whether values are escaped in files that end in html, xml, svg, json or sql.
+    #[schemars(extend("default" = true))]
+    escape: Option<bool>,
 }
 
 #[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
@@ -88,9 +91,10 @@ impl Op for Settings {
     fn compile(self, scope: &mut Scope<'_>) -> Result<Part, Mistake> {
         self.refuse_foreign_keys()?;
         let reach = scope.reach.at(Level::Record);
-        Ok(Part::End(Ending::Encode(Encode {
-            content: self.content(&reach)?,
-            name: self.name(&reach)?,
+        let name = self.name(&reach)?;
+        Ok(Part::End(Box::new(Encode {
+            content: self.content(&name, &reach)?,
+            name,
             rows_per_file: self.rows_per_file,
             collects: scope.collect,
         })))
@@ -100,7 +104,7 @@ impl Op for Settings {
 impl Settings {
     fn refuse_foreign_keys(&self) -> Result<(), Mistake> {
         use Format::{Csv, Json, Text, Tsv, Xml};
-        let keys: [(&str, bool, &[Format]); 11] = [
+        let keys: [(&str, bool, &[Format]); 12] = [
             ("single", self.single, &[Json, Xml]),
             ("template", self.template.is_some(), &[Text]),
             ("root-name", self.root_name.is_some(), &[Json, Xml]),
@@ -111,7 +115,8 @@ impl Settings {
             ("write-header", self.write_header.is_some(), &[Csv, Tsv]),
             ("bom", self.bom, &[Csv, Tsv]),
             ("quote-all", self.quote_all, &[Csv, Tsv]),
-            ("escape-formulas", self.escape_formulas, &[Csv, Tsv]),
+            ("escape-formulas", self.escape_formulas == Some(true), &[Csv, Tsv]),
+            ("escape", self.escape.is_some(), &[Text]),
         ];
         let mut foreign = keys.iter().filter(|(_, set, with)| *set && !with.contains(&self.format));
         let Some((key, _, formats)) = foreign.next() else { return Ok(()) };
@@ -141,7 +146,7 @@ impl Settings {
         Ok(name)
     }
 
-    fn content(&self, reach: &Reach) -> Result<Content, Mistake> {
+    fn content(&self, name: &Template, reach: &Reach) -> Result<Content, Mistake> {
         let root = self.root_name.clone().filter(|root| !root.is_empty());
         Ok(Content::Table(match self.format {
             Format::Csv => Style::Csv(self.csv(",")?),
@@ -155,7 +160,10 @@ impl Settings {
                     let mistake = Mistake::new("the format `text` needs a `template`");
                     mistake.hint("such as \"${column:Name}\\n\"").key("format")
                 })?;
-                return Template::parse(template, reach).at("template").map(Content::Text);
+                let template = Template::parse(template, reach).at("template")?;
+                let escapes = self.escape != Some(false) && !template.is_one_variable();
+                let escape_for = escapes.then(|| name.clone());
+                return Ok(Content::Text(TextStyle { template, escape_for }));
             }
         }))
     }
@@ -175,7 +183,11 @@ impl Settings {
             header: self.write_header.unwrap_or(true),
             bom: self.bom,
             quote_all: self.quote_all,
-            escape_formulas: self.escape_formulas,
+            formulas: match self.escape_formulas {
+                None => Formulas::EscapeRunnable,
+                Some(true) => Formulas::EscapeAll,
+                Some(false) => Formulas::Keep,
+            },
         };
         let marks = [
             ("bom", if self.bom { "\u{feff}" } else { "" }, "a byte order mark"),

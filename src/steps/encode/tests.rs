@@ -1,7 +1,11 @@
 //! Properties of reading CSV. They run here rather than through the binary, because they cut
 //! small files into chunks of a few bytes.
 
-use std::{cell::Cell, path::Path, sync::Arc};
+use std::{
+    cell::{Cell, RefCell},
+    path::Path,
+    sync::Arc,
+};
 
 use jiff::{Timestamp, tz::TimeZone};
 use proptest::{collection::vec, prelude::*, sample::select, test_runner::RngSeed};
@@ -14,8 +18,10 @@ use crate::{
     pattern::{Level, Reach, RelPath},
     setting::{Size, Table},
     steps::{
-        Context, Part, Scope, Step, ops,
-        records::{Decoder, Ending, Reading, Records},
+        Context, Part, Scope, Step,
+        decode::Decoder,
+        ops,
+        records::{Reading, Records},
     },
     store::{Locations, Overwrite, Target, Transaction},
     table::csv::Pace,
@@ -29,6 +35,7 @@ struct Run {
     meter: Arc<Meter>,
     folder: tempfile::TempDir,
     spools: Cell<u32>,
+    notes: RefCell<Vec<String>>,
 }
 
 impl Context for Run {
@@ -58,6 +65,10 @@ impl Context for Run {
     }
 
     fn skip(&self, _: &Head, _: &str) {}
+
+    fn note(&self, _: &Head, note: &str) {
+        self.notes.borrow_mut().push(note.to_owned());
+    }
 
     fn blame(&self, _: &Head, fault: Fault) -> Result<()> {
         Err(fault)
@@ -119,16 +130,13 @@ fn convert(
     limits: Limits,
     pace: Pace,
 ) -> Result<Vec<(String, String)>, String> {
-    let (
-        Part::Decode(Decoder::Csv(mut options)),
-        Part::Map(map),
-        Part::End(end @ Ending::Encode(_)),
-    ) = (compile("decode-csv", decode), compile("map", map), compile("encode", encode))
+    let (Part::Decode(Decoder::Csv(mut options)), Part::Transform(map), Part::End(end)) =
+        (compile("decode-csv", decode), compile("map", map), compile("encode", encode))
     else {
         unreachable!()
     };
     options.pace = pace;
-    let reading = Reading { decoder: Decoder::Csv(options), maps: vec![map] };
+    let reading = Reading { decoder: Decoder::Csv(options), transforms: vec![map] };
     let step = Records { reading, ending: end };
     let (mtime, none) = (Timestamp::UNIX_EPOCH, String::new);
     let now = mtime.to_zoned_datetime(TimeZone::UTC);
@@ -137,6 +145,7 @@ fn convert(
         meter: Arc::new(Meter::new(limits, Arc::default())),
         folder: tempfile::tempdir().unwrap(),
         spools: Cell::new(0),
+        notes: RefCell::default(),
     };
     let (mut stage, mut files) = (step.start(&run), Vec::new());
     for (index, bytes) in (0..).zip(entries) {
@@ -147,6 +156,7 @@ fn convert(
         stage.put(entry, &mut files).map_err(|fault| fault.to_string())?;
     }
     stage.finish(&mut files).unwrap();
+    files.push(("notes".into(), run.notes.borrow().join("; ")));
     Ok(files)
 }
 

@@ -1,4 +1,4 @@
-//! Puts the rows of one entry into their files, in order.
+//! Puts the rows of one table into their files, in order.
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -16,9 +16,11 @@ pub struct Writer<'a, 'r> {
     plan: Arc<Plan>,
     files: &'a mut Files<'r>,
     next: &'a mut dyn Sink,
-    /// The first file that this entry began.
+    /// The first file that this table began.
     first: usize,
     has_rows: bool,
+    /// The formulas that were escaped.
+    escaped: u64,
     file_of: Lookup,
     series_of: Lookup,
     /// For the files of earlier entries: where each of their columns is in this entry's rows.
@@ -30,19 +32,30 @@ pub struct Writer<'a, 'r> {
 impl<'a, 'r> Writer<'a, 'r> {
     pub fn new(plan: Arc<Plan>, files: &'a mut Files<'r>, next: &'a mut dyn Sink) -> Self {
         let (file_of, series_of, orders, spare) = Default::default();
-        let first = files.begin_entry();
+        let first = files.begin_table();
+        let escaped = plan.encoder.escaped_names;
         let (has_rows, is_scattered) = (false, false);
-        Self { plan, files, next, first, has_rows, file_of, series_of, orders, spare, is_scattered }
+        Self {
+            plan,
+            files,
+            next,
+            first,
+            has_rows,
+            escaped,
+            file_of,
+            series_of,
+            orders,
+            spare,
+            is_scattered,
+        }
     }
 
-    pub fn finish(self) -> Result<()> {
+    /// Gives the number of formulas that were escaped.
+    pub fn finish(self) -> Result<u64> {
         if let Some(name) = self.plan.name_without_rows().filter(|_| !self.has_rows) {
             self.files.find(name?, &self.plan)?;
         }
-        match self.files.holds_all {
-            true => Ok(()),
-            false => self.files.pass_on_from(self.first, self.next),
-        }
+        Ok(self.escaped)
     }
 
     /// Parts are counted for each name that is left when `${part}` is set aside.
@@ -66,7 +79,7 @@ impl<'a, 'r> Writer<'a, 'r> {
         }
         let order =
             order(&self.plan.encoder.columns, &theirs.encoder.columns).map_err(|column| {
-                let (name, first) = (&theirs.name, &theirs.source.path);
+                let (name, first) = (&theirs.name.path, &theirs.source.path);
                 let cause =
                     format!("{name} has no column {column}, for it has the header of {first}");
                 let remedy = "pick the same `columns` of all files in a `map` step, or put \
@@ -81,12 +94,15 @@ impl<'a, 'r> Writer<'a, 'r> {
     fn fits(&mut self, batch: &Pieces) -> bool {
         let mut new = 0;
         for piece in batch.used.iter().map(|index| &batch.pieces[*index]) {
-            let Some(file) = self.files.position(&piece.name) else {
+            let Some(file) = self.files.position(&piece.name.path) else {
                 new += 1;
                 continue;
             };
             let has_room = |rows| self.plan.encoder.holds(rows + piece.rows);
-            if !self.files.get(file).is_ok_and(|file| has_room(file.rows))
+            if !self
+                .files
+                .get(file)
+                .is_ok_and(|file| has_room(file.rows) && file.name == piece.name)
                 || !matches!(self.order_in(file), Ok(None))
             {
                 return false;
@@ -100,9 +116,6 @@ impl Consumer for Writer<'_, '_> {
     type Batch = Pieces;
 
     fn take(&mut self, row: &mut Row<'_>) -> Result<()> {
-        if !self.plan.mapping.apply(row)? {
-            return Ok(());
-        }
         self.has_rows = true;
         if let Some(rows_per_file) = self.plan.rows_per_file {
             self.number_part(row, rows_per_file)?;
@@ -114,7 +127,8 @@ impl Consumer for Writer<'_, '_> {
         }
         let rows = self.files.append(file, 1, |file| {
             let encoder = if order.is_some() { &file.encoder } else { &self.plan.encoder };
-            encoder.append(row, file.rows, &mut file.buffer)
+            self.escaped += encoder.append(row, file.rows, &mut file.buffer)?;
+            Ok(())
         })?;
         let is_whole = self.plan.names_each_row || Some(rows) == self.plan.rows_per_file;
         match is_whole && !self.files.holds_all {
@@ -129,7 +143,7 @@ impl Consumer for Writer<'_, '_> {
             .then(|| self.spare.pop().unwrap_or_else(new))
     }
 
-    fn adopt(&mut self, batch: Pieces) -> Result<bool> {
+    fn adopt(&mut self, batch: Pieces, _: u64) -> Result<bool> {
         if !self.fits(&batch) {
             return Ok(false);
         }
@@ -138,6 +152,7 @@ impl Consumer for Writer<'_, '_> {
             self.files.append_rows(file, piece.rows, &piece.bytes)?;
             self.has_rows = true;
         }
+        self.escaped += batch.escaped;
         self.is_scattered |= batch.is_scattered();
         self.spare.extend(batch.emptied());
         Ok(true)

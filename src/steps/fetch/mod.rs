@@ -3,7 +3,7 @@
 mod download;
 mod hosts;
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use percent_encoding::percent_decode_str;
 use schemars::JsonSchema;
@@ -68,7 +68,7 @@ impl Op for Settings {
         if timeout.is_zero() {
             return Err(Mistake::new("no download takes no time").key("http-timeout"));
         }
-        Ok(Part::End(Ending::Fetch(Fetch {
+        Ok(Part::End(Box::new(Fetch {
             hosts: Hosts::new(&self.allow_hosts.0).at("allow-hosts")?,
             timeout,
             retries: self.http_retry.unwrap_or(3),
@@ -79,35 +79,38 @@ impl Op for Settings {
     }
 }
 
-impl Fetch {
-    pub fn start<'r>(&'r self, reading: &'r Reading, run: &'r dyn Context) -> Box<dyn Stage + 'r> {
+impl Ending for Fetch {
+    fn start<'r>(&'r self, reading: &'r Reading, run: &'r dyn Context) -> Box<dyn Stage + 'r> {
         Box::new(Fetching { fetch: self, reading, run })
     }
 }
 
 impl Stage for Fetching<'_> {
     fn put(&mut self, Entry { head, body }: Entry<'_>, next: &mut dyn Sink) -> Result<()> {
-        let Some(Opened { mapping, rows }) = self.reading.open(&head, body, self.run)? else {
-            return Ok(());
-        };
-        let url_column = mapping.columns.position("url").ok_or_else(|| {
-            let remedy = "name one so with `columns` in a `map` step, or set `records`";
-            Fault::new(Code::BadData, "the records have no column `url`", remedy)
-        })?;
-        let path_column = mapping.columns.position("path");
-        rows.each(&mut |row| {
-            if !mapping.apply(row)? {
-                return Ok(());
-            }
-            let url = parse_url(row.get(url_column))?;
-            let path = entry_path(path_column.map_or("", |column| row.get(column)), &url)?;
-            let index = u32::try_from(row.number - 1).unwrap_or(u32::MAX);
-            self.download(&url, mapping.head.child(index, path), next)
-        })
+        let mut before = 0;
+        self.reading
+            .tables(&head, body, self.run, &mut |table| self.table(table, &mut before, next))
     }
 }
 
 impl Fetching<'_> {
+    /// `before` counts the rows in the earlier tables of the entry.
+    fn table(&self, table: Opened<'_>, before: &mut u64, next: &mut dyn Sink) -> Result<()> {
+        let (chain, first) = (Arc::clone(&table.chain), *before);
+        let url_column = chain.columns.position("url").ok_or_else(|| {
+            let remedy = "name one so with `columns` in a `map` step, or set `records`";
+            Fault::new(Code::BadData, "the records have no column `url`", remedy)
+        })?;
+        let path_column = chain.columns.position("path");
+        table.each(&mut |row| {
+            let url = parse_url(row.get(url_column))?;
+            let path = entry_path(path_column.map_or("", |column| row.get(column)), &url)?;
+            *before = first + row.number;
+            let index = u32::try_from(*before - 1).unwrap_or(u32::MAX);
+            self.download(&url, chain.values.head.child(index, path), next)
+        })
+    }
+
     fn download(&self, url: &Url, mut head: Head, next: &mut dyn Sink) -> Result<()> {
         let Self { fetch, run, .. } = *self;
         if !fetch.selection.takes(&head.path) {

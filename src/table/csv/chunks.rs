@@ -102,7 +102,7 @@ impl<'a> Rows<'a> {
         let (chunk, work) = ahead;
         let mut done = Progress::default();
         if let Some((batch, progress)) = work.filter(|_| self.place.unfinished.is_empty())
-            && consumer.adopt(batch)?
+            && consumer.adopt(batch, self.place.line)?
         {
             done = progress;
         }
@@ -116,7 +116,7 @@ impl<'a> Rows<'a> {
 fn read_ahead<B: Batch>(shape: &Shape, chunk: Chunk, batch: Option<B>) -> Ahead<B> {
     let work = batch.and_then(|mut batch| {
         let take = |row: &mut Row<'_>| batch.take(row).map(|()| !batch.is_full());
-        let progress = shape.rows(&chunk.bytes, chunk.last, 0, take).ok()?;
+        let progress = shape.rows(&chunk.bytes, chunk.last, 0, 0, take).ok()?;
         Some((batch, progress))
     });
     (chunk, work)
@@ -146,7 +146,8 @@ impl Place<'_> {
             }
             &joined
         };
-        let progress = self.shape.rows(bytes, last, self.rows, |row| take(row).map(|()| true));
+        let progress =
+            self.shape.rows(bytes, last, self.rows, self.line, |row| take(row).map(|()| true));
         let progress = progress.map_err(|(offset, fault)| {
             on_line(fault, self.entry, self.line + self.shape.dialect.count_lines(&bytes[..offset]))
         })?;

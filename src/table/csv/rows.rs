@@ -30,17 +30,18 @@ pub type Placed = (usize, Fault);
 
 impl Shape {
     /// Hands the whole records at the start of `bytes` to `take`, for as long as that gives `true`.
-    /// `before` rows came earlier.
+    /// `before` rows came earlier, and the bytes begin on `line`.
     pub fn rows(
         &self,
         bytes: &[u8],
         last: bool,
         before: u64,
+        line: u64,
         mut take: impl FnMut(&mut Row<'_>) -> Result<bool>,
     ) -> Result<Progress, Placed> {
         let (text, is_broken) = valid_start(bytes, last);
         let (mut record, mut start, mut rows) = (Record::default(), 0, 0);
-        let mut wants_more = true;
+        let (mut wants_more, mut lines) = (true, 0);
         while wants_more {
             let Some(end) = self.record(text, start, last && !is_broken, &mut record)? else {
                 if is_broken {
@@ -50,12 +51,13 @@ impl Shape {
             };
             if self.fit(text, start, &mut record).map_err(|fault| (start, fault))? {
                 rows += 1;
-                let mut row = Row::new(text, &mut record, before + rows);
+                let mut row = Row::new(text, &mut record, before + rows, line + lines);
                 wants_more = take(&mut row).map_err(|fault| (start, fault))?;
             }
+            lines += self.dialect.count_lines(&bytes[start..end]);
             start = end;
         }
-        Ok(Progress { bytes: start, rows, lines: self.dialect.count_lines(&bytes[..start]) })
+        Ok(Progress { bytes: start, rows, lines })
     }
 
     /// As [`Dialect::record`], but it never looks beyond the limit, so that a record which is too

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Encoder, RowWriter, push_short, unwritable};
+use super::{Encoder, Formulas, RowWriter, push_short, unwritable};
 use crate::{
     fault::Result,
     table::{Charset, Columns, Kind, Record, Row},
@@ -16,7 +16,7 @@ pub struct CsvStyle {
     pub header: bool,
     pub bom: bool,
     pub quote_all: bool,
-    pub escape_formulas: bool,
+    pub formulas: Formulas,
 }
 
 impl CsvStyle {
@@ -28,7 +28,7 @@ impl CsvStyle {
             header: true,
             bom: false,
             quote_all: false,
-            escape_formulas: false,
+            formulas: Formulas::EscapeRunnable,
         }
     }
 }
@@ -46,7 +46,7 @@ pub(super) fn encoder(style: &CsvStyle, columns: Arc<Columns>) -> Result<Encoder
     for byte in style.separator.bytes().chain(style.line_end.bytes()).chain(*b"\"\r\n") {
         needs_quotes[usize::from(byte)] = true;
     }
-    let as_is = !style.quote_all && !style.escape_formulas && columns.len() > 1;
+    let as_is = !style.quote_all && columns.len() > 1;
     let only_hazard = match style.separator.as_bytes() {
         [byte] if as_is && style.line_end.bytes().all(|byte| byte < b' ') => Some(*byte),
         _ => None,
@@ -57,44 +57,54 @@ pub(super) fn encoder(style: &CsvStyle, columns: Arc<Columns>) -> Result<Encoder
         // The setting is checked against the encoding when it is compiled.
         let _ = style.charset.encode("\u{feff}", &mut opening);
     }
+    let mut escaped_names = 0;
     if style.header {
         let mut record = Record::default();
         record.fields = columns.names().iter().map(|name| record.own(name, Kind::Owned)).collect();
-        csv.write(&columns, &Row::new("", &mut record, 0), &mut opening)?;
+        escaped_names = csv.write(&columns, &Row::new("", &mut record, 0, 0), &mut opening)?;
     }
-    Ok(Encoder { opening, positional: true, ..Encoder::new(columns, csv) })
+    Ok(Encoder { opening, escaped_names, positional: true, ..Encoder::new(columns, csv) })
 }
 
 impl RowWriter for Csv {
-    fn write(&self, columns: &Columns, row: &Row<'_>, out: &mut Vec<u8>) -> Result<()> {
+    fn write(&self, columns: &Columns, row: &Row<'_>, out: &mut Vec<u8>) -> Result<u64> {
         let start = out.len();
-        self.line(row, out);
+        let escaped = self.line(row, out);
         let charset = self.style.charset;
         if charset == Charset::UTF_8 {
-            return Ok(());
+            return Ok(escaped);
         }
         let line = out.split_off(start);
         charset.encode(&String::from_utf8_lossy(&line), out).map_err(|char| {
             let column = (0..columns.len()).find(|column| row.get(*column).contains(char));
             let remedy = "choose an `encoding` that has it, such as \"utf-8\"";
             unwritable(char, &columns.shown(column.unwrap_or(0)), charset.name(), remedy)
-        })
+        })?;
+        Ok(escaped)
     }
 }
 
 impl Csv {
-    fn line(&self, row: &Row<'_>, out: &mut Vec<u8>) {
+    /// Gives the number of formulas that were escaped.
+    fn line(&self, row: &Row<'_>, out: &mut Vec<u8>) -> u64 {
         let fields = &row.record.fields;
         let separator = self.style.separator.as_bytes();
         let bare = self.only_hazard.filter(|byte| *byte == row.record.separator || *byte < b' ');
+        let source = row.source.as_bytes();
+        let is_harmless =
+            |at: usize| !source.get(at).is_some_and(|byte| Formulas::may_begin_with(*byte));
+        let mut escaped = 0;
         for field in fields {
             match bare {
-                Some(separator) if field.kind == Kind::Bare => {
-                    push_short(row.source.as_bytes(), field.start, field.end, out);
+                Some(separator) if field.kind == Kind::Bare && is_harmless(field.start) => {
+                    push_short(source, field.start, field.end, out);
                     out.push(separator);
                 }
                 _ => {
-                    self.value(row.value(field), fields.len() == 1, out);
+                    let value = row.value(field);
+                    let is_formula = field.typed().is_none() && self.style.formulas.escapes(value);
+                    escaped += u64::from(is_formula);
+                    self.value(value, is_formula, fields.len() == 1, out);
                     out.extend_from_slice(separator);
                 }
             }
@@ -106,16 +116,16 @@ impl Csv {
             [byte] => out.push(*byte),
             bytes => out.extend_from_slice(bytes),
         }
+        escaped
     }
 
-    fn value(&self, value: &str, alone: bool, out: &mut Vec<u8>) {
-        let guard = self.style.escape_formulas && is_formula(value);
+    fn value(&self, value: &str, is_formula: bool, alone: bool, out: &mut Vec<u8>) {
         // An empty value that is alone in its row would read as an empty line.
         let quoted = self.style.quote_all
             || alone && value.is_empty()
             || value.bytes().any(|byte| self.needs_quotes[usize::from(byte)]);
         out.extend(quoted.then_some(b'"'));
-        out.extend(guard.then_some(b'\''));
+        out.extend(is_formula.then_some(b'\''));
         let mut rest = value.as_bytes();
         while let Some(at) = memchr::memchr(b'"', rest) {
             out.extend_from_slice(&rest[..=at]);
@@ -124,18 +134,5 @@ impl Csv {
         }
         out.extend_from_slice(rest);
         out.extend(quoted.then_some(b'"'));
-    }
-}
-
-/// Whether a spreadsheet would calculate the value. A signed number is only a number.
-fn is_formula(value: &str) -> bool {
-    let is_number = |digits: &str| {
-        digits.starts_with(|char: char| char.is_ascii_digit())
-            && digits.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'.' | b','))
-    };
-    let value = value.trim_start_matches(' ');
-    match value.strip_prefix(['+', '-']) {
-        Some(rest) => !is_number(rest),
-        None => value.starts_with(['=', '@', '\t', '\r', '\n']),
     }
 }

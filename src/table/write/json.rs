@@ -5,7 +5,7 @@ use std::{ops::Range, sync::Arc};
 use super::{Capacity, Encoder, RowWriter, push_short};
 use crate::{
     fault::Result,
-    table::{Columns, Kind, Row},
+    table::{Columns, Kind, Row, Type},
 };
 
 struct Objects {
@@ -63,20 +63,27 @@ impl Objects {
 }
 
 impl RowWriter for Objects {
-    fn write(&self, _: &Columns, row: &Row<'_>, out: &mut Vec<u8>) -> Result<()> {
+    fn write(&self, _: &Columns, row: &Row<'_>, out: &mut Vec<u8>) -> Result<u64> {
         if self.layout == Layout::Item {
             out.push(b'\n');
         }
         let start = out.len();
         for (key, field) in self.keys.iter().zip(&row.record.fields) {
             push_short(&self.text, key.start, key.end, out);
-            if field.kind == Kind::Bare {
+            if matches!(field.kind, Kind::Bare | Kind::TypedSource(Type::Date)) {
                 out.push(b'"');
                 push_short(row.source.as_bytes(), field.start, field.end, out);
                 out.push(b'"');
                 continue;
             }
+            let is_literal = |of: Type| of.is_number() || of == Type::Boolean;
             match field.kind {
+                Kind::TypedSource(of) if is_literal(of) => {
+                    push_short(row.source.as_bytes(), field.start, field.end, out);
+                }
+                Kind::Typed(of) if is_literal(of) => {
+                    out.extend_from_slice(row.value(field).as_bytes());
+                }
                 Kind::Json => out.extend_from_slice(row.value(field).as_bytes()),
                 Kind::Null => out.extend_from_slice(b"null"),
                 Kind::Absent => out.truncate(out.len() - key.len()),
@@ -91,7 +98,7 @@ impl RowWriter for Objects {
         if self.layout == Layout::Line {
             out.push(b'\n');
         }
-        Ok(())
+        Ok(0)
     }
 }
 

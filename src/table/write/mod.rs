@@ -2,6 +2,7 @@
 //! so rows can be made on any thread and appended to a file that was closed in between.
 
 mod csv;
+mod escape;
 mod json;
 pub mod text;
 pub mod xlsx;
@@ -10,6 +11,7 @@ pub mod xml;
 use std::sync::Arc;
 
 pub use csv::CsvStyle;
+pub use escape::Formulas;
 
 use super::{Columns, Row};
 use crate::fault::{Code, Fault, Result};
@@ -37,6 +39,8 @@ pub enum Style {
 pub struct Encoder {
     pub columns: Arc<Columns>,
     pub opening: Vec<u8>,
+    /// The column names in the opening that were escaped as formulas.
+    pub escaped_names: u64,
     /// Stands between two rows.
     pub joint: &'static [u8],
     pub closing: Vec<u8>,
@@ -55,8 +59,8 @@ pub enum Capacity {
 }
 
 trait RowWriter: Send + Sync {
-    /// The row has one field for each column.
-    fn write(&self, columns: &Columns, row: &Row<'_>, out: &mut Vec<u8>) -> Result<()>;
+    /// The row has one field for each column. Gives the number of formulas that were escaped.
+    fn write(&self, columns: &Columns, row: &Row<'_>, out: &mut Vec<u8>) -> Result<u64>;
 }
 
 impl Style {
@@ -76,6 +80,7 @@ impl Encoder {
         Self {
             columns,
             opening: Vec::new(),
+            escaped_names: 0,
             joint: b"",
             closing: Vec::new(),
             capacity: Capacity::Any,
@@ -84,9 +89,10 @@ impl Encoder {
         }
     }
 
-    /// Appends a row that has `before` rows before it in its file.
+    /// Appends a row that has `before` rows before it in its file, and gives the number of
+    /// formulas that were escaped in it.
     #[inline]
-    pub fn append(&self, row: &Row<'_>, before: u64, out: &mut Vec<u8>) -> Result<()> {
+    pub fn append(&self, row: &Row<'_>, before: u64, out: &mut Vec<u8>) -> Result<u64> {
         if !self.holds(before + 1) {
             return Err(self.overflow());
         }

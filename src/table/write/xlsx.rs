@@ -35,7 +35,7 @@ pub(super) fn encoder(columns: Arc<Columns>) -> Result<Encoder> {
     let mut opening = [xml::DECLARATION, &start].concat().into_bytes();
     let mut header = Record::default();
     header.fields = columns.names().iter().map(|name| header.own(name, Kind::Owned)).collect();
-    Sheet.write(&columns, &Row::new("", &mut header, 0), &mut opening)?;
+    Sheet.write(&columns, &Row::new("", &mut header, 0, 0), &mut opening)?;
     Ok(Encoder {
         opening,
         closing: b"</sheetData></worksheet>".to_vec(),
@@ -46,7 +46,7 @@ pub(super) fn encoder(columns: Arc<Columns>) -> Result<Encoder> {
 }
 
 impl RowWriter for Sheet {
-    fn write(&self, columns: &Columns, row: &Row<'_>, out: &mut Vec<u8>) -> Result<()> {
+    fn write(&self, columns: &Columns, row: &Row<'_>, out: &mut Vec<u8>) -> Result<u64> {
         out.extend_from_slice(b"<row>");
         for (column, field) in row.record.fields.iter().enumerate() {
             let value = row.value(field);
@@ -67,7 +67,7 @@ impl RowWriter for Sheet {
             out.extend_from_slice(b"</t></is></c>");
         }
         out.extend_from_slice(b"</row>");
-        Ok(())
+        Ok(0)
     }
 }
 

@@ -59,7 +59,7 @@ pub(super) fn encoder(root: &str, record: &str, single: bool, columns: Arc<Colum
 }
 
 impl RowWriter for Elements {
-    fn write(&self, columns: &Columns, row: &Row<'_>, out: &mut Vec<u8>) -> Result<()> {
+    fn write(&self, columns: &Columns, row: &Row<'_>, out: &mut Vec<u8>) -> Result<u64> {
         out.extend_from_slice(self.before.as_bytes());
         for (column, (name, field)) in self.names.iter().zip(&row.record.fields).enumerate() {
             if field.kind == Kind::Absent {
@@ -78,7 +78,7 @@ impl RowWriter for Elements {
             out.push(b'>');
         }
         out.extend_from_slice(self.after.as_bytes());
-        Ok(())
+        Ok(0)
     }
 }
 

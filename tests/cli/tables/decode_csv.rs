@@ -39,7 +39,10 @@ fn a_file_reads_the_same_however_it_was_saved() {
 fn skipped_titles_are_noted_in_the_results() {
     let site = to_json("decode-csv", "", "Statement\n\na,b\n1,2\n");
     let run = site.once().succeeded();
-    assert_eq!(site.rows(&run)[0]["detail"], "skipped 1 title line: Statement");
+    assert_eq!(
+        site.rows(&run)[0]["detail"],
+        "skipped 1 title line: Statement; 1 row read, 1 written"
+    );
 }
 
 #[test]

@@ -87,7 +87,7 @@ proptest! {
         ).prop_filter("an empty row", |row| !row.concat().is_empty()), 200),
     ) {
         let csv = write_csv(&rows);
-        let made = |format: &str| bytes(&csv, &format!("format = '{format}'"));
+        let made = |format: &str| bytes(&csv, &format!("format = '{format}', escape-formulas = false"));
         prop_assert_eq!(&read_csv(&made("csv"), b','), &rows);
         prop_assert_eq!(&read_csv(&made("tsv"), b'\t'), &rows);
         prop_assert_eq!(&read_json(&made("json")), &rows);
@@ -135,7 +135,7 @@ fn expat_takes_the_element_name_of_any_column() {
 fn csv_obeys_its_keys() {
     let csv = "a,b\n=x,-5\né|,\n";
     let keys = r"format = 'csv', column-separator = '||', line-separator = '\r\n', bom = true";
-    assert_eq!(text(csv, keys), "\u{feff}a||b\r\n=x||-5\r\n\"é|\"||\r\n");
+    assert_eq!(text(csv, keys), "\u{feff}a||b\r\n'=x||-5\r\n\"é|\"||\r\n");
     let keys = "format = 'tsv', write-header = false, quote-all = true, escape-formulas = true";
     assert_eq!(text(csv, keys), "\"'=x\"\t\"-5\"\n\"é|\"\t\"\"\n");
     assert_eq!(bytes("a\né\n", "format = 'csv', encoding = 'windows-1252'"), b"a\n\xe9\n");

@@ -3,6 +3,7 @@
 mod decode_csv;
 mod decode_json;
 mod encode;
+mod escape;
 pub mod fetch;
 mod map;
 mod proxy;

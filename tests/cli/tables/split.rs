@@ -34,7 +34,7 @@ fn by_value_by_row_and_by_count() {
 
 #[test]
 fn values_cannot_steer_a_path() {
-    let csv = "k,v\n../../x,1\n/etc/y,2\n..,3\n\"a\\\n\",4\n,5\n_,6\n";
+    let csv = "k,v\n../../x,1\n/etc/y,2\n..,3\n\"a\\\n\",4\n,5\n..,6\n";
     let keys = "format = 'text', template = '${column:v}', name = '${column:k}/f'";
     let site = with_csv(csv, &format!("{{ op = 'encode', {keys} }}"));
     site.once().succeeded();
@@ -127,4 +127,34 @@ fn a_hundred_thousand_values_split_with_few_descriptors() {
             format!("k,v\n{name},{name}{padding}\n{name},{second}{padding}\n").as_bytes()
         );
     }
+}
+
+#[test]
+fn values_that_differ_only_in_a_replaced_character_do_not_share_a_file() {
+    let far_apart = "x\n".repeat(600_000);
+    for (rows, first, second) in [
+        ("A/B\nA_B\n".to_owned(), "`A/B`", "`A_B`"),
+        ("A_B\nA\\B\n".to_owned(), "`A_B`", "`A\\B`"),
+        ("A/B\nA\\B\n".to_owned(), "`A/B`", "`A\\B`"),
+        (format!("A/B\n{far_apart}A_B\n"), "`A/B`", "`A_B`"),
+    ] {
+        let encode = "{ op = 'encode', format = 'csv', name = '${column:k}.csv' }";
+        with_csv(format!("k\n{rows}"), encode).refuses(&[first, second, "A_B.csv"]);
+    }
+    let files = [("1.csv", "k\nA/B\n"), ("2.csv", "k\nA_B\n")];
+    let keys = "format = 'csv', name = '${column:k}${part}', rows-per-file = 1";
+    from_zip("", keys, &files).refuses(&["2.csv", "`A/B`", "`A_B`"]);
+}
+
+#[test]
+fn each_entry_has_its_counts_also_in_a_shared_file() {
+    let files = [("1.csv", "a\n1\n2\n"), ("2.csv", "a\n3\n")];
+    let site = from_zip("", "format = 'csv', name = 'all'", &files);
+    let counts = "2 rows read, 2 written; 2.csv: 1 row read, 1 written";
+    assert_eq!(site.table(&site.once().succeeded(), "detail"), [counts]);
+    let steps =
+        "{ op = 'map', where = { k = 'n' } }, { op = 'encode', format = 'csv', rows-per-file = 2 }";
+    let site = with_csv(SALES, steps);
+    let counts = "4 rows read, 1 dropped, 3 written";
+    assert_eq!(site.table(&site.once().succeeded(), "detail"), [counts, ""]);
 }

@@ -1,0 +1,87 @@
+//! What the `decode-*` steps have in common: each turns an entry into tables.
+
+use super::Context;
+use crate::{
+    entry::{Body, Head},
+    fault::Result,
+    table::{Columns, Consumer, Row, Summary, csv, json},
+};
+
+pub enum Decoder {
+    Csv(csv::Options),
+    Json { records: Option<String> },
+}
+
+/// A table whose columns are known and whose rows have yet to be read.
+pub struct Table<'a> {
+    /// The head of its entry, with a note on what was skipped above the table.
+    pub head: Head,
+    /// The table is skipped if there are none.
+    pub columns: Columns,
+    pub rows: Rows<'a>,
+}
+
+pub type Take<'a> = &'a mut dyn FnMut(&mut Row<'_>) -> Result<()>;
+
+pub enum Rows<'a> {
+    /// Read in chunks, on all cores.
+    Csv(csv::Rows<'a>),
+    /// A function that hands over one row after the other.
+    InOrder(Box<dyn FnOnce(Take<'_>) -> Result<Summary> + 'a>),
+}
+
+impl Decoder {
+    /// The names of the control totals that its [`Summary`] will have.
+    pub fn control_totals(&self) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// Hands over each table of an entry in turn.
+    pub fn tables(
+        &self,
+        head: &Head,
+        body: Body<'_>,
+        run: &dyn Context,
+        take: &mut dyn FnMut(Table<'_>) -> Result<()>,
+    ) -> Result<()> {
+        let (entry, meter) = (head.path.as_str(), &**run.meter());
+        match self {
+            Self::Csv(options) => {
+                let table = csv::open(options, body.reader()?, entry, meter)?;
+                let mut head = head.clone();
+                add_note(&mut head, table.note.as_deref());
+                take(Table { head, columns: table.columns, rows: Rows::Csv(table.rows) })
+            }
+            Self::Json { records } => {
+                let source = body.into_source(|| run.spool())?;
+                let document = json::Document { source, records: records.as_deref(), entry, meter };
+                let columns = document.columns()?;
+                let rows = Rows::InOrder(Box::new(|take| {
+                    document.each(&columns, take).map(|()| Summary::default())
+                }));
+                take(Table { head: head.clone(), columns: columns.clone(), rows })
+            }
+        }
+    }
+}
+
+impl Rows<'_> {
+    pub fn feed(self, consumer: &mut impl Consumer) -> Result<Summary> {
+        match self {
+            Self::Csv(rows) => rows.feed(consumer).map(|()| Summary::default()),
+            Self::InOrder(each) => each(&mut |row| consumer.take(row)),
+        }
+    }
+}
+
+/// Adds to the `detail` of an entry, as long as that stays readable.
+pub fn add_note(head: &mut Head, note: Option<&str>) {
+    const LONGEST: usize = 500;
+    match (&mut head.note, note) {
+        (None, note) => head.note = note.map(str::to_owned),
+        (Some(notes), Some(note)) if notes.len() < LONGEST && !notes.contains(note) => {
+            notes.extend(["; ", note]);
+        }
+        _ => {}
+    }
+}
