@@ -1,6 +1,6 @@
 //! What the `decode-*` steps have in common: each turns an entry into tables.
 
-use super::Context;
+use super::{Context, file_kind::text_reader};
 use crate::{
     entry::{Body, Head},
     fault::Result,
@@ -8,7 +8,7 @@ use crate::{
 };
 
 pub enum Decoder {
-    Csv(csv::Options),
+    Csv(Box<csv::Options>),
     Json { records: Option<String> },
 }
 
@@ -25,7 +25,7 @@ pub type Take<'a> = &'a mut dyn FnMut(&mut Row<'_>) -> Result<()>;
 
 pub enum Rows<'a> {
     /// Read in chunks, on all cores.
-    Csv(csv::Rows<'a>),
+    Csv(Box<csv::Rows<'a>>),
     /// A function that hands over one row after the other.
     InOrder(Box<dyn FnOnce(Take<'_>) -> Result<Summary> + 'a>),
 }
@@ -33,7 +33,12 @@ pub enum Rows<'a> {
 impl Decoder {
     /// The names of the control totals that its [`Summary`] will have.
     pub fn control_totals(&self) -> Vec<String> {
-        Vec::new()
+        let ends_at = match self {
+            Self::Csv(options) => options.ends_at.as_ref(),
+            Self::Json { .. } => None,
+        };
+        let names = ends_at.into_iter().flat_map(|pattern| pattern.capture_names().flatten());
+        names.map(str::to_owned).collect()
     }
 
     /// Hands over each table of an entry in turn.
@@ -47,10 +52,10 @@ impl Decoder {
         let (entry, meter) = (head.path.as_str(), &**run.meter());
         match self {
             Self::Csv(options) => {
-                let table = csv::open(options, body.reader()?, entry, meter)?;
+                let table = csv::open(options, text_reader(body)?, entry, meter)?;
                 let mut head = head.clone();
-                add_note(&mut head, table.note.as_deref());
-                take(Table { head, columns: table.columns, rows: Rows::Csv(table.rows) })
+                table.notes.iter().for_each(|note| add_note(&mut head, Some(note)));
+                take(Table { head, columns: table.columns, rows: Rows::Csv(Box::new(table.rows)) })
             }
             Self::Json { records } => {
                 let source = body.into_source(|| run.spool())?;
@@ -68,7 +73,7 @@ impl Decoder {
 impl Rows<'_> {
     pub fn feed(self, consumer: &mut impl Consumer) -> Result<Summary> {
         match self {
-            Self::Csv(rows) => rows.feed(consumer).map(|()| Summary::default()),
+            Self::Csv(rows) => rows.feed(consumer),
             Self::InOrder(each) => each(&mut |row| consumer.take(row)),
         }
     }

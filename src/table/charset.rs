@@ -1,6 +1,10 @@
 //! The character encodings that tables are read from and written in.
 
 use encoding_rs::{EncoderResult, Encoding, UTF_8, UTF_16BE, UTF_16LE};
+use oem_cp::{
+    code_table::{DECODING_TABLE_CP_MAP, ENCODING_TABLE_CP_MAP},
+    encode_char_checked,
+};
 
 use crate::setting::Mistake;
 
@@ -14,6 +18,8 @@ pub enum Charset {
         big_endian: bool,
     },
     Utf7,
+    /// An MS-DOS code page, by its number. WHATWG has no label for most of them.
+    Dos(u16),
 }
 
 impl Charset {
@@ -22,6 +28,8 @@ impl Charset {
     pub fn from_label(label: &str) -> Result<Self, Mistake> {
         let whatwg = Encoding::for_label_no_replacement(label.as_bytes());
         let squeezed = label.trim().to_ascii_lowercase().replace(['-', '_', ' '], "");
+        let page = ["cp", "ibm"].iter().find_map(|word| squeezed.strip_prefix(word)?.parse().ok());
+        let dos = page.filter(|page| DECODING_TABLE_CP_MAP.contains_key(page)).map(Self::Dos);
         Ok(match (squeezed.as_str(), whatwg) {
             ("ascii" | "usascii" | "ansix3.41968", _) => Self::Ascii,
             ("utf32" | "utf32le", _) => Self::Utf32 { big_endian: false },
@@ -31,21 +39,28 @@ impl Charset {
             ("utf7", _) => Self::Utf7,
             ("latin1" | "iso88591", _) => Self::Latin1,
             (_, Some(encoding)) => Self::Whatwg(encoding),
-            (_, None) => {
-                let usual = "utf-8 utf-16le utf-16be utf-32 utf-7 ascii windows-1252 iso-8859-1";
-                return Err(Mistake::unknown("encoding", label, usual.split(' ')));
+            ("ansi", None) => {
+                let mistake = Mistake::new("`ansi` is a different encoding in each country");
+                return Err(mistake.hint("in Western Europe and America it is `windows-1252`"));
             }
+            (_, None) => dos.ok_or_else(|| {
+                let usual = "utf-8 utf-16le utf-16be utf-32 utf-7 ascii windows-1252 iso-8859-1 \
+                             cp437 cp850 cp852 cp866";
+                Mistake::unknown("encoding", label, usual.split(' '))
+            })?,
         })
     }
 
-    pub fn name(self) -> &'static str {
-        match self {
+    pub fn name(self) -> String {
+        let name = match self {
+            Self::Dos(page) => return format!("cp{page}"),
             Self::Whatwg(encoding) => encoding.name(),
             Self::Ascii => "ASCII",
             Self::Latin1 => "ISO-8859-1",
             Self::Utf32 { .. } => "UTF-32",
             Self::Utf7 => "UTF-7",
-        }
+        };
+        name.to_owned()
     }
 
     /// Appends the text, or gives the first character that the encoding cannot hold.
@@ -63,6 +78,12 @@ impl Charset {
             Self::Utf32 { big_endian } => {
                 let bytes = if big_endian { u32::to_be_bytes } else { u32::to_le_bytes };
                 out.extend(text.chars().map(u32::from).flat_map(bytes));
+            }
+            Self::Dos(page) => {
+                let table = ENCODING_TABLE_CP_MAP.get(&page);
+                for char in text.chars() {
+                    out.push(table.and_then(|table| encode_char_checked(char, table)).ok_or(char)?);
+                }
             }
             // Nothing is written in UTF-7: `encode` refuses it when it is compiled.
             Self::Ascii | Self::Latin1 | Self::Utf7 => {

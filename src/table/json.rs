@@ -210,9 +210,14 @@ impl Cursor<'_> {
 
     fn syntax(&mut self, error: &serde_json::Error) -> Fault {
         self.line += error.line().saturating_sub(1) as u64;
-        match error.classify() {
-            Category::Eof => malformed("the JSON ends early"),
-            _ => not_json(error),
+        match (error.classify(), foreign_word(&self.text.buffer[self.at..], error)) {
+            (Category::Eof, _) => malformed("the JSON ends early"),
+            (_, Some(word)) => Fault::new(
+                Code::BadData,
+                format!("this is not JSON: `{word}` is no value there"),
+                "have the sender write `null`, a number, or a text in double quotes",
+            ),
+            (_, None) => not_json(error),
         }
     }
 
@@ -234,6 +239,16 @@ impl Cursor<'_> {
 fn ends_in(bytes: &[u8], error: &serde_json::Error) -> bool {
     let last_line = bytes.rsplit(|byte| *byte == b'\n').next().unwrap_or_default();
     error.line() > memchr::memchr_iter(b'\n', bytes).count() && error.column() >= last_line.len()
+}
+
+/// The word at which the error lies, if it is one that Python or JavaScript write for a value.
+fn foreign_word(bytes: &[u8], error: &serde_json::Error) -> Option<&'static str> {
+    let line = bytes.split(|byte| *byte == b'\n').nth(error.line().checked_sub(1)?)?;
+    let (before, _) = line.split_at_checked(error.column().checked_sub(1)?)?;
+    let in_word = before.iter().rev().take_while(|b| b.is_ascii_alphabetic() || **b == b'-');
+    let word = &line[before.len() - in_word.count()..];
+    let words = ["NaN", "nan", "Infinity", "-Infinity", "inf", "-inf", "None", "undefined"];
+    words.into_iter().chain(["True", "False"]).find(|known| word.starts_with(known.as_bytes()))
 }
 
 /// Hands over each key of an object that is known to be valid, with the text of its value.

@@ -6,15 +6,20 @@
 use std::io::{self, BufRead, Read};
 
 use encoding_rs::{Decoder, DecoderResult, Encoding};
+use oem_cp::code_table::DECODING_TABLE_CP_MAP;
 
 use super::Charset;
-use crate::fault::Result;
+use crate::fault::{Code, Fault, Result};
 
 const INVALID: u8 = 0xff;
 const BOM: &[u8] = "\u{feff}".as_bytes();
+/// Ctrl-Z, with which DOS programs end a file.
+const END_MARK: u8 = 0x1a;
 /// How much is transcoded at a time.
 const STEP: usize = 64 << 10;
 
+/// An entry that is being read, without its byte order marks and DOS's end mark. A parser calls
+/// [`Self::fill`] and takes what it has understood off the front of `buffer`.
 pub struct Text<'a> {
     /// What has been read and not taken.
     pub buffer: Vec<u8>,
@@ -36,14 +41,27 @@ impl<'a> Text<'a> {
         }
         let mut text = Self { buffer: Vec::new(), ended: false, charset, reader };
         text.fill(BOM.len())?;
-        if text.buffer == BOM {
-            text.buffer.clear();
+        // A program that keeps the mark as text and adds its own leaves two.
+        while text.buffer.starts_with(BOM) {
+            text.buffer.drain(..BOM.len());
+            text.fill(BOM.len())?;
         }
         Ok(text)
     }
 
     /// Reads until the buffer holds `length` bytes, or the text has ended.
     pub fn fill(&mut self, length: usize) -> Result<()> {
+        self.read_up_to(length)?;
+        if self.buffer.last() == Some(&END_MARK) {
+            self.read_up_to(length + STEP)?;
+        }
+        while self.ended && self.buffer.last() == Some(&END_MARK) {
+            self.buffer.pop();
+        }
+        Ok(())
+    }
+
+    fn read_up_to(&mut self, length: usize) -> Result<()> {
         let mut filled = self.buffer.len();
         if self.ended || filled >= length {
             return Ok(());
@@ -71,6 +89,29 @@ pub fn valid_start(bytes: &[u8], last: bool) -> (&str, bool) {
     }
 }
 
+pub fn not_text(charset: Charset) -> Fault {
+    let cause = format!("there are bytes that are not {}", charset.name());
+    let remedy = "set `encoding` to the one it was saved in, such as \"windows-1252\"";
+    Fault::new(Code::BadData, cause, remedy)
+}
+
+/// Some senders make a file at its full size first, and fill it afterwards.
+pub fn ends_in_nul() -> Fault {
+    Fault::truncated("the file ends in NUL bytes, as an unfinished upload does")
+}
+
+/// Refuses a text whose first characters hold a NUL.
+pub fn check_start(text: &str) -> Result<()> {
+    if !text.chars().take(2).any(|char| char == '\0') {
+        return Ok(());
+    }
+    if text.bytes().skip(1).all(|byte| byte == 0) {
+        return Err(ends_in_nul());
+    }
+    let cause = "there are NUL characters, as in UTF-16 without a byte order mark";
+    Err(Fault::new(Code::BadData, cause, "set `encoding`, such as to \"utf-16le\""))
+}
+
 fn marked(start: &[u8]) -> Option<Charset> {
     match start {
         b"\xff\xfe\0\0" => Some(Charset::Utf32 { big_endian: false }),
@@ -92,6 +133,7 @@ enum Method {
     Ascii,
     Utf32(fn([u8; 4]) -> u32),
     Utf7 { longest: usize },
+    Dos(u16),
 }
 
 impl<'a> Transcoder<'a> {
@@ -105,6 +147,7 @@ impl<'a> Transcoder<'a> {
             Charset::Utf32 { big_endian: true } => Method::Utf32(u32::from_be_bytes),
             Charset::Utf32 { big_endian: false } => Method::Utf32(u32::from_le_bytes),
             Charset::Utf7 => Method::Utf7 { longest },
+            Charset::Dos(page) => Method::Dos(page),
         };
         Self { source, method, raw: Vec::new(), decoded: io::Cursor::default(), ended: false }
     }
@@ -151,6 +194,14 @@ impl Method {
                     out.extend_from_slice(char.encode_utf8(&mut [0; 4]).as_bytes());
                 }
                 Some(raw.len() - rest.len())
+            }
+            Self::Dos(page) => {
+                let table = DECODING_TABLE_CP_MAP.get(page)?;
+                for byte in raw {
+                    let char = table.decode_char_checked(*byte)?;
+                    out.extend_from_slice(char.encode_utf8(&mut [0; 4]).as_bytes());
+                }
+                Some(raw.len())
             }
             Self::Utf7 { longest } => {
                 // Any byte outside Base64 leaves the decoder in its first state.

@@ -177,7 +177,7 @@ impl Settings {
             return Err(Mistake::new("UTF-7 is only read, not written").key("encoding"));
         }
         let style = CsvStyle {
-            line_end: dialect.line_end.unwrap_or_else(|| "\n".to_owned()),
+            line_end: dialect.line_end.0.unwrap_or_else(|| "\n".to_owned()),
             separator: dialect.separator,
             charset,
             header: self.write_header.unwrap_or(true),

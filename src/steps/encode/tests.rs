@@ -172,6 +172,8 @@ fn awkward_csv() -> impl Strategy<Value = Vec<u8>> {
         b"y",
         b" x ",
         b"=1",
+        b"Total",
+        b" \"a,b\"",
         b"a/b",
         b"a_b",
         b"5\" disk",
@@ -202,8 +204,12 @@ fn awkward_csv() -> impl Strategy<Value = Vec<u8>> {
     })
 }
 
-const DECODINGS: [&str; 9] = [
+const DECODINGS: [&str; 13] = [
     "",
+    "comment = 'x'",
+    "ends-at = '^y,x'",
+    "escape-character = '\\'\nloose-quotes = true",
+    "header-rows = 2",
     "column-separator = ','",
     "skip-last-lines = 2",
     "skip-empty-lines = false",
@@ -267,14 +273,14 @@ impl Spelling {
         let line = if line_end.trim().is_empty() { "" } else { &line };
         let (separator, quote) = (json!(separator), json!(quote));
         format!(
-            "column-separator = {separator}\nquote-character = {quote}\nencoding = '{encoding}'\nskip-empty-lines = false\n{line}"
+            "column-separator = {separator}\nquote-character = {quote}\nencoding = '{encoding}'\nskip-empty-lines = false\nskip-last-lines = 0\n{line}"
         )
     }
 
     fn write(&self, rows: &[Vec<String>]) -> Vec<u8> {
         let Self { separator, line_end, quote, .. } = *self;
         let marks = format!("{separator}{line_end}\r\n");
-        let value = |value: &String| match value.starts_with(quote)
+        let value = |value: &String| match value.trim_start_matches([' ', '\t']).starts_with(quote)
             || value.contains(|c| marks.contains(c))
         {
             false if !self.quote_all => value.clone(),

@@ -6,13 +6,16 @@
 
 use std::{collections::VecDeque, mem, sync::Arc};
 
-use super::rows::{Progress, Shape};
+use super::{
+    reader::Reader,
+    rows::{Before, Progress, Shape},
+};
 use crate::{
     fault::{Fault, Result},
     meter::Meter,
     pool::{self, Pool},
     table::{
-        Batch, Consumer, Record, Row, on_line,
+        Batch, Consumer, Record, Row, Summary,
         text::{Text, valid_start},
     },
 };
@@ -20,11 +23,13 @@ use crate::{
 /// Bounds memory on machines with many cores.
 const MOST_AHEAD: usize = 6;
 
+/// The rows of a file whose header has been read.
 pub struct Rows<'a> {
     chunks: Chunks<'a>,
-    place: Place<'a>,
+    reader: Reader<'a>,
 }
 
+/// Cuts the text into chunks that probably end with a whole record.
 struct Chunks<'a> {
     text: Text<'a>,
     shape: Arc<Shape>,
@@ -38,20 +43,11 @@ struct Chunk {
     last: bool,
 }
 
-/// How far the file has been read in order.
-struct Place<'a> {
-    shape: Arc<Shape>,
-    entry: &'a str,
-    meter: &'a Meter,
-    line: u64,
-    rows: u64,
-    /// The start of a record that the chunks so far did not finish.
-    unfinished: Vec<u8>,
-    /// Its length when it was last tried. Waiting for twice that keeps the work linear.
-    tried: usize,
+/// A chunk that another thread has read, with its rows unless that went wrong.
+struct Ahead<B> {
+    chunk: Chunk,
+    work: Option<(B, Progress)>,
 }
-
-type Ahead<B> = (Chunk, Option<(B, Progress)>);
 
 impl<'a> Rows<'a> {
     pub(super) fn new(
@@ -62,20 +58,19 @@ impl<'a> Rows<'a> {
         meter: &'a Meter,
     ) -> Self {
         let chunks = Chunks { text, shape: Arc::clone(&shape), is_done: false, spare: Vec::new() };
-        let unfinished = Vec::new();
-        Self { chunks, place: Place { shape, entry, meter, line, rows: 0, unfinished, tried: 0 } }
+        Self { chunks, reader: Reader::new(shape, line, entry, meter) }
     }
 
-    pub fn each(mut self, take: &mut dyn FnMut(&mut Row<'_>) -> Result<()>) -> Result<()> {
+    pub fn each(mut self, take: &mut dyn FnMut(&mut Row<'_>) -> Result<()>) -> Result<Summary> {
         while let Some(chunk) = self.chunks.next()? {
-            self.place.read(&chunk.bytes, chunk.last, take)?;
+            self.reader.read(&chunk.bytes, chunk.last, take)?;
             self.chunks.spare.push(chunk.bytes);
         }
-        Ok(())
+        self.reader.finish()
     }
 
-    pub fn feed<C: Consumer>(mut self, consumer: &mut C) -> Result<()> {
-        let pace = self.place.shape.options.pace;
+    pub fn feed<C: Consumer>(mut self, consumer: &mut C) -> Result<Summary> {
+        let pace = self.chunks.shape.options.pace;
         let is_small = self.chunks.text.ended && self.chunks.text.buffer.len() <= pace.chunk;
         if is_small || !pace.is_parallel || consumer.batch().is_none() {
             return self.each(&mut |row| consumer.take(row));
@@ -86,76 +81,44 @@ impl<'a> Rows<'a> {
                 Ok(Some(chunk)) => chunk,
                 other => break other.map(drop),
             };
-            let (shape, batch) = (Arc::clone(&self.place.shape), consumer.batch());
+            let (shape, batch) = (Arc::clone(&self.chunks.shape), consumer.batch());
             pool.push(1, move || Ok(read_ahead(&shape, chunk, batch)));
             while let Some(ahead) = pool.due() {
-                self.settle(ahead?, consumer)?;
+                self.adopt(ahead?, consumer)?;
             }
         };
         while let Some(ahead) = pool.wait() {
-            self.settle(ahead?, consumer)?;
+            self.adopt(ahead?, consumer)?;
         }
-        ending
+        ending?;
+        self.reader.finish()
     }
 
-    fn settle<C: Consumer>(&mut self, ahead: Ahead<C::Batch>, consumer: &mut C) -> Result<()> {
-        let (chunk, work) = ahead;
+    /// Takes the rows that were read ahead if they count, and reads the rest of the chunk.
+    fn adopt<C: Consumer>(&mut self, ahead: Ahead<C::Batch>, consumer: &mut C) -> Result<()> {
+        let Ahead { chunk, work } = ahead;
         let mut done = Progress::default();
-        if let Some((batch, progress)) = work.filter(|_| self.place.unfinished.is_empty())
-            && consumer.adopt(batch, self.place.line)?
+        if let Some((batch, progress)) = work.filter(|_| self.reader.expects_row())
+            && consumer.adopt(batch, self.reader.line())?
         {
             done = progress;
         }
-        self.place.advance(done);
-        self.place.read(&chunk.bytes[done.bytes..], chunk.last, &mut |row| consumer.take(row))?;
+        self.reader.advance(&chunk.bytes, done);
+        self.reader.read(&chunk.bytes[done.bytes..], chunk.last, &mut |row| consumer.take(row))?;
         self.chunks.spare.push(chunk.bytes);
         Ok(())
     }
 }
 
 fn read_ahead<B: Batch>(shape: &Shape, chunk: Chunk, batch: Option<B>) -> Ahead<B> {
+    // If it matters how the chunk before ends, this fails and the chunk is read in order.
+    let before = Before { rows: 0, line: 0, ends_in_lone_lf: true };
     let work = batch.and_then(|mut batch| {
         let take = |row: &mut Row<'_>| batch.take(row).map(|()| !batch.is_full());
-        let progress = shape.rows(&chunk.bytes, chunk.last, 0, 0, take).ok()?;
+        let progress = shape.rows(&chunk.bytes, chunk.last, before, take).ok()?;
         Some((batch, progress))
     });
-    (chunk, work)
-}
-
-impl Place<'_> {
-    fn advance(&mut self, progress: Progress) {
-        self.line += progress.lines;
-        self.rows += progress.rows;
-    }
-
-    fn read(
-        &mut self,
-        more: &[u8],
-        last: bool,
-        take: &mut dyn FnMut(&mut Row<'_>) -> Result<()>,
-    ) -> Result<()> {
-        self.meter.check()?;
-        let mut joined = mem::take(&mut self.unfinished);
-        let bytes = if joined.is_empty() {
-            more
-        } else {
-            joined.extend_from_slice(more);
-            if !last && joined.len() < 2 * self.tried && joined.len() <= self.shape.longest {
-                self.unfinished = joined;
-                return Ok(());
-            }
-            &joined
-        };
-        let progress =
-            self.shape.rows(bytes, last, self.rows, self.line, |row| take(row).map(|()| true));
-        let progress = progress.map_err(|(offset, fault)| {
-            on_line(fault, self.entry, self.line + self.shape.dialect.count_lines(&bytes[..offset]))
-        })?;
-        self.advance(progress);
-        self.unfinished = bytes[progress.bytes..].to_vec();
-        self.tried = self.unfinished.len();
-        Ok(())
-    }
+    Ahead { chunk, work }
 }
 
 impl Chunks<'_> {
@@ -163,7 +126,7 @@ impl Chunks<'_> {
         if self.is_done {
             return Ok(None);
         }
-        let cut = match self.shape.options.skip_last_lines {
+        let cut = match self.shape.options.layout.lines_held_back() {
             0 => self.likely_cut()?,
             count => self.cut_above_last(count)?,
         };
@@ -207,6 +170,9 @@ impl Chunks<'_> {
 
     fn start_of_last(&self, count: usize) -> Option<usize> {
         let (text, false) = valid_start(&self.text.buffer, self.text.ended) else { return None };
+        if self.text.ended && self.shape.ends_in_nul(text.as_bytes()) {
+            return None;
+        }
         let (mut starts, mut record, mut start) = (VecDeque::new(), Record::default(), 0);
         while let Some(end) = self.shape.record(text, start, self.text.ended, &mut record).ok()? {
             if !self.shape.is_empty(text, start, &record) {

@@ -1,212 +1,203 @@
-//! Which separator a file uses and where its table begins, judged by its first records.
+//! Chooses the dialect of a file from its first records, or says which key would settle it.
 
-use super::{Dialect, Options};
+use super::{
+    dialect::Dialect,
+    options::Options,
+    sample::{Fit, Sample},
+};
 use crate::{
     fault::{Code, Fault, Result},
-    setting::AutoOr,
-    table::Record,
+    table::{
+        outline::{bit, has_names_above},
+        titles::Doubt,
+    },
 };
 
-const CANDIDATES: [&str; 4] = [",", ";", "\t", "|"];
-/// Records that are looked at, not counting empty ones.
-const RECORDS: usize = 200;
-/// So many title lines are believed even above fewer rows.
-const FEW_TITLES: usize = 3;
+const USUAL: [&str; 4] = [",", ";", "\t", "|"];
+/// Separators that seldom stand in text. One is taken if it splits the header and the rows alike.
+const RARE: [&str; 8] = ["#", "^", "~", "¦", "§", "þ", "\x01", "\x1f"];
+/// Separators that often stand in text. A file that they split evenly is refused.
+const AMBIGUOUS: [&str; 9] = [":", " ", "!", "$", "*", "=", "&", "@", "%"];
 
-pub struct Layout {
-    /// Empty for a table of one column.
-    pub separator: String,
-    /// The offset of the header, or of the first row if there is none.
-    pub start: usize,
-    pub titles: usize,
-}
-
-/// A record that is not empty.
-struct Line {
-    start: usize,
-    end: usize,
-    width: usize,
-    /// Whether only its first cell has text, as in a title.
-    is_lone: bool,
-    is_numeric: bool,
-}
-
-/// The sample as read with one separator.
-struct Reading {
-    separator: String,
-    lines: Vec<Line>,
-    /// Whether a record that cannot be read follows the lines.
-    is_flawed: bool,
-    /// The index of the header, and so the number of titles.
-    header: usize,
-    /// Whether the titles may just as well be the values of a single column.
-    is_doubtful: bool,
-}
-
-/// Whether a record is an empty line, or a row of separators only. DOS ends files with 0x1A.
-pub fn is_blank(text: &str, record: &Record) -> bool {
-    let is_void = |byte| matches!(byte, b' ' | b'\t' | 0x1a);
-    match &record.fields[..] {
-        [only] => record.value(text, only).bytes().all(is_void),
-        fields => fields.iter().all(|field| field.is_empty()),
-    }
-}
-
-/// `separator` is the one that the rule or the file names. `last` says that the sample is all.
-pub fn layout(
-    options: &Options,
-    separator: Option<&str>,
-    text: &str,
+/// The start of a file, and what the rule says about it.
+struct Detector<'a> {
+    options: &'a Options,
+    text: &'a str,
+    /// Whether the text is the whole file.
     last: bool,
-) -> Result<Layout> {
-    let read = |separator: &str| Reading::of(options, separator, text, last);
-    let best = match separator {
-        Some(separator) => Some(read(separator)),
-        None => {
-            let is_free = |candidate: &&str| options.dialect.allows_separator(candidate);
-            choose(options, CANDIDATES.into_iter().filter(is_free).map(read).collect())?
-        }
-    };
-    let Some(reading) = best else {
-        return Ok(Layout { separator: String::new(), start: 0, titles: 0 });
-    };
-    if reading.is_doubtful && separator.is_none() {
-        let cause = format!(
-            "cannot tell whether this is one column, or a title above columns separated by {:?}",
-            reading.separator
-        );
-        let remedy = "set `column-separator` for several columns, or `skip-lines = 0` for one";
-        return Err(Fault::new(Code::BadData, cause, remedy));
-    }
-    let start = if reading.header > 0 { reading.lines[reading.header].start } else { 0 };
-    Ok(Layout { separator: reading.separator, start, titles: reading.header })
 }
 
-fn choose(options: &Options, mut readings: Vec<Reading>) -> Result<Option<Reading>> {
-    readings.retain(|reading| reading.is_table(options));
-    let rank = |reading: &Reading| {
-        // A title with a comma in it is no header if the real header has none.
-        let is_outdone = readings.iter().any(|rival| reading.overlooks_header_of(rival));
-        (reading.is_sparse() || is_outdone, reading.header, reading.misfits(options))
-    };
-    let mut ranked: Vec<_> = readings.iter().map(rank).zip(0..).collect();
-    ranked.sort_unstable();
-    match ranked[..] {
-        [(rank, first), (next, second), ..] if rank == next => {
-            let (first, second): (&Reading, &Reading) = (&readings[first], &readings[second]);
+/// `given` has what the rule and a `sep=` line say. In the result, the separator is empty for a
+/// table of one column.
+pub fn sample(options: &Options, given: &Dialect, text: &str, last: bool) -> Result<Sample> {
+    let detector = Detector { options, text, last };
+    let sample = detector.with_best_quoting(given)?;
+    match sample.titles.doubt {
+        Some(Doubt::OneColumn) if !given.separator.is_empty() => {}
+        Some(Doubt::OneColumn) => {
             let cause = format!(
-                "cannot tell whether {:?} or {:?} separates the columns",
-                first.separator, second.separator
+                "cannot tell whether this is one column, or a title above columns separated by {:?}",
+                sample.dialect.separator
             );
-            Err(Fault::new(Code::BadData, cause, "set `column-separator`"))
+            let remedy = "set `column-separator` for several columns, or `skip-lines = 0` for one";
+            return Err(Fault::new(Code::BadData, cause, remedy));
         }
-        [(_, first), ..] => Ok(Some(readings.swap_remove(first))),
-        [] => Ok(None),
+        Some(doubt) => return Err(doubt.fault()),
+        None => {}
     }
+    if sample.dialect.separator.is_empty() {
+        detector.check_one_column(&sample.dialect)?;
+    }
+    Ok(sample)
 }
 
-impl Reading {
-    fn of(options: &Options, separator: &str, text: &str, last: bool) -> Self {
-        let dialect = Dialect { separator: separator.to_owned(), ..options.dialect.clone() };
-        let (mut lines, mut record, mut start) = (Vec::new(), Record::default(), 0);
-        let mut is_flawed = false;
-        while lines.len() < RECORDS {
-            let end = dialect.record(text, start, last, &mut record);
-            is_flawed = end.is_err();
-            let Ok(Some(end)) = end else { break };
-            if !is_blank(text, &record) {
-                lines.push(Line::of(text, &record, start, end));
+impl Detector<'_> {
+    fn read(&self, dialect: &Dialect, separator: &str) -> Sample {
+        let dialect = Dialect { separator: separator.to_owned(), ..dialect.clone() };
+        Sample::read(self.options, dialect, self.text, self.last)
+    }
+
+    /// A sample for each of the separators that splits the text into columns.
+    fn tables(&self, dialect: &Dialect, separators: &[&str]) -> Vec<Sample> {
+        let may_separate =
+            |mark: &&&str| dialect.allows_separator(mark) && self.text.contains(**mark);
+        let samples = separators.iter().filter(may_separate).map(|mark| self.read(dialect, mark));
+        samples.filter(|sample| sample.has_columns(self.options)).collect()
+    }
+
+    /// Takes backslash escapes or single quotes only if they make a better table.
+    fn with_best_quoting(&self, given: &Dialect) -> Result<Sample> {
+        let fit = |sample: &Result<Sample>| sample.as_ref().map_or(Fit::Broken, Sample::fit);
+        let is_one_column = |sample: &Result<Sample>| sample.as_ref().is_ok_and(|s| s.width() < 2);
+        let is_free = |mark: &str| self.text.contains(mark) && !given.separator.contains(mark);
+        let escapes = self.options.detects_escape && is_free("\\");
+        let single_quotes = self.options.detects_quote && is_free("'");
+        let escaped = |dialect: &Dialect| Dialect { escape: "\\".into(), ..dialect.clone() };
+        let single = Dialect { quote: "'".into(), ..given.clone() };
+
+        let mut best = self.with_best_separator(given);
+        let has_quoted_header = best.as_ref().is_ok_and(has_single_quoted_header);
+        for (dialect, is_possible) in [
+            (escaped(given), escapes),
+            (single.clone(), single_quotes),
+            (escaped(&single), escapes && single_quotes),
+        ] {
+            let has_double_quote = best.as_ref().is_ok_and(|best| best.dialect.quote != "'");
+            let wins_tie = has_quoted_header && has_double_quote && dialect.quote == "'";
+            if !is_possible || fit(&best) == Fit::Even && !wins_tie {
+                continue;
             }
-            start = end;
-        }
-        if last && start == text.len() {
-            lines.truncate(lines.len().saturating_sub(options.skip_last_lines).max(1));
-        }
-        let separator = dialect.separator;
-        let mut reading = Self { separator, lines, is_flawed, header: 0, is_doubtful: false };
-        if options.has_header && options.skip_lines == AutoOr::Auto {
-            reading.pass_titles(text);
-        }
-        reading
-    }
-
-    /// Moves the header below the title lines, if what follows them looks like a table.
-    fn pass_titles(&mut self, text: &str) {
-        let titles = self.lines.iter().take_while(|line| line.is_lone).count();
-        let (above @ [.., title], [header, rows @ ..]) = self.lines.split_at(titles) else {
-            return;
-        };
-        if header.is_numeric || is_sparse(rows) {
-            return;
-        }
-        let has_gap = title.end < header.start || above.windows(2).any(|w| w[0].end < w[1].start);
-        let is_padded = title.width > 1;
-        // `Smith, John` is a name more often than a row.
-        let is_prose = text[header.start..header.end].contains(&format!("{} ", self.separator))
-            && (header.width == 2 || rows.iter().any(|row| row.width != header.width));
-        // Padded lines can also be a table whose second column has no name and few values.
-        let is_lone_column = 2 * rows.iter().filter(|row| row.is_lone).count() > rows.len();
-        match (has_gap, is_padded) {
-            (false, true) if titles > 1 && header.width == 2 && is_lone_column => return,
-            (false, false) if is_prose && rows.is_empty() => return,
-            (false, false) => {
-                let most = if rows.is_empty() { 1 } else { FEW_TITLES.max(rows.len()) };
-                self.is_doubtful = is_prose || titles > most;
+            let other = self.with_best_separator(&dialect);
+            let is_better = fit(&other) > fit(&best) || wins_tie && fit(&other) == fit(&best);
+            if is_better && (is_one_column(&best) || !is_one_column(&other)) {
+                best = other;
             }
-            // A list of names, of which the last has a comma in it or a note beside it.
-            _ if rows.is_empty() => self.is_doubtful = is_prose || titles > 1 && header.width == 2,
-            (true, false) => self.is_doubtful = is_prose && titles > 1,
-            (_, true) => {}
         }
-        self.header = titles;
+        let best = best?;
+        if single_quotes && best.dialect.quote != "'" && has_single_quoted_values(&best) {
+            let cause = "cannot tell whether the `'` around values are quotes or text";
+            let remedy = "set `quote-character` to \"'\" for quotes, or to '\"' for text";
+            // A file that uses double quotes has no other kind.
+            if !self.text.contains(&format!("{}\"", best.dialect.separator)) {
+                return Err(Fault::new(Code::BadData, cause, remedy));
+            }
+        }
+        Ok(best)
     }
 
-    fn table(&self) -> &[Line] {
-        &self.lines[self.header..]
+    fn with_best_separator(&self, dialect: &Dialect) -> Result<Sample> {
+        if !dialect.separator.is_empty() {
+            return Ok(self.read(dialect, &dialect.separator));
+        }
+        let usual = self.choose(self.tables(dialect, &USUAL));
+        // A usual separator that stands in the first line, and makes a table of the rest, is right.
+        let is_clear = |best: &Sample| best.titles.count == 0 && best.fit() > Fit::Broken;
+        if !matches!(&usual, Ok(Some(best)) if is_clear(best)) {
+            let comes_first = |rare: &Sample| match &usual {
+                Ok(Some(best)) => {
+                    rare.titles.count < best.titles.count || best.fit() == Fit::Broken
+                }
+                _ => true,
+            };
+            let mut rare = self.tables(dialect, &RARE);
+            rare.retain(|rare| is_regular(rare) && self.has_names_for(rare) && comes_first(rare));
+            if let Some(rare) = self.choose(rare)? {
+                return Ok(rare);
+            }
+        }
+        Ok(usual?.unwrap_or_else(|| self.read(dialect, "")))
     }
 
-    fn is_table(&self, options: &Options) -> bool {
-        let begins_wide = self.table().first().is_some_and(|first| first.width > 1);
-        let has_wide_row = self.table().iter().any(|line| line.width > 1);
-        let names = options.names.as_ref().map_or(1, Vec::len);
-        begins_wide || names > 1 && has_wide_row
-    }
-
-    fn is_sparse(&self) -> bool {
-        is_sparse(self.table().get(1..).unwrap_or_default())
-    }
-
-    fn overlooks_header_of(&self, rival: &Self) -> bool {
-        let Some(header) = rival.table().first().filter(|_| rival.header > self.header) else {
-            return false;
+    /// The sample with the fewest titles wins, and then the one with the fewest uneven rows.
+    fn choose(&self, mut samples: Vec<Sample>) -> Result<Option<Sample>> {
+        let rank = |sample: &Sample| {
+            // A title with a comma in it is no header if the real header has none.
+            let is_outdone = samples.iter().any(|rival| sample.overlooks_header_of(rival));
+            (sample.is_sparse() || is_outdone, sample.titles.count, sample.misfits(self.options))
         };
-        let is_single = |line: &Line| line.start == header.start && line.width == 1;
-        !rival.is_sparse() && !rival.is_doubtful && self.lines.iter().any(is_single)
-    }
-
-    fn misfits(&self, options: &Options) -> usize {
-        let first = self.table().first().map_or(0, |first| first.width);
-        let uneven = self.table().iter().filter(|line| line.width != first).count();
-        let unnamed = options.names.as_ref().is_some_and(|names| names.len() != first);
-        2 * (uneven + RECORDS * usize::from(self.is_flawed)) + usize::from(unnamed)
-    }
-}
-
-/// Whether most rows have no separator in them.
-fn is_sparse(rows: &[Line]) -> bool {
-    2 * rows.iter().filter(|row| row.width > 1).count() < rows.len()
-}
-
-impl Line {
-    fn of(text: &str, record: &Record, start: usize, end: usize) -> Self {
-        let values = || record.fields.iter().map(|field| record.value(text, field).trim());
-        let is_number = |value: &str| value.bytes().all(|byte| b"0123456789+-.".contains(&byte));
-        Self {
-            start,
-            end,
-            width: record.fields.len(),
-            is_lone: values().skip(1).all(str::is_empty),
-            is_numeric: values().take(1).all(|first| !first.is_empty()) && values().all(is_number),
+        let mut ranked: Vec<_> = samples.iter().map(rank).zip(0usize..).collect();
+        ranked.sort_unstable();
+        match ranked[..] {
+            [(rank, first), (next, second), ..] if rank == next => {
+                let cause = format!(
+                    "cannot tell whether {:?} or {:?} separates the columns",
+                    samples[first].dialect.separator, samples[second].dialect.separator
+                );
+                Err(Fault::new(Code::BadData, cause, "set `column-separator`"))
+            }
+            [(_, first), ..] => Ok(Some(samples.swap_remove(first))),
+            [] => Ok(None),
         }
     }
+
+    /// Whether the header, or `headers`, has a name for each of the sample's columns.
+    fn has_names_for(&self, sample: &Sample) -> bool {
+        let layout = &self.options.layout;
+        layout.header_rows > 0 || layout.names.as_ref().is_some_and(|n| n.len() == sample.width())
+    }
+
+    /// Refuses to read a file as one column if some other character splits it like a table.
+    fn check_one_column(&self, dialect: &Dialect) -> Result<()> {
+        let is_suspect = |sample: &Sample| {
+            let (separator, width) = (sample.dialect.separator.as_str(), sample.width());
+            let is_numeric = sample.rows().iter().all(|row| row.is_numeric);
+            if self.options.layout.header_rows == 0 {
+                let is_rare = RARE.contains(&separator) && (width > 2 || is_numeric);
+                return self.has_names_for(sample) || is_rare || separator == " " && is_numeric;
+            }
+            let has_contrast = has_names_above(&sample.table()[0], sample.rows());
+            separator == ":" || is_numeric || width > 3 || width == 3 && has_contrast
+        };
+        let mut samples = self.tables(dialect, &[&RARE[..], &AMBIGUOUS[..]].concat());
+        samples.retain(|sample| is_regular(sample) && is_suspect(sample));
+        let Some(sample) = samples.first() else { return Ok(()) };
+        let cause = format!(
+            "cannot tell whether this is one column, or several separated by {:?}",
+            sample.dialect.separator
+        );
+        let remedy = "set `column-separator` to that, or for one column to a text that no line has";
+        Err(Fault::new(Code::BadData, cause, remedy))
+    }
+}
+
+/// Whether the first line has several values, and nearly all rows have as many.
+fn is_regular(sample: &Sample) -> bool {
+    let [first, rows @ ..] = sample.table() else { return false };
+    let is_header = sample.titles.count == 0 || has_names_above(first, rows);
+    let is_even = !rows.is_empty() && 4 * sample.uneven_rows() <= rows.len();
+    first.filled > 1 && is_header && is_even && sample.titles.doubt.is_none()
+}
+
+fn has_single_quoted_header(sample: &Sample) -> bool {
+    let quoted = sample.single_quoted.get(sample.titles.count).map_or(0, |all| all.count_ones());
+    sample.table().first().is_some_and(|header| quoted > 0 && quoted as usize == header.filled)
+}
+
+/// Whether some column has three values in single quotes, or has them in most of its rows.
+fn has_single_quoted_values(sample: &Sample) -> bool {
+    let lines = &sample.single_quoted[sample.titles.count..];
+    (0..sample.width().min(128)).any(|column| {
+        let quoted = lines.iter().filter(|cells| **cells & bit(column) != 0).count();
+        quoted >= 3 || quoted > 0 && 2 * quoted > sample.rows().len()
+    })
 }

@@ -5,26 +5,30 @@
 
 use memchr::{memchr, memchr_iter, memchr2, memmem};
 
-use super::quick;
-use crate::table::{Field, Kind, Record};
+use crate::table::{Field, Kind, Record, lines::LineEnd};
 
 /// Bounds the memory for a record of nothing but separators.
 pub const MOST_VALUES: usize = 100_000;
 
-/// No separator may hold another, or the quote.
-#[derive(Clone, Debug)]
+/// The marks that a file is written with. No separator may hold another, or the quote.
+#[derive(Clone, Debug, Default)]
 pub struct Dialect {
     /// Empty in a table of one column.
     pub separator: String,
-    /// `None` for any of LF, CRLF and CR.
-    pub line_end: Option<String>,
+    pub line_end: LineEnd,
     /// Empty if quotes are text.
     pub quote: String,
+    /// Makes the next character text. Empty if there is none.
+    pub escape: String,
+    /// What a comment line begins with. Empty if there are none.
+    pub comment: String,
+    /// Whether a quote closes a value only if a separator or line end follows it.
+    pub has_loose_quotes: bool,
     pub trim_start: bool,
     pub trim_end: bool,
 }
 
-/// With offsets into the text.
+/// Why a record cannot be read, with offsets into the text.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Flaw {
     OpenQuote { opened: usize },
@@ -40,6 +44,9 @@ enum Stop {
     Unknown,
 }
 
+/// A value that the text does not hold whole.
+const UNFINISHED: (Field, Stop) = (Field::EMPTY, Stop::Unknown);
+
 impl Dialect {
     /// Whether a column separator can be told from the line end and the quote.
     pub fn allows_separator(&self, separator: &str) -> bool {
@@ -47,28 +54,13 @@ impl Dialect {
             !other.is_empty() && (separator.contains(other) || other.contains(separator))
         };
         let ends_lines =
-            self.line_end.as_deref().map_or(separator.contains(['\r', '\n']), overlaps);
-        !ends_lines && !overlaps(&self.quote)
+            self.line_end.0.as_deref().map_or(separator.contains(['\r', '\n']), overlaps);
+        !ends_lines && !overlaps(&self.quote) && !overlaps(&self.escape)
     }
 
     /// Reads the record at `start` and gives the offset behind it; `None` if the text holds no whole
-    /// record there. `last` says that no text follows.
-    #[inline]
+    /// record there. `last` says that no text follows. A comment is a record without fields.
     pub fn record(
-        &self,
-        text: &str,
-        start: usize,
-        last: bool,
-        record: &mut Record,
-    ) -> Result<Option<usize>, Flaw> {
-        match quick::record(self, text, start, record) {
-            Some(end) => Ok(Some(end)),
-            None => self.any_record(text, start, last, record),
-        }
-    }
-
-    /// [`Self::record`] without its shortcut.
-    pub fn any_record(
         &self,
         text: &str,
         start: usize,
@@ -78,6 +70,10 @@ impl Dialect {
         record.clear();
         if start >= text.len() {
             return Ok(None);
+        }
+        if self.is_comment(text, start) {
+            let line = self.line_end.first_line(&text.as_bytes()[start..], last);
+            return Ok(line.map(|(_, end)| start + end));
         }
         let mut at = start;
         while record.fields.len() < MOST_VALUES {
@@ -90,63 +86,130 @@ impl Dialect {
         Err(Flaw::TooManyValues)
     }
 
+    #[inline]
+    pub(super) fn is_comment(&self, text: &str, start: usize) -> bool {
+        !self.comment.is_empty() && begins(&text.as_bytes()[start..], &self.comment)
+    }
+
     fn value(&self, text: &str, at: usize, last: bool, record: &mut Record) -> Result<Stop, Flaw> {
-        let bytes = text.as_bytes();
-        let start = if self.trim_start { self.skip_blanks(bytes, at) } else { at };
-        let (field, stop) = if begins(&bytes[start..], &self.quote) {
-            let Some((field, closed)) = self.quoted(text, start, record) else {
-                return if last {
-                    Err(Flaw::OpenQuote { opened: start })
-                } else {
-                    Ok(Stop::Unknown)
-                };
-            };
-            let end = self.skip_blanks(bytes, closed);
-            let longest = self.separator.len().max(self.line_end.as_ref().map_or(0, String::len));
-            match self.stop(bytes, end, last) {
-                Some(stop) => (field, stop),
-                None if !last && bytes.len() - end < longest => {
-                    return Ok(Stop::Unknown);
-                }
-                None => return Err(Flaw::TextAfterQuote { opened: start, closed }),
+        let opened = self.skip_blanks(text.as_bytes(), at);
+        let start = if self.trim_start { opened } else { at };
+        let may_be_quoted = opened == start || !record.fields.is_empty();
+        let (field, stop) = if may_be_quoted && begins(&text.as_bytes()[opened..], &self.quote) {
+            match self.quoted_value(text, opened, last, record) {
+                // A quote behind blanks is text, unless it encloses the whole value.
+                Err(_) if opened > start => self.plain_value(text, start, last, record),
+                value => value?,
             }
         } else {
-            let (end, stop) = self.next_stop(bytes, start, last);
-            (Field { start, end, kind: Kind::Source }, stop)
+            self.plain_value(text, start, last, record)
         };
         let field = self.trimmed(field, record.value(text, &field));
         record.fields.push(field);
         Ok(stop)
     }
 
+    fn quoted_value(
+        &self,
+        text: &str,
+        opened: usize,
+        last: bool,
+        record: &mut Record,
+    ) -> Result<(Field, Stop), Flaw> {
+        let bytes = text.as_bytes();
+        let Some((field, closed)) = self.quoted(text, opened, record) else {
+            return if last { Err(Flaw::OpenQuote { opened }) } else { Ok(UNFINISHED) };
+        };
+        let end = self.skip_blanks(bytes, closed);
+        let longest = self.separator.len().max(self.line_end.0.as_ref().map_or(0, String::len));
+        match self.stop(bytes, end, last) {
+            Some(stop) => Ok((field, stop)),
+            None if !last && bytes.len() - end < longest => Ok(UNFINISHED),
+            None => Err(Flaw::TextAfterQuote { opened, closed }),
+        }
+    }
+
     /// The value whose quote stands at `opened`, and the offset behind its closing quote.
+    #[inline]
     pub(super) fn quoted(
         &self,
         text: &str,
         opened: usize,
         record: &mut Record,
     ) -> Option<(Field, usize)> {
-        let width = self.quote.len();
+        let (bytes, width) = (text.as_bytes(), self.quote.len());
+        let closes = |behind: usize| self.stop(bytes, self.skip_blanks(bytes, behind), true);
         let (first, owned_start) = (opened + width, record.owned.len());
-        let mut from = first;
+        // The text from `kept` on has not been copied yet. The search goes on at `at`.
+        let (mut kept, mut at) = (first, first);
         loop {
-            let quote = from + find(&text.as_bytes()[from..], &self.quote)?;
-            let behind = quote + width;
-            if begins(&text.as_bytes()[behind..], &self.quote) {
-                record.owned.push_str(&text[from..behind]);
-                from = behind + width;
-            } else if from == first {
-                return Some((Field { start: first, end: quote, kind: Kind::Source }, behind));
-            } else {
-                let rest = record.own(&text[from..quote], Kind::Owned);
-                return Some((Field { start: owned_start, ..rest }, behind));
+            let mark = at + self.find_quote_or_escape(&bytes[at..])?;
+            if begins(&bytes[mark..], &self.escape) {
+                record.owned.push_str(&text[kept..mark]);
+                kept = mark + self.escape.len();
+                at = kept + text[kept..].chars().next()?.len_utf8();
+                continue;
             }
+            at = mark + width;
+            let is_doubled = begins(&bytes[at..], &self.quote)
+                && !(self.has_loose_quotes && closes(at + width).is_some());
+            if is_doubled {
+                record.owned.push_str(&text[kept..at]);
+                (kept, at) = (at + width, at + width);
+            } else if !self.has_loose_quotes || closes(at).is_some() {
+                let field = match kept == first {
+                    true => Field { start: first, end: mark, kind: Kind::Source },
+                    false => finish_copy(record, owned_start, &text[kept..mark]),
+                };
+                return Some((field, at));
+            }
+        }
+    }
+
+    #[inline]
+    fn find_quote_or_escape(&self, bytes: &[u8]) -> Option<usize> {
+        match (self.quote.as_bytes(), self.escape.as_bytes()) {
+            ([quote], []) => memchr(*quote, bytes),
+            ([quote], [escape]) => memchr2(*quote, *escape, bytes),
+            _ => (0..bytes.len()).find(|at| {
+                begins(&bytes[*at..], &self.quote) || begins(&bytes[*at..], &self.escape)
+            }),
+        }
+    }
+
+    /// The value at `start`, which has no quotes around it.
+    fn plain_value(
+        &self,
+        text: &str,
+        start: usize,
+        last: bool,
+        record: &mut Record,
+    ) -> (Field, Stop) {
+        let (mut end, mut stop) = self.next_stop(text.as_bytes(), start, last);
+        let owned_start = record.owned.len();
+        let (mut kept, mut at) = (start, start);
+        while !self.escape.is_empty()
+            && let Some(offset) = text[at..end].find(&self.escape)
+        {
+            let behind = at + offset + self.escape.len();
+            // At the very end there is nothing to escape, so the mark itself is text.
+            let Some(escaped) = text[behind..].chars().next() else { break };
+            record.owned.push_str(&text[kept..at + offset]);
+            kept = behind;
+            at = behind + if text[behind..].starts_with("\r\n") { 2 } else { escaped.len_utf8() };
+            if at > end {
+                (end, stop) = self.next_stop(text.as_bytes(), at, last);
+            }
+        }
+        match kept == start {
+            true => (Field { start, end, kind: Kind::Source }, stop),
+            false => (finish_copy(record, owned_start, &text[kept..end]), stop),
         }
     }
 
     fn next_stop(&self, bytes: &[u8], start: usize, last: bool) -> (usize, Stop) {
         let first = |text: &str| text.bytes().next();
-        let (a, b) = self.line_end.as_deref().and_then(first).map_or((b'\n', b'\r'), |b| (b, b));
+        let (a, b) = self.line_end.0.as_deref().and_then(first).map_or((b'\n', b'\r'), |b| (b, b));
         let marks =
             memchr::memchr3_iter(a, b, first(&self.separator).unwrap_or(a), &bytes[start..]);
         (marks.map(|offset| start + offset))
@@ -159,7 +222,7 @@ impl Dialect {
         if begins(rest, &self.separator) {
             return Some(Stop::Column(at + self.separator.len()));
         }
-        match (&self.line_end, rest) {
+        match (&self.line_end.0, rest) {
             (_, []) | (None, [b'\r']) if !last => Some(Stop::Unknown),
             (_, []) => Some(Stop::Line(at)),
             (Some(line_end), _) => begins(rest, line_end).then(|| Stop::Line(at + line_end.len())),
@@ -189,38 +252,12 @@ impl Dialect {
         field
     }
 
-    /// The number of line ends in some bytes, within quotes or not.
-    pub fn count_lines(&self, bytes: &[u8]) -> u64 {
-        let is_alone = |at: &usize| bytes.get(at + 1) != Some(&b'\n');
-        let count = match &self.line_end {
-            Some(line_end) => memmem::find_iter(bytes, line_end).count(),
-            None => {
-                memchr_iter(b'\n', bytes).count()
-                    + memchr_iter(b'\r', bytes).filter(is_alone).count()
-            }
-        };
-        count as u64
-    }
-
-    /// The length of the first line, without and with its end. Quotes mean nothing here.
-    pub fn first_line(&self, bytes: &[u8], last: bool) -> Option<(usize, usize)> {
-        let found = match &self.line_end {
-            Some(line_end) => find(bytes, line_end).map(|at| (at, at + line_end.len())),
-            None => memchr2(b'\n', b'\r', bytes).and_then(|at| match &bytes[at..] {
-                [b'\r'] if !last => None,
-                [b'\r', b'\n', ..] => Some((at, at + 2)),
-                _ => Some((at, at + 1)),
-            }),
-        };
-        found.or_else(|| (last && !bytes.is_empty()).then_some((bytes.len(), bytes.len())))
-    }
-
     /// Where the last whole record probably ends, if the bytes begin with a record: at a line end
     /// with an even number of quotes before it. A quote within a value misleads this.
     pub fn likely_cut(&self, bytes: &[u8]) -> usize {
         /// With more lines than this in an open quote, the quote is more likely text.
         const LINES: usize = 200;
-        let line_end = self.line_end.as_deref().unwrap_or("\n");
+        let line_end = self.line_end.0.as_deref().unwrap_or("\n");
         let quotes = |bytes: &[u8]| match self.quote.as_bytes() {
             [quote] => memchr_iter(*quote, bytes).count(),
             _ => 0,
@@ -246,10 +283,7 @@ fn begins(bytes: &[u8], with: &str) -> bool {
     }
 }
 
-#[inline]
-fn find(bytes: &[u8], text: &str) -> Option<usize> {
-    match text.as_bytes() {
-        [byte] => memchr(*byte, bytes),
-        longer => memmem::find(bytes, longer),
-    }
+/// Ends a value that has been copied into the record piece by piece, from `start` on.
+fn finish_copy(record: &mut Record, start: usize, rest: &str) -> Field {
+    Field { start, ..record.own(rest, Kind::Owned) }
 }

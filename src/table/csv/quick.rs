@@ -1,26 +1,50 @@
 //! A shortcut for the usual record: a separator of one byte, `"` or no quotes, ordinary line ends.
 //! It looks at 64 bytes at a time, and leaves whatever is unusual or wrong to the full parser.
 
+use memchr::memchr2;
+
 use super::dialect::{Dialect, MOST_VALUES};
 use crate::table::{Field, Kind, Record};
 
 const BLOCK: usize = 64;
 
-/// Gives the offset behind the record at `start`, or `None` to decline.
+/// Where a record ends.
+pub struct End {
+    /// The offset behind it.
+    pub offset: usize,
+    /// Whether it is known to hold exactly one line end, which spares counting them.
+    pub is_one_line: bool,
+}
+
+/// The separator, if the shortcut can read this dialect.
+pub fn separator(dialect: &Dialect) -> Option<u8> {
+    let is_usual = matches!(dialect.quote.as_str(), "" | "\"")
+        && dialect.line_end.0.is_none()
+        && dialect.escape.is_empty()
+        && !(dialect.has_loose_quotes || dialect.trim_start || dialect.trim_end);
+    match dialect.separator.as_bytes() {
+        [separator] if is_usual => Some(*separator),
+        _ => None,
+    }
+}
+
+/// Reads the record at `start`, or gives `None` to decline.
 #[inline]
-pub fn record(dialect: &Dialect, text: &str, start: usize, record: &mut Record) -> Option<usize> {
-    let (&[separator], quote @ ([] | [b'"']), None, false) = (
-        dialect.separator.as_bytes(),
-        dialect.quote.as_bytes(),
-        &dialect.line_end,
-        dialect.trim_start || dialect.trim_end,
-    ) else {
+pub fn record(
+    dialect: &Dialect,
+    separator: u8,
+    text: &str,
+    start: usize,
+    record: &mut Record,
+) -> Option<End> {
+    if dialect.is_comment(text, start) {
         return None;
-    };
+    }
     record.clear();
     record.separator = separator;
     let bytes = text.as_bytes();
     let (mut block, mut start, mut kind) = (start, start, Kind::Bare);
+    let mut is_one_line = true;
     'blocks: while record.fields.len() + BLOCK < MOST_VALUES {
         let mut marks = marks(bytes.get(block..)?.first_chunk()?, separator);
         while marks != 0 {
@@ -33,17 +57,21 @@ pub fn record(dialect: &Dialect, text: &str, start: usize, record: &mut Record) 
                 }
                 b'\n' | b'\r' => {
                     record.fields.push(Field { start, end: at, kind });
-                    return behind_line_end(bytes, at);
+                    return behind_line_end(bytes, at).map(|offset| End { offset, is_one_line });
                 }
-                b'"' if at == start && !quote.is_empty() => {
+                b'"' if at == start && !dialect.quote.is_empty() => {
                     let (field, closed) = dialect.quoted(text, at, record)?;
                     record.fields.push(field);
+                    is_one_line &= memchr2(b'\n', b'\r', &bytes[at..closed]).is_none();
                     if *bytes.get(closed)? != separator {
-                        return behind_line_end(bytes, closed);
+                        return behind_line_end(bytes, closed)
+                            .map(|offset| End { offset, is_one_line });
                     }
                     (block, start) = (closed + 1, closed + 1);
                     continue 'blocks;
                 }
+                // The quote may open a value behind blanks.
+                b'"' if matches!(bytes[start], b' ' | b'\t') => return None,
                 _ => kind = Kind::Source,
             }
         }

@@ -4,12 +4,12 @@ use super::to_json;
 use crate::support::Site;
 
 #[track_caller]
-fn read(keys: &str, csv: impl AsRef<[u8]>) -> Value {
+pub fn read(keys: &str, csv: impl AsRef<[u8]>) -> Value {
     to_json("decode-csv", keys, csv).records()
 }
 
 #[track_caller]
-fn refused(keys: &str, csv: impl AsRef<[u8]>, words: &[&str]) {
+pub fn refused(keys: &str, csv: impl AsRef<[u8]>, words: &[&str]) {
     to_json("decode-csv", keys, csv).refuses(words);
 }
 
@@ -94,7 +94,8 @@ fn trim_takes_off_spaces_and_tabs() {
         assert_eq!(read(&format!("trim = '{trim}'"), "a,b\n x\t,1\n")[0]["a"], a);
     }
     assert_eq!(read("trim = 'both'", "a,b\n1, \"x,y\" \n")[0]["b"], "x,y");
-    refused("", "a, b\n1, \"x,y\"\n", &["line 2", "`trim"]);
+    assert_eq!(read("", "a, b\n1, \"x,y\"\n")[0]["b"], "x,y");
+    assert_eq!(read("", "a,b\n1, \"x\" y\n")[0]["b"], " \"x\" y");
 }
 
 #[test]
@@ -171,6 +172,11 @@ fn settings_that_cannot_work_stop_the_start() {
         ("column-separator = ''", "cannot be empty"),
         ("column-separator = ';', line-separator = ';;'", "cannot be told"),
         ("quote-character = 'ab'", "one visible character"),
+        ("encoding = 'ansi'", "windows-1252"),
+        ("escape-character = 'ab'", "one visible character"),
+        ("header-rows = 0", "first-line-is-headers"),
+        ("ends-at = '('", "regular expression"),
+        ("ends-at = 'x', skip-last-lines = 1", "already says"),
         ("headers = []", "no names"),
     ] {
         to_json("decode-csv", keys, "").run(&["--once"]).exits(2).says(&[words]);

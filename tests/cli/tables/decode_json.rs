@@ -69,3 +69,11 @@ fn the_limit_is_on_a_record_and_not_on_the_file() {
     site("").refuses(&["max-record-size", "`records`"]);
     site("records = 'files'").once().succeeded();
 }
+
+#[test]
+fn a_value_that_json_lacks_is_named() {
+    for word in ["NaN", "nan", "-Infinity", "None", "True"] {
+        let json = format!("[{{\"a\": 1}},\n{{\"a\":\n{word}}}]");
+        to_json("decode-json", "", json).refuses(&["line 3", &format!("`{word}`"), "`null`"]);
+    }
+}

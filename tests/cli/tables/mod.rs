@@ -5,6 +5,7 @@ mod decode_json;
 mod encode;
 mod escape;
 pub mod fetch;
+mod find_table;
 mod map;
 mod proxy;
 mod samples;

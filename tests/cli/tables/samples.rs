@@ -17,13 +17,14 @@ fn the_csv_cases_give_their_results() {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/cases");
     let mut cases = manifest(&folder.join("cases.json")).as_array().unwrap().clone();
     cases.retain(|case| case["pipeline"][0]["op"] == "decode-csv");
-    assert_eq!(cases.len(), 7);
+    assert_eq!(cases.len(), 25);
     for case in cases {
         let steps = toml::Value::try_from(&case["pipeline"]).unwrap();
         let site = Site::rule(&format!("pipeline = {steps}"));
         site.write("in/a.csv", fs::read(folder.join(case["file"].as_str().unwrap())).unwrap());
-        if let Some(message) = case["message"].as_str() {
-            site.refuses(&[message]);
+        if let Some(status) = case["status"].as_str() {
+            site.once().ended(status, case["message"].as_str().as_slice());
+            assert!(!site.exists("out") && site.leftovers().is_empty());
         } else if let Some(files) = case["files"].as_object() {
             site.once().succeeded();
             let files = files.iter().map(|(name, text)| (name.as_str(), text.as_str().unwrap()));
