@@ -22,6 +22,7 @@ use crate::{
     fs::{self, System},
 };
 
+/// Up to this many files and folders are flushed one by one.
 const FEW: usize = 24;
 
 /// `syncfs` reports errors only from Linux 5.8.
@@ -33,6 +34,8 @@ static SYNCFS_REPORTS: LazyLock<bool> = LazyLock::new(|| {
 
 type Handle = (Arc<File>, Instant);
 
+/// Collects the files and folders that a group of runs has changed, so that the store can flush
+/// them together. Once there are so many that `syncfs` will be used, it stops listing the files.
 #[derive(Default)]
 pub struct Flush {
     files: Vec<PathBuf>,
@@ -101,11 +104,11 @@ impl Flush {
 /// Gets a large tree on its way to the disk while it is still being written, so that its [`Flush`]
 /// finds little left to do. It promises nothing.
 #[derive(Default)]
-pub(super) struct HeadStart(Mutex<Option<JoinHandle<()>>>);
+pub(super) struct WriteBack(Mutex<Option<JoinHandle<()>>>);
 
-impl HeadStart {
-    /// Does nothing while the last one is under way.
-    pub fn give(&self, folder: &Path) {
+impl WriteBack {
+    /// Does nothing while the previous write-back is still under way.
+    pub fn start(&self, folder: &Path) {
         let mut last = self.0.lock();
         if last.as_ref().is_none_or(JoinHandle::is_finished) {
             let folder = folder.to_owned();

@@ -39,23 +39,27 @@ pub struct Written {
 /// The number that the caller gave a file, and how writing it went.
 pub type Done = (usize, Result<Written>);
 
+/// Writes the outputs of one pass. The first few are written on the caller's thread. Later ones
+/// are gathered into batches for a pool of threads, so a file may be finished after [`Self::write`]
+/// has returned, and its result comes with a later call.
 pub struct Writer {
-    pen: Pen,
+    file_writer: FileWriter,
     pool: Pool<Vec<Done>>,
-    batch: Vec<(Job, Detached)>,
+    batch: Vec<(NewFile, Detached)>,
     batch_weight: usize,
     total_weight: usize,
     done: Vec<Done>,
 }
 
+/// Writes one file, on any thread.
 #[derive(Clone)]
-struct Pen {
+struct FileWriter {
     style: Arc<Style>,
     meter: Arc<Meter>,
     wants_sha256: bool,
 }
 
-struct Job {
+struct NewFile {
     number: usize,
     path: PathBuf,
     mtime: Timestamp,
@@ -66,7 +70,7 @@ impl Writer {
     pub fn new(style: &Arc<Style>, meter: &Arc<Meter>, wants_sha256: bool) -> Self {
         let (style, meter) = (Arc::clone(style), Arc::clone(meter));
         Self {
-            pen: Pen { style, meter, wants_sha256 },
+            file_writer: FileWriter { style, meter, wants_sha256 },
             pool: Pool::new(IN_FLIGHT),
             batch: Vec::new(),
             batch_weight: 0,
@@ -78,7 +82,7 @@ impl Writer {
     /// Writes a file or link, now or later. Gives the files that have been finished since the last call.
     pub fn write(&mut self, number: usize, path: PathBuf, entry: Entry<'_>) -> Result<Vec<Done>> {
         let Entry { head, body } = entry;
-        let job = Job { number, path, mtime: head.mtime, executable: head.is_executable() };
+        let new = NewFile { number, path, mtime: head.mtime, executable: head.is_executable() };
         let size = match &body {
             Body::Bytes(bytes) => Some(bytes.len() as u64),
             Body::Spool(_) => Some(0),
@@ -88,17 +92,17 @@ impl Writer {
         self.total_weight = self.total_weight.saturating_add(weight);
         match (head.kind, body.detach()) {
             (Kind::Link(to), _) => {
-                let made = symlink(to, &job.path).on("create", &job.path);
+                let made = symlink(to, &new.path).on("create", &new.path);
                 self.done.push((number, made.map(|()| Written { size: 0, sha256: None })));
             }
-            (_, Ok(Detached::Spool(spool))) => self.write_now(&job, Body::Spool(spool)),
-            (_, Ok(body)) if self.total_weight <= IN_PLACE => self.write_now(&job, body.into()),
-            (_, Ok(body)) => self.queue(job, body, weight),
+            (_, Ok(Detached::Spool(spool))) => self.write_now(&new, Body::Spool(spool)),
+            (_, Ok(body)) if self.total_weight <= IN_PLACE => self.write_now(&new, body.into()),
+            (_, Ok(body)) => self.queue(new, body, weight),
             (_, Err(stream)) => match size.filter(|size| *size <= SMALL_STREAM) {
                 Some(size) if self.total_weight > IN_PLACE => {
-                    self.gather(job, stream, size, weight);
+                    self.buffer_stream(new, stream, size, weight);
                 }
-                _ => self.write_now(&job, Body::Stream(stream)),
+                _ => self.write_now(&new, Body::Stream(stream)),
             },
         }
         while let Some(done) = self.pool.due() {
@@ -122,67 +126,67 @@ impl Writer {
 
     /// Waits for every file.
     pub fn drain(&mut self) -> Result<Vec<Done>> {
-        self.hand_over();
+        self.send_batch();
         while let Some(done) = self.pool.wait() {
             self.done.extend(done?);
         }
         Ok(std::mem::take(&mut self.done))
     }
 
-    fn write_now(&mut self, job: &Job, body: Body<'_>) {
-        self.done.push((job.number, self.pen.write(job, body)));
+    fn write_now(&mut self, new: &NewFile, body: Body<'_>) {
+        self.done.push((new.number, self.file_writer.write(new, body)));
     }
 
     /// Reads a stream that should have `size` bytes. One that has more is written in place.
-    fn gather(&mut self, job: Job, stream: &mut dyn BufRead, size: u64, weight: usize) {
+    fn buffer_stream(&mut self, new: NewFile, stream: &mut dyn BufRead, size: u64, weight: usize) {
         let mut bytes = Vec::with_capacity(size as usize + 1);
         match stream.take(size + 1).read_to_end(&mut bytes) {
-            Err(error) => self.done.push((job.number, Err(error.into()))),
-            Ok(got) if got as u64 <= size => self.queue(job, Detached::Bytes(bytes), weight),
-            Ok(_) => self.write_now(&job, Body::Stream(&mut bytes.as_slice().chain(stream))),
+            Err(error) => self.done.push((new.number, Err(error.into()))),
+            Ok(got) if got as u64 <= size => self.queue(new, Detached::Bytes(bytes), weight),
+            Ok(_) => self.write_now(&new, Body::Stream(&mut bytes.as_slice().chain(stream))),
         }
     }
 
-    fn queue(&mut self, job: Job, body: Detached, weight: usize) {
+    fn queue(&mut self, new: NewFile, body: Detached, weight: usize) {
         // A source may hold a descriptor of its own, and those must not pile up.
         let holds_file = matches!(&body, Detached::Source(source) if source.volumes().is_some());
         self.batch_weight += if holds_file { BATCH } else { weight };
-        self.batch.push((job, body));
+        self.batch.push((new, body));
         if self.batch_weight >= BATCH {
-            self.hand_over();
+            self.send_batch();
         }
     }
 
-    fn hand_over(&mut self) {
-        let (batch, pen) = (std::mem::take(&mut self.batch), self.pen.clone());
+    fn send_batch(&mut self) {
+        let (batch, file_writer) = (std::mem::take(&mut self.batch), self.file_writer.clone());
         if !batch.is_empty() {
             let write =
-                move |(job, body): (Job, Detached)| (job.number, pen.write(&job, body.into()));
+                move |(new, body): (NewFile, Detached)| (new.number, file_writer.write(&new, body.into()));
             let weight = std::mem::take(&mut self.batch_weight);
             self.pool.push(weight, move || Ok(batch.into_iter().map(write).collect()));
         }
     }
 }
 
-impl Pen {
-    fn write(&self, job: &Job, body: Body<'_>) -> Result<Written> {
+impl FileWriter {
+    fn write(&self, new: &NewFile, body: Body<'_>) -> Result<Written> {
         self.meter.check()?;
         let (file, written) = match body {
-            Body::Spool(spool) if !self.wants_sha256 && can_adopt(&spool, &job.path) => {
-                adopt(spool, job)?
+            Body::Spool(spool) if !self.wants_sha256 && can_adopt(&spool, &new.path) => {
+                adopt(spool, new)?
             }
-            body => self.copy(body, job)?,
+            body => self.copy(body, new)?,
         };
-        self.style.finish_file(&file, &job.path, job.mtime)?;
-        fs::close(file).on("write", &job.path)?;
+        self.style.finish_file(&file, &new.path, new.mtime)?;
+        fs::close(file).on("write", &new.path)?;
         Ok(written)
     }
 
-    fn copy(&self, body: Body<'_>, job: &Job) -> Result<(File, Written)> {
-        let mode = if job.executable { 0o777 } else { 0o666 };
+    fn copy(&self, body: Body<'_>, new: &NewFile) -> Result<(File, Written)> {
+        let mode = if new.executable { 0o777 } else { 0o666 };
         let spool =
-            Spool::create(job.path.clone(), mode, self.style.durable, Arc::clone(&self.meter));
-        let spool = spool.map_err(|fault| explain(fault, &job.path))?;
+            Spool::create(new.path.clone(), mode, self.style.durable, Arc::clone(&self.meter));
+        let spool = spool.map_err(|fault| explain(fault, &new.path))?;
         let mut out = Hashing { spool, hash: self.wants_sha256.then(Sha256::new) };
         let size = body.write_to(&mut out)?;
         let sha256 = out.hash.map(|hash| hex::encode(hash.finalize()));
@@ -195,13 +199,13 @@ fn can_adopt(spool: &Spool, staged: &Path) -> bool {
     staged.starts_with(fs::parent(spool.path()))
 }
 
-fn adopt(spool: Spool, job: &Job) -> Result<(File, Written)> {
+fn adopt(spool: Spool, new: &NewFile) -> Result<(File, Written)> {
     let (from, size) = (spool.path().to_owned(), spool.len());
     let file = spool.keep()?;
-    let renamed = fs::rename_new(&from, CWD, &job.path).on("create", &job.path);
-    renamed.map_err(|fault| explain(fault, &job.path))?;
-    if job.executable {
-        let mode = file.metadata().on("open", &job.path)?.permissions().mode();
+    let renamed = fs::rename_new(&from, CWD, &new.path).on("create", &new.path);
+    renamed.map_err(|fault| explain(fault, &new.path))?;
+    if new.executable {
+        let mode = file.metadata().on("open", &new.path)?.permissions().mode();
         // A file system without modes has no executable bit to keep.
         let _ = file.set_permissions(Permissions::from_mode(mode | (mode & 0o444) >> 2));
     }

@@ -1,5 +1,5 @@
 //! Carries out the renames of a plan. A rename whose source is gone has been done before, provided
-//! that the staging folder's witness exists, which the caller checks.
+//! that the staging folder's sentinel exists, which the caller checks.
 
 use std::{
     os::fd::OwnedFd,
@@ -17,6 +17,7 @@ use crate::{
     store::{Applied, Flush, How, Late, Move, names, traits::IsSuperseded},
 };
 
+/// Makes the moves of one phase, and notes where their outcome differs from the plan.
 struct Mover<'a> {
     flush: &'a mut Flush,
     replay: Option<IsSuperseded<'a>>,

@@ -1,7 +1,7 @@
 //! Moves or deletes an input, but only if it is still the file that was read.
 //!
 //! The file is first renamed to a hidden name beside it, which no sender can open by chance, and is
-//! judged there. Each later step can be told from the names that exist, so all can be replayed.
+//! checked there. Each later step can be told from the names that exist, so all can be replayed.
 
 use std::{
     fs::{self as std_fs, File, FileTimes},
@@ -50,7 +50,7 @@ impl Identity {
 }
 
 /// Brings a moved input back to where it was dropped.
-pub fn take_back(from: &Path, to: &Path, places: &Places) -> Result<()> {
+pub fn move_back(from: &Path, to: &Path, places: &Places) -> Result<()> {
     let meter = Meter::default();
     let identity = Identity::of(from, &meter)?.ok_or_else(|| {
         Fault::new(Code::Unavailable, format!("{} is gone", from.display()), "drop the file again")
@@ -60,7 +60,7 @@ pub fn take_back(from: &Path, to: &Path, places: &Places) -> Result<()> {
     let folder = open_folder(fs::parent(to), usize::MAX, &mut flush)?;
     let back = Disposal { path, identity, token, to: None };
     places.check_mounted(to)?;
-    // No plan backs this, so the file is never without a visible name.
+    // Nothing would replay this after a crash, so the file must have a visible name throughout.
     match fs::rename_new(from, &folder, to) {
         Err(Errno::XDEV) => {
             let copy = back.copy(from, to, &meter)?;
@@ -93,7 +93,7 @@ impl Disposal {
         {
             return self.finish_copy(to, &self.open(to, places, flush)?).map(Some);
         }
-        // First, so that the file stays in sight while that share is away or hangs.
+        // The destination is opened first, so that the file keeps its name while that share is away.
         let folder = match &self.to {
             Some(to) if fs::exists(&self.path).on("open", &self.path)? => {
                 Some(self.open(to, places, flush)?)
@@ -127,7 +127,7 @@ impl Disposal {
         result
     }
 
-    /// The file is not there. That proves something only while its share is mounted.
+    /// The file is missing. If its share is mounted, an earlier attempt has moved or deleted it.
     fn done_before(&self, places: &Places) -> Result<Option<PathBuf>> {
         places.check_mounted(fs::parent(&self.path))?;
         let Some(to) = &self.to else { return Ok(None) };
@@ -135,7 +135,7 @@ impl Disposal {
         Ok(found.filter(|found| found.size == self.identity.stamp.size).map(|_| to.path.clone()))
     }
 
-    /// `folder` is the one that it goes to, if that is open already.
+    /// Deletes the file at its hidden name `held`, or moves it. `folder` is its destination, if that is open already.
     fn send(
         &self,
         held: &Path,

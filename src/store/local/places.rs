@@ -17,9 +17,11 @@ use super::mounts::{Memory, Mount, Mounts};
 use crate::{
     fault::{OnPath, Result},
     fs::{self, HIDDEN},
-    store::flush::{Flush, sync_folder},
+    store::{flush::{Flush, sync_folder}, traits::Needed},
 };
 
+/// Hands out the paths of staging folders, and knows which of them are in use. A *place* is a folder
+/// that holds staging folders. It stays in the journal until a sweep has found it clean.
 pub struct Places {
     /// Names this process in the names of its staging folders.
     session: String,
@@ -38,10 +40,10 @@ struct State {
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 struct Place {
     /// Something may lie there that no run is using.
-    is_littered: bool,
+    needs_sweep: bool,
     /// A run that flushes has used it.
     is_durable: bool,
-    /// Of the latest staging folder there.
+    /// The number of the latest staging folder there.
     serial: u64,
 }
 
@@ -104,20 +106,20 @@ impl Places {
         let mut state = self.state.lock();
         state.in_use.remove(staging);
         if let Some(place) = state.noted.get_mut(fs::parent(staging)) {
-            place.is_littered |= !gone;
+            place.needs_sweep |= !gone;
         }
     }
 
     /// Sweeps this process's own folders where that is needed, and forgets those that are idle.
-    /// `promised` gives the staging folders of stored plans.
-    pub fn tidy(&self, promised: &dyn Fn() -> Result<HashSet<PathBuf>>) -> Result<()> {
-        let mut littered = Vec::new();
+    /// `needed` gives the staging folders of stored plans.
+    pub fn sweep_own(&self, needed: Needed<'_>) -> Result<()> {
+        let mut to_sweep = Vec::new();
         for (folder, place) in &mut self.state.lock().noted {
-            littered.extend(std::mem::take(&mut place.is_littered).then(|| folder.clone()));
+            to_sweep.extend(std::mem::take(&mut place.needs_sweep).then(|| folder.clone()));
         }
-        for folder in littered {
-            if !self.sweep(&folder, &self.session, promised).unwrap_or(false) {
-                self.state.lock().noted.entry(folder).or_default().is_littered = true;
+        for folder in to_sweep {
+            if !self.sweep(&folder, &self.session, needed).unwrap_or(false) {
+                self.state.lock().noted.entry(folder).or_default().needs_sweep = true;
             }
         }
         let mut idle = self.state.lock().idle();
@@ -140,7 +142,7 @@ impl Places {
         &self,
         folder: &Path,
         session: &str,
-        promised: &dyn Fn() -> Result<HashSet<PathBuf>>,
+        needed: Needed<'_>,
     ) -> Result<bool> {
         self.check_mounted(folder)?;
         let prefix = format!("{HIDDEN}{session}-");
@@ -153,11 +155,11 @@ impl Places {
         }
         // In this order: a run stores its plan before it lets go of its staging folder.
         found.retain(|staging| !self.state.lock().in_use.contains(staging));
-        let promised = promised()?;
-        let (needed, litter): (Vec<_>, Vec<_>) = found.iter().partition(|s| promised.contains(*s));
-        litter.into_iter().try_for_each(|staging| remove_staging(staging).map(drop))?;
+        let needed = needed()?;
+        let (kept, leftovers): (Vec<_>, Vec<_>) = found.iter().partition(|s| needed.contains(*s));
+        leftovers.into_iter().try_for_each(|staging| remove_staging(staging).map(drop))?;
         sync_folder(folder)?;
-        Ok(needed.is_empty())
+        Ok(kept.is_empty())
     }
 }
 
@@ -166,27 +168,28 @@ impl State {
     fn idle(&self) -> Vec<(PathBuf, Place)> {
         let busy: HashSet<&Path> = self.in_use.iter().map(|staging| fs::parent(staging)).collect();
         let idle =
-            self.noted.iter().filter(|(at, place)| !place.is_littered && !busy.contains(&***at));
+            self.noted.iter().filter(|(at, place)| !place.needs_sweep && !busy.contains(&***at));
         idle.map(|(folder, place)| (folder.clone(), *place)).collect()
     }
 }
 
 /// The file that stays in a staging folder until its run is finished. While it exists, a staged
 /// file that is missing has been published; without it, the share may just be away.
-pub fn witness(staging: &Path) -> PathBuf {
-    own(staging, "witness")
+pub fn sentinel(staging: &Path) -> PathBuf {
+    // Stored plans rely on this name.
+    internal_path(staging, "witness")
 }
 
-/// Outputs lie in a staging folder under their own names, so everything else there is named after
-/// the folder, which no sender can foresee.
-pub fn own(staging: &Path, what: impl Display) -> PathBuf {
+/// The path of something in a staging folder that is not an output. Outputs lie there under their
+/// own names, so this is named after the folder, whose name no sender can foresee.
+pub fn internal_path(staging: &Path, what: impl Display) -> PathBuf {
     staging.join(format!("{}-{what}", staging.file_name().unwrap_or_default().display()))
 }
 
-/// The witness goes first, so that a half-removed folder never passes for a published one.
+/// The sentinel goes first, so that a half-removed folder never passes for a published one.
 /// Gives whether the folder was there.
 pub fn remove_staging(staging: &Path) -> Result<bool> {
-    fs::optional(std_fs::remove_file(witness(staging))).on("remove", staging)?;
+    fs::optional(std_fs::remove_file(sentinel(staging))).on("remove", staging)?;
     let removed = std_fs::remove_dir(staging).or_else(|_| std_fs::remove_dir_all(staging));
     fs::optional(removed).map(|removed| removed.is_some()).on("remove", staging)
 }

@@ -7,7 +7,7 @@ use std::{
 
 use rustix::fs::{AtFlags, Mode, OFlags};
 
-use super::{places::witness, staging_folders::StagingFolders, survey::LocalSurvey, tree::Tree};
+use super::{places::sentinel, staging_folders::StagingFolders, survey::LocalSurvey, tree::Tree};
 use crate::{
     entry::Spool,
     fault::{Code, Fault, OnPath, Result},
@@ -63,7 +63,7 @@ impl Staging for LocalStaging {
     fn check_complete(&self, files: &mut dyn Iterator<Item = PathBuf>) -> Result<()> {
         // Most files lie in the folder of the one before, which saves looking up the whole path.
         let mut last: Option<(PathBuf, OwnedFd)> = None;
-        for file in self.hidden.folders().map(witness).chain(files) {
+        for file in self.hidden.folders().map(sentinel).chain(files) {
             let (folder, name) = (fs::parent(&file), file.file_name().unwrap_or_default());
             let open = match last.take().filter(|(path, _)| path.as_os_str() == folder) {
                 Some(same) => same,

@@ -15,7 +15,7 @@ use rustix::fs::XattrFlags;
 
 use super::{
     mounts::Mount,
-    places::{Places, own, witness},
+    places::{Places, internal_path, sentinel},
 };
 use crate::{
     entry::Spool,
@@ -23,36 +23,38 @@ use crate::{
     fs::{self, System},
     meter::Meter,
     setting::Size,
-    store::{Flush, Style, flush::HeadStart},
+    store::{Flush, Style, flush::WriteBack},
 };
 
 const DEFAULT_ACL: &str = "system.posix_acl_default";
 
+/// Makes the hidden folders of one attempt when they are first needed, and removes them when it is
+/// dropped. Each holds a sentinel file, the staged files and folders, and the run's spools.
 pub struct StagingFolders {
     places: Arc<Places>,
     pub(super) style: Arc<Style>,
     pub(super) meter: Arc<Meter>,
     /// In a dry run, the temporary folder that takes everything.
     scratch: Option<PathBuf>,
-    areas: Vec<Area>,
+    hidden: Vec<HiddenFolder>,
     /// Roots that this run swaps. Nothing is staged inside them.
     pub(super) swapped: Vec<PathBuf>,
     serial: u32,
 }
 
-struct Area {
+struct HiddenFolder {
     path: PathBuf,
-    traits: Traits,
-    /// It stands in for a folder of the target itself.
-    is_lent: bool,
-    /// Where `syncfs` can be trusted: a descriptor from before the first write, and its age.
+    inherited: Inherited,
+    /// The files for one target folder lie directly in it.
+    holds_files: bool,
+    /// Where `syncfs` can be trusted: a descriptor from before the first write, and when it was opened.
     handle: Option<(Arc<File>, Instant)>,
-    head_start: HeadStart,
+    write_back: WriteBack,
 }
 
 /// What a folder passes on to the files that are created in it.
 #[derive(PartialEq, Eq)]
-struct Traits {
+struct Inherited {
     mount: Mount,
     group: Option<u32>,
     acl: Vec<u8>,
@@ -67,37 +69,37 @@ impl StagingFolders {
         meter: Arc<Meter>,
         scratch: Option<PathBuf>,
     ) -> Self {
-        let (areas, swapped, serial) = Default::default();
-        Self { places, style, meter, scratch, areas, swapped, serial }
+        let (hidden, swapped, serial) = Default::default();
+        Self { places, style, meter, scratch, hidden, swapped, serial }
     }
 
     /// A scratch file near `root`, so that it can be published by a rename.
     pub fn spool(&mut self, root: &Path) -> Result<Spool> {
-        if self.areas.is_empty() {
+        if self.hidden.is_empty() {
             let existing = root.ancestors().find(|folder| folder.is_dir()).unwrap_or(root);
-            self.area(existing, true)?;
+            self.hidden_for(existing, true)?;
         }
         self.serial += 1;
-        let path = own(&self.areas[0].path, self.serial);
+        let path = internal_path(&self.hidden[0].path, self.serial);
         Spool::create(path, 0o666, self.style.durable, Arc::clone(&self.meter))
     }
 
     /// A new, empty folder whose files will be as if created in `folder`.
     pub(super) fn folder_like(&mut self, folder: &Path, is_output: bool) -> Result<PathBuf> {
-        let area = self.area(folder, is_output)?;
+        let index = self.hidden_for(folder, is_output)?;
         self.serial += 1;
-        let path = own(&self.areas[area].path, self.serial);
+        let path = internal_path(&self.hidden[index].path, self.serial);
         std_fs::create_dir(&path).on("create", &path)?;
         Ok(path)
     }
 
     /// As [`Self::folder_like`], for files that are published one by one. The first such folder is
     /// the staging folder itself: making and removing a folder is much of a small run's cost.
-    pub(super) fn room_like(&mut self, folder: &Path, is_output: bool) -> Result<PathBuf> {
-        let area = self.area(folder, is_output)?;
-        match std::mem::replace(&mut self.areas[area].is_lent, true) {
+    pub(super) fn folder_for_files(&mut self, folder: &Path, is_output: bool) -> Result<PathBuf> {
+        let index = self.hidden_for(folder, is_output)?;
+        match std::mem::replace(&mut self.hidden[index].holds_files, true) {
             true => self.folder_like(folder, is_output),
-            false => Ok(self.areas[area].path.clone()),
+            false => Ok(self.hidden[index].path.clone()),
         }
     }
 
@@ -105,41 +107,42 @@ impl StagingFolders {
         if self.scratch.is_some() { Ok(()) } else { self.places.check_mounted(folder) }
     }
 
-    fn area(&mut self, folder: &Path, is_output: bool) -> Result<usize> {
+    /// Gives the index of the hidden folder for what goes into `folder`, and makes it if need be.
+    fn hidden_for(&mut self, folder: &Path, is_output: bool) -> Result<usize> {
         let swapped = self.swapped.iter().find(|root| folder.starts_with(root));
         let folder = swapped.map_or(folder, |root| fs::parent(root)).to_owned();
         let folder = self.scratch.clone().unwrap_or(folder);
         let system = System::of(&folder).on("open", &folder)?;
-        let traits = Traits::of(&folder, self.places.mount_of(&folder)?, system)?;
-        if let Some(index) = self.areas.iter().position(|area| area.traits == traits) {
+        let inherited = Inherited::of(&folder, self.places.mount_of(&folder)?, system)?;
+        if let Some(index) = self.hidden.iter().position(|hidden| hidden.inherited == inherited) {
             return Ok(index);
         }
-        let home = self.home(&folder, &traits, is_output)?;
+        let home = self.home(&folder, &inherited, is_output)?;
         self.check_space(&home)?;
-        let (is_lent, handle, head_start) = Default::default();
+        let (holds_files, handle, write_back) = Default::default();
         let path = self.places.take(&home, self.style.durable)?;
-        self.areas.push(Area { path: path.clone(), traits, is_lent, handle, head_start });
+        self.hidden.push(HiddenFolder { path: path.clone(), inherited, holds_files, handle, write_back });
         std_fs::create_dir(&path).on("write to", &home)?;
-        let index = self.areas.len() - 1;
+        let index = self.hidden.len() - 1;
         if home != folder {
-            self.areas[index].traits.give_to(&path, &self.style)?;
+            self.hidden[index].inherited.give_to(&path, &self.style)?;
         }
-        let witness = File::create_new(witness(&path)).on("write to", &home)?;
+        let sentinel = File::create_new(sentinel(&path)).on("write to", &home)?;
         if system == System::Local {
-            self.areas[index].handle = Some((Arc::new(witness), Instant::now()));
+            self.hidden[index].handle = Some((Arc::new(sentinel), Instant::now()));
         }
         Ok(index)
     }
 
     /// The folder that holds the staging folder for `folder`.
-    fn home(&self, folder: &Path, traits: &Traits, is_output: bool) -> Result<PathBuf> {
+    fn home(&self, folder: &Path, inherited: &Inherited, is_output: bool) -> Result<PathBuf> {
         let Some(chosen) = self.style.staging_dir.as_ref().filter(|_| self.scratch.is_none())
         else {
             return Ok(folder.to_owned());
         };
         self.places.check_mounted(chosen)?;
         std_fs::create_dir_all(chosen).on("create", chosen)?;
-        match Mount::of(chosen)? == traits.mount {
+        match Mount::of(chosen)? == inherited.mount {
             true => Ok(chosen.clone()),
             false if is_output => Err(Fault::new(
                 Code::Unavailable,
@@ -163,46 +166,46 @@ impl StagingFolders {
 
     /// The folder with the least free space, among those that the run writes to.
     pub fn fullest(&self) -> Option<PathBuf> {
-        let homes = self.areas.iter().map(|area| fs::parent(&area.path));
+        let homes = self.hidden.iter().map(|hidden| fs::parent(&hidden.path));
         homes.min_by_key(|home| fs::free_space(home).unwrap_or(u64::MAX)).map(Path::to_owned)
     }
 
     pub fn folders(&self) -> impl Iterator<Item = &Path> {
-        self.areas.iter().map(|area| area.path.as_path())
+        self.hidden.iter().map(|hidden| hidden.path.as_path())
     }
 
     /// Starts writing what is staged so far to the disk.
     pub(super) fn write_back(&self) {
         if self.style.durable && self.scratch.is_none() {
-            let local = self.areas.iter().filter(|area| area.handle.is_some());
-            local.for_each(|area| area.head_start.give(&area.path));
+            let local = self.hidden.iter().filter(|hidden| hidden.handle.is_some());
+            local.for_each(|hidden| hidden.write_back.start(&hidden.path));
         }
     }
 
     /// Adds the staging folders themselves to a flush.
     pub fn flush_with(&self, flush: &mut Flush) {
-        for area in &self.areas {
-            flush.file_system(area.traits.mount.device, area.handle.clone());
-            flush.file(witness(&area.path));
-            flush.folder(area.path.clone());
-            flush.folder(fs::parent(&area.path).to_owned());
+        for hidden in &self.hidden {
+            flush.file_system(hidden.inherited.mount.device, hidden.handle.clone());
+            flush.file(sentinel(&hidden.path));
+            flush.folder(hidden.path.clone());
+            flush.folder(fs::parent(&hidden.path).to_owned());
         }
     }
 
-    /// Leaves the folders on disk: a stored plan needs them, or may.
+    /// Leaves the folders on disk, because a stored plan needs them or may need them.
     pub fn leave(mut self) {
-        for area in self.areas.drain(..) {
-            self.places.release(&area.path, false);
+        for hidden in self.hidden.drain(..) {
+            self.places.release(&hidden.path, false);
         }
     }
 
     /// Removes everything that was staged.
     pub fn discard(&mut self) {
         self.swapped.clear();
-        for area in self.areas.drain(..) {
+        for hidden in self.hidden.drain(..) {
             // NFS cannot remove a folder that holds an open file.
-            drop(area.handle);
-            self.places.remove(&area.path);
+            drop(hidden.handle);
+            self.places.remove(&hidden.path);
         }
     }
 }
@@ -213,7 +216,7 @@ impl Drop for StagingFolders {
     }
 }
 
-impl Traits {
+impl Inherited {
     fn of(folder: &Path, mount: Mount, system: System) -> Result<Self> {
         let found = folder.metadata().on("open", folder)?;
         let mut acl = [0; 4096];
@@ -227,7 +230,7 @@ impl Traits {
         })
     }
 
-    /// Makes a staging folder that lies elsewhere pass on the same, and nothing that it inherited.
+    /// Makes a staging folder in `staging-dir` pass on the same group and ACL, instead of its own.
     fn give_to(&self, staging: &Path, style: &Style) -> Result<()> {
         if self.group.is_some() {
             let set = chown(staging, None, self.group)
@@ -238,7 +241,7 @@ impl Traits {
             style.tolerate(set, "set the mode of", staging)?;
         }
         if self.acl.is_empty() {
-            // As in `of`, there is most often none.
+            // Most folders have no ACL to remove.
             let _ = rustix::fs::removexattr(staging, DEFAULT_ACL);
         } else {
             let set = rustix::fs::setxattr(staging, DEFAULT_ACL, &self.acl, XattrFlags::empty());

@@ -9,7 +9,7 @@ use std::{
 use super::{
     apply, dispose,
     mounts::Memory,
-    places::{Places, remove_staging, witness},
+    places::{Places, remove_staging, sentinel},
     staging::LocalStaging,
     staging_folders::StagingFolders,
     survey,
@@ -97,7 +97,7 @@ impl Store for Local {
     }
 
     fn sentinel(&self, staging: &StagingFolder) -> Result<Sentinel> {
-        if fs::exists(&witness(&staging.path)).on("open", &staging.path)? {
+        if fs::exists(&sentinel(&staging.path)).on("open", &staging.path)? {
             return Ok(Sentinel::Present);
         }
         let home = fs::parent(&staging.path);
@@ -124,7 +124,7 @@ impl Store for Local {
     }
 
     fn sweep_own(&self, needed: Needed<'_>) -> Result<()> {
-        self.places.tidy(needed)
+        self.places.sweep_own(needed)
     }
 
     fn dispose(
@@ -142,7 +142,7 @@ impl Store for Local {
     }
 
     fn move_back(&self, from: &Path, to: &Path) -> Result<()> {
-        dispose::take_back(from, to, &self.places)
+        dispose::move_back(from, to, &self.places)
     }
 
     fn delete(&self, path: &Path) -> Result<()> {

@@ -30,6 +30,7 @@ pub struct StagedFolder {
     pub is_new: bool,
 }
 
+/// The local implementation of [`Survey`]. It lives for one plan, so what it remembers is fresh.
 pub struct LocalSurvey<'a> {
     staged: &'a StagedFolders,
     names: TargetNames,

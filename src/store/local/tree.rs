@@ -46,7 +46,7 @@ impl Tree {
             hidden.check_mounted(path)?;
         }
         let staged = if !is_new {
-            hidden.room_like(path, is_output)?
+            hidden.folder_for_files(path, is_output)?
         } else if self.at_target.exists(parent, trusted)? {
             hidden.folder_like(parent, is_output)?
         } else {
