@@ -50,10 +50,8 @@ impl Agent {
 impl Keeper {
     /// So that a share which goes away before the first run is missed too.
     pub(super) fn note_mounts(&self) {
-        let services = &self.agent.services;
-        for folder in self.rule.fixed_folders() {
-            // What is wrong there is reported by the run that needs it.
-            let _ = services.store.check_available(folder);
+        if let Err(fault) = self.agent.services.store.watch_shares(&self.rule.folders()) {
+            tracing::warn!(rule = self.rule.name, "{}", printable(&fault.to_string()));
         }
     }
 

@@ -1,6 +1,6 @@
 //! `check`: the configuration, its folders, and rules that hide or feed each other.
 
-use std::{os::unix::fs::MetadataExt, path::Path};
+use std::{collections::BTreeSet, os::unix::fs::MetadataExt, path::Path, sync::Arc};
 
 use rustix::fs::{Access, AtFlags, CWD};
 
@@ -8,10 +8,11 @@ use super::{Args, Exit, output};
 use crate::{
     fs::{self, System, Writers, text::printable},
     notify::Recipient,
+    journal::{Home, Journal},
     pattern::{InputGlob, PathTemplate},
     ready::{BLIND_TO_WRITERS, Tracker},
     rule::{Disposition, Rule, Watch},
-    store::Mount,
+    store::{Local, Mount, Store},
 };
 
 #[derive(Default)]
@@ -26,7 +27,14 @@ pub fn run(args: &Args) -> Exit {
     if System::of(existing(&config.state_dir)).is_ok_and(|system| system == System::Network) {
         findings.problem("", "`state-dir` is on a network file system, where SQLite is not safe");
     }
+    // A shared journal is not asked, so that the check needs no server.
+    let journal = match &config.journal {
+        Home::Folder(_) => Journal::read_only(&config.journal).or_else(|_| Journal::in_memory()),
+        Home::Server(_) => Journal::in_memory(),
+    };
+    let store = Local::new(String::new(), Arc::new(journal?));
     for (index, rule) in config.rules.iter().enumerate() {
+        findings.mounts(rule, &store);
         findings.inputs(rule);
         findings.outputs(rule);
         for missing in rule.pipeline.steps.iter().filter_map(|placed| placed.step.missing_program())
@@ -67,6 +75,16 @@ impl Findings {
     fn problem(&mut self, rule: &str, message: &str) {
         tracing::error!(rule = (!rule.is_empty()).then_some(rule), "{}", printable(message));
         self.problems.push(message.to_owned());
+    }
+
+    fn mounts(&mut self, rule: &Rule, store: &Local) {
+        let inputs = rule.intake.selector().folders().into_iter();
+        let outputs = rule.fixed_folders().chain(rule.style.staging_dir.as_deref());
+        let checks = inputs.map(|folder| store.check_input_folder(folder));
+        let checks = checks.chain(outputs.map(|folder| store.check_available(folder)));
+        let away: BTreeSet<String> =
+            checks.filter_map(|check| Some(check.err()?.to_string())).collect();
+        away.iter().for_each(|message| self.problem(&rule.name, message));
     }
 
     fn inputs(&mut self, rule: &Rule) {

@@ -77,7 +77,6 @@ pub fn plan(
             companions: Vec::new(),
         };
         if !matches!(planner.disposition(), Disposition::Keep) && !claimed.is_looping() {
-            services.store.note_input_folder(fs::parent(&input.path))?;
             let token = format!("{}-{}-{number}", services.journal.session(), attempt.key.id);
             input.volumes = files_of(services, attempt, claimed, &token)?;
             input.companions = input.volumes.split_off(claimed.identities.len());

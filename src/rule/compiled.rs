@@ -93,6 +93,12 @@ impl Rule {
         self.destinations().filter_map(PathTemplate::fixed)
     }
 
+    /// Its input folders and its [`Self::fixed_folders`].
+    pub fn folders(&self) -> Vec<&Path> {
+        let inputs = self.intake.selector().folders().into_iter().map(PathBuf::as_path);
+        inputs.chain(self.fixed_folders()).collect()
+    }
+
     /// The input globs as one text, by which the journal knows a renamed rule.
     pub fn input_key(&self) -> String {
         let globs = self.intake.selector().globs.iter();

@@ -31,7 +31,8 @@ pub fn admit(
     let Attempt { rule, meter, inputs, .. } = attempt;
     let (mut halted, mut first_with_content) = (Vec::new(), HashMap::new());
     for (index, input) in inputs.iter_mut().enumerate() {
-        if let Err(fault) = check(input, rule, meter, wants_hash) {
+        let available = services.store.check_input_folder(fs::parent(input.path()));
+        if let Err(fault) = available.and_then(|()| check(input, rule, meter, wants_hash)) {
             halted.push((index, Halt::Fault(fault)));
         } else if rule.skips_duplicates && !input.ready.was_asked_for() {
             let (subdir, hash) = input.content();

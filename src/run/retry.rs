@@ -9,7 +9,7 @@ use crate::{
     journal::{Filter, Moved, Run, RunInput, Status},
     rule::Rule,
     services::Services,
-    store::names::error_file,
+    store::{names::error_file, waits_for_mount},
 };
 
 /// Asks for another run of each input of `run`, and brings back those that were moved. Gives
@@ -107,8 +107,7 @@ fn is_of_later_run(services: &Services, run: &Run, to: &Path) -> Result<bool> {
 fn stop_waiting(services: &Services, run: &Run) -> Result<()> {
     let error = run.error.as_deref().unwrap_or_default();
     for point in services.journal.mounts()? {
-        if error.contains(&*point.to_string_lossy()) && !fs::is_mount_point(&point).unwrap_or(false)
-        {
+        if waits_for_mount(error, &point) {
             services.journal.forget_mount(&point)?;
         }
     }

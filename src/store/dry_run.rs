@@ -47,8 +47,8 @@ impl Store for DryRun {
         self.real.check_folder(folder, trusted)
     }
 
-    fn note_input_folder(&self, _: &Path) -> Result<()> {
-        Ok(())
+    fn check_input_folder(&self, folder: &Path) -> Result<()> {
+        self.real.check_input_folder(folder)
     }
 
     fn flush(&self, _: Flush) -> Result<()> {

@@ -19,7 +19,7 @@ use rustix::io::Errno;
 
 use crate::{
     fault::{OnPath, Result},
-    fs::{self, System},
+    fs,
 };
 
 /// Up to this many files and folders are flushed one by one.
@@ -31,6 +31,20 @@ static SYNCFS_REPORTS: LazyLock<bool> = LazyLock::new(|| {
     let mut numbers = release.split(['.', '-']).map(|part| part.parse::<u32>().unwrap_or(0));
     (numbers.next(), numbers.next()) >= (Some(5), Some(8))
 });
+
+/// Whether `syncfs` is known to make this file's system durable, and to report a failure. It does
+/// not reach a FUSE daemon or a file server, and some versions of ZFS return from it too early.
+pub(super) fn honours_syncfs(file: &File) -> bool {
+    const KNOWN: [u32; 5] = [
+        0xef53,      // ext2, ext3 and ext4
+        0x5846_5342, // XFS
+        0x9123_683e, // Btrfs
+        0xf2f5_2010, // F2FS
+        0x0102_1994, // tmpfs, which has no disk to write to
+    ];
+    *SYNCFS_REPORTS
+        && rustix::fs::fstatfs(file).is_ok_and(|found| KNOWN.contains(&(found.f_type as u32)))
+}
 
 type Handle = (Arc<File>, Instant);
 
@@ -59,7 +73,7 @@ impl Flush {
     }
 
     pub(super) fn file_system(&mut self, device: (u32, u32), handle: Option<Handle>) {
-        let Some(handle) = handle.filter(|_| *SYNCFS_REPORTS) else {
+        let Some(handle) = handle else {
             self.needs_fsync = true;
             return;
         };
@@ -81,15 +95,20 @@ impl Flush {
         if is_many && !self.needs_fsync {
             return Ok(());
         }
+        let mut has_unreadable = false;
         for file in &self.files {
             match fs::open_plain(file) {
                 // A link has no data, and its folder is flushed below.
                 Err(error) if Errno::from_io_error(&error) == Some(Errno::LOOP) => {}
-                // It has been given to another owner.
-                Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
-                    self.sync_systems()?;
-                }
+                // It has been given to another owner, so only a wider flush can reach it.
+                Err(error) if error.kind() == io::ErrorKind::PermissionDenied => has_unreadable = true,
                 opened => opened.and_then(|opened| opened.sync_all()).on("flush", file)?,
+            }
+        }
+        if has_unreadable {
+            self.sync_systems()?;
+            if self.needs_fsync {
+                rustix::fs::sync();
             }
         }
         self.folders.iter().try_for_each(|folder| sync_folder(folder))
@@ -119,7 +138,7 @@ impl WriteBack {
     }
 }
 
-/// Many folders after renames: one `syncfs` for those on each local device.
+/// Many folders after renames: one `syncfs` for those on each device that honours it.
 fn sync_folders(folders: &BTreeSet<PathBuf>) -> Result<()> {
     let mut synced = BTreeSet::new();
     for path in folders {
@@ -128,7 +147,7 @@ fn sync_folders(folders: &BTreeSet<PathBuf>) -> Result<()> {
             continue;
         }
         match File::open(path) {
-            Ok(folder) if *SYNCFS_REPORTS && System::of(path).ok() == Some(System::Local) => {
+            Ok(folder) if honours_syncfs(&folder) => {
                 rustix::fs::syncfs(folder).on("flush", path)?;
                 synced.insert(found.dev());
             }

@@ -17,7 +17,7 @@ mod writer;
 
 pub use dry_run::DryRun;
 pub use flush::Flush;
-pub use local::{Local, Memory, Mount, Upload};
+pub use local::{Local, Memory, Mount, Upload, waits_for_mount};
 pub use moves::{Applied, Disposal, How, Identity, Late, Move, Spot, StagingFolder};
 pub use style::{Mtime, Style, TargetNames};
 pub use target::{Destination, Locations, Overwrite, Target};

@@ -53,8 +53,13 @@ pub trait Store: Send + Sync {
     /// Fails if a file is in the way of `folder`, or a link below its first `trusted` components.
     fn check_folder(&self, folder: &Path, trusted: usize) -> Result<()>;
 
-    /// Remembers the share that an input lies on, so that it is missed when it goes away.
-    fn note_input_folder(&self, folder: &Path) -> Result<()>;
+    /// Fails if the folder that an input lies in belongs on a share that is away.
+    fn check_input_folder(&self, folder: &Path) -> Result<()>;
+
+    /// From now on, remembers the shares at these folders, so that each is missed when it goes away.
+    fn watch_shares(&self, _folders: &[&Path]) -> Result<()> {
+        Ok(())
+    }
 
     /// Makes these files and renames survive a power cut.
     fn flush(&self, flush: Flush) -> Result<()>;

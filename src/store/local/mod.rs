@@ -4,6 +4,7 @@
 
 mod apply;
 mod dispose;
+mod mount_table;
 mod mounts;
 mod places;
 mod staging;
@@ -13,6 +14,6 @@ mod survey;
 mod tree;
 mod upload;
 
-pub use mounts::{Memory, Mount};
+pub use mounts::{Memory, Mount, waits_for_mount};
 pub use store::Local;
 pub use upload::Upload;

@@ -13,7 +13,7 @@ use std::{
 
 use parking_lot::Mutex;
 
-use super::mounts::{Memory, Mount, Mounts};
+use super::mounts::{Memory, Mounts};
 use crate::{
     fault::{OnPath, Result},
     fs::{self, HIDDEN},
@@ -26,7 +26,7 @@ pub struct Places {
     /// Names this process in the names of its staging folders.
     session: String,
     memory: Arc<dyn Memory>,
-    mounts: Mounts,
+    pub mounts: Arc<Mounts>,
     state: Mutex<State>,
 }
 
@@ -49,32 +49,13 @@ struct Place {
 
 impl Places {
     pub fn new(session: String, memory: Arc<dyn Memory>) -> Self {
-        Self { session, memory, mounts: Mounts::default(), state: Mutex::default() }
+        let mounts = Mounts::new(Arc::clone(&memory));
+        Self { session, memory, mounts, state: Mutex::default() }
     }
 
     /// Fails if `path`, which need not exist, belongs on a share that is not mounted.
     pub fn check_mounted(&self, path: &Path) -> Result<()> {
-        for folder in path.ancestors() {
-            if fs::optional(folder.metadata()).on("open", folder)?.is_some() {
-                self.mount_of(folder)?;
-                return match path.strip_prefix(folder) {
-                    Ok(missing) if folder != path => {
-                        Mounts::check_missing(folder, missing, &*self.memory)
-                    }
-                    _ => Ok(()),
-                };
-            }
-        }
-        Ok(())
-    }
-
-    /// Remembers the mount that an input lies on. One that lies under a bare mount point is real too.
-    pub fn note_mount(&self, folder: &Path) -> Result<()> {
-        self.mounts.note(folder, &*self.memory).map(drop)
-    }
-
-    pub(super) fn mount_of(&self, folder: &Path) -> Result<Mount> {
-        self.mounts.check(folder, &*self.memory)
+        self.mounts.check(path).map(drop)
     }
 
     /// The path for a new staging folder in `folder`. No path is ever given twice.

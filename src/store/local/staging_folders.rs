@@ -23,7 +23,7 @@ use crate::{
     fs::{self, System},
     meter::Meter,
     setting::Size,
-    store::{Flush, Style, flush::WriteBack},
+    store::{Flush, Style, flush::{WriteBack, honours_syncfs}},
 };
 
 const DEFAULT_ACL: &str = "system.posix_acl_default";
@@ -113,7 +113,7 @@ impl StagingFolders {
         let folder = swapped.map_or(folder, |root| fs::parent(root)).to_owned();
         let folder = self.scratch.clone().unwrap_or(folder);
         let system = System::of(&folder).on("open", &folder)?;
-        let inherited = Inherited::of(&folder, self.places.mount_of(&folder)?, system)?;
+        let inherited = Inherited::of(&folder, self.places.mounts.check(&folder)?, system)?;
         if let Some(index) = self.hidden.iter().position(|hidden| hidden.inherited == inherited) {
             return Ok(index);
         }
@@ -128,7 +128,7 @@ impl StagingFolders {
             self.hidden[index].inherited.give_to(&path, &self.style)?;
         }
         let sentinel = File::create_new(sentinel(&path)).on("write to", &home)?;
-        if system == System::Local {
+        if honours_syncfs(&sentinel) {
             self.hidden[index].handle = Some((Arc::new(sentinel), Instant::now()));
         }
         Ok(index)

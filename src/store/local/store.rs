@@ -75,8 +75,12 @@ impl Store for Local {
         survey::Folders::default().exists(folder, trusted).map(drop)
     }
 
-    fn note_input_folder(&self, folder: &Path) -> Result<()> {
-        self.places.note_mount(folder)
+    fn check_input_folder(&self, folder: &Path) -> Result<()> {
+        self.places.mounts.check_input(folder)
+    }
+
+    fn watch_shares(&self, folders: &[&Path]) -> Result<()> {
+        self.places.mounts.watch(folders)
     }
 
     fn flush(&self, flush: Flush) -> Result<()> {

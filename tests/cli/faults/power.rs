@@ -88,6 +88,7 @@ fn round(scene: &mut Scene, at: Option<&Step>, luck: [Written; 4]) -> Vec<Step> 
 }
 
 /// Spreads the cuts over the renames and flushes from the last staged file on, and the end of the run.
+/// Gives how many of them stopped the run in its course.
 fn cuts(case: Case) -> usize {
     let mut scene = scene(case);
     let steps = round(&mut scene, None, [Everything; 4]);
@@ -95,11 +96,12 @@ fn cuts(case: Case) -> usize {
     let later = &steps[steps.iter().rposition(is_staging).unwrap()..];
     let matters = |step: &&Step| !step.label.starts_with("flush target/") || step.nth == 0;
     let moments: Vec<_> = later.iter().filter(matters).map(Some).chain([None; 5]).collect();
-    let cut = |number: usize| {
+    let stops_the_run = |number: &usize| {
         let at = moments[number * moments.len() / CUTS_PER_CASE];
-        round(&mut scene, at, LUCK[number % LUCK.len()]);
+        let taken = round(&mut scene, at, LUCK[number % LUCK.len()]);
+        at.is_some() && taken.last() == at
     };
-    let count = (0..CUTS_PER_CASE).map(cut).count();
+    let count = (0..CUTS_PER_CASE).filter(stops_the_run).count();
     scene.site.sh(&format!("umount {}", DISKS.join(" ")));
     count
 }
@@ -115,7 +117,10 @@ fn two_hundred_power_cuts_lose_nothing_and_leave_nothing_half_written() {
             // So many files are flushed with one `syncfs`.
             Case { more_files: 30, ..Case::new("always", Move).new_folder() },
         ];
-        assert_eq!(cases.into_iter().map(cuts).sum::<usize>(), 200);
+        for case in cases {
+            let stopped = cuts(case);
+            assert!(stopped > CUTS_PER_CASE / 2, "only {stopped} cuts hit a run of {case:?}");
+        }
     });
 }
 
