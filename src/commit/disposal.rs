@@ -185,7 +185,8 @@ impl<'a> Planner<'a> {
         let wanted = to.path();
         self.check_outside_replaced_roots(lead, &wanted)?;
         names::check_length(&wanted)?;
-        self.services.store.check_folder(fs::parent(&wanted), to.trusted())?;
+        let style = self.rule.style.for_input(&lead.input.file)?;
+        self.services.store.check_folder(fs::parent(&wanted), to.trusted(), &style)?;
         let is_taken = |path: &Path| {
             Ok(self.given.contains(path)
                 || self.outputs.has_file(path)
@@ -196,7 +197,8 @@ impl<'a> Planner<'a> {
             false => wanted,
         };
         self.given.insert(path.clone());
-        Ok(Spot { path, trusted: to.trusted() })
+        let input_folders = lead.input.file.ancestors().skip(1).take(lead.input.path.names().count());
+        Ok(Spot { path, trusted: to.trusted(), folder_mode: style.mode_for_move(input_folders)? })
     }
 
     /// The next run would erase an input that lies in a folder which the rule replaces.

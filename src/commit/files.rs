@@ -4,6 +4,7 @@ use std::{
     collections::HashMap,
     io::Write,
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
 use jiff::Timestamp;
@@ -25,6 +26,8 @@ const WRITE_BACK: usize = 2048;
 #[derive(Default)]
 pub struct Files {
     pub(super) phase: Phase,
+    /// For the files about a run: the permission bits that they take, as an output does from its entry.
+    pub(super) mode: Option<u32>,
     pub(super) list: Vec<StagedFile>,
     /// Folders that are wanted even if they stay empty, each with its number of trusted components.
     pub(super) wanted_folders: Vec<(PathBuf, usize)>,
@@ -91,13 +94,14 @@ impl Files {
     pub(super) fn write(
         &mut self,
         staging: &mut dyn Staging,
-        style: &Style,
+        style: &Arc<Style>,
         to: &Destination,
         overwrite: Overwrite,
         fill: impl FnOnce(&mut (dyn Write + Send)) -> Result<()>,
     ) -> Result<()> {
+        staging.use_style(style);
         let (number, path) = self.add(staging, style, to, overwrite, Timestamp::UNIX_EPOCH)?;
-        let written = Writer::write_small(style, &path, fill);
+        let written = Writer::write_small(style, &path, self.mode, fill);
         self.list[number].is_withdrawn = written.is_err();
         written
     }

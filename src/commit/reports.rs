@@ -4,18 +4,20 @@ use std::{
     collections::BTreeMap,
     io::{BufWriter, Read, Write},
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
-use super::{attempt::Attempt, files::Files, plan::PlannedInput, undone::or_leave_undone};
+use super::{attempt::Attempt, files::Files, plan::PlannedInput, rows::ResultRow, undone::or_leave_undone};
 use crate::{
     entry::Values,
     fault::{Code, Fault, Result},
     fs::text::printable,
-    journal::{Action, Row, Status},
+    input::Claimed,
+    journal::{Action, Status},
     pattern::RelPath,
     report,
     services::Services,
-    store::{Destination, Overwrite, Phase, Store, names},
+    store::{Destination, Overwrite, Phase, Store, Style, names},
     table,
 };
 
@@ -52,6 +54,14 @@ pub fn write_reports(
     inputs: &[PlannedInput],
 ) -> Result<Files> {
     let mut reports = Files::new(Phase::Reports);
+    // They name the entries of the inputs, and may quote them.
+    if attempt.rule.results.is_some() || attempt.status.is_failure() {
+        for input in &attempt.inputs {
+            if services.store.look_up(input.path())?.is_some_and(|found| found.is_private) {
+                reports.mode = Some(0o660);
+            }
+        }
+    }
     write_tables(attempt, &mut reports)?;
     if attempt.status.is_failure() {
         write_error_files(services, attempt, inputs, &mut reports)?;
@@ -70,7 +80,8 @@ pub fn write_markers(attempt: &mut Attempt) -> Result<Files> {
     for (root, head) in &staged.roots {
         let written = template.path(&Values::new(values, head)).and_then(|below| {
             let to = Destination { root: root.clone(), below };
-            markers.write(&mut **staging, &rule.style, &to, Overwrite::Unset, |_| Ok(()))
+            let style = rule.style.for_input(&head.input.file)?;
+            markers.write(&mut **staging, &style, &to, Overwrite::Unset, |_| Ok(()))
         });
         or_leave_undone("the done-marker", written)?;
     }
@@ -90,9 +101,9 @@ fn write_tables(attempt: &mut Attempt, reports: &mut Files) -> Result<()> {
     let Some((template, format)) = &rule.results else { return Ok(()) };
     let whole = Destination::of(template, &Values::new(values, &inputs[0].head));
     let Some(whole) = or_leave_undone("the result table", whole)? else { return Ok(()) };
-    let mut tables: BTreeMap<&Destination, Vec<&Row>> = BTreeMap::new();
+    let mut tables: BTreeMap<&Destination, Vec<&ResultRow>> = BTreeMap::new();
     for listed in &staged.rows {
-        tables.entry(listed.table.as_deref().unwrap_or(&whole)).or_default().push(&listed.row);
+        tables.entry(listed.table.as_deref().unwrap_or(&whole)).or_default().push(listed);
     }
     if tables.is_empty() {
         tables.insert(&whole, Vec::new());
@@ -101,9 +112,11 @@ fn write_tables(attempt: &mut Attempt, reports: &mut Files) -> Result<()> {
     let keeps_old = matches!(rule.overwrite, Overwrite::Rename | Overwrite::Backup);
     let overwrite = if keeps_old { rule.overwrite } else { Overwrite::Unset };
     for (to, rows) in tables {
-        let written = reports.write(&mut **staging, &rule.style, to, overwrite, |out| {
+        let is_first = |input: &&Claimed| rows.first().is_some_and(|row| row.origin.input_index() == input.index());
+        let style = rule.style.for_input(inputs.iter().find(is_first).unwrap_or(&inputs[0]).path())?;
+        let written = reports.write(&mut **staging, &style, to, overwrite, |out| {
             let mut out = BufWriter::with_capacity(64 << 10, out);
-            let mut cells = rows.iter().map(|row| report::cells(row, &rule.name, &key.label));
+            let mut cells = rows.iter().map(|listed| report::cells(&listed.row, &rule.name, &key.label));
             table::write_table(*format, &report::COLUMNS, &mut cells, &mut out)?;
             Ok(out.flush()?)
         });
@@ -129,7 +142,10 @@ fn write_error_files(
         // An input may have been moved to that very name.
         let is_ours = is_error_file(&*services.store, &path);
         let overwrite = if is_ours { Overwrite::Always } else { Overwrite::Rename };
-        let (staging, style) = (&mut *attempt.staging, &attempt.rule.style);
+        // The error file arrives first, so it makes the folder that the input is moved to.
+        let style = Style::clone(&*attempt.rule.style.for_input(&input.path)?);
+        let style = &Arc::new(Style { folder_mask: !moved.folder_mode.bits(), ..style });
+        let staging = &mut *attempt.staging;
         let written = reports
             .write(staging, style, &to, overwrite, |out| Ok(out.write_all(text.as_bytes())?));
         or_leave_undone(path.display(), written)?;

@@ -158,7 +158,7 @@ impl Planner<'_> {
             Some(Found { kind: Kind::Folder, .. }) => {
                 return Err(names::in_the_way(&path, "folder", "file"));
             }
-            Some(old) => self.over_existing(file, &from, path, old.stamp)?,
+            Some(old) => self.over_existing(file, &from, path, old)?,
         };
         if fate.action.writes() {
             self.add(Move { from, to: fate.path.clone(), trusted: file.trusted, how })?;
@@ -166,20 +166,20 @@ impl Planner<'_> {
         Ok(fate)
     }
 
-    /// Applies the policy to a target that exists, and has the stamp `old`.
+    /// Applies the policy to a target that exists.
     fn over_existing(
         &mut self,
         file: &StagedFile,
         staged: &Path,
         path: PathBuf,
-        old: Stamp,
+        old: Found,
     ) -> Result<(Fate, How)> {
         self.guards.check_replaced(&path)?;
         let is_same = || self.survey.has_same_content(staged, &path);
         // The time of the staged file counts too, since it is rounded as the old one's was.
         let is_newer = || {
             let staged = Stamp::of(&staged.symlink_metadata().on("open", staged)?);
-            Result::<bool>::Ok(staged.modified().min(file.mtime) > old.modified())
+            Result::<bool>::Ok(staged.modified().min(file.mtime) > old.stamp.modified())
         };
         let left_alone = match file.overwrite {
             Overwrite::Fail => return Err(names::exists_already(&path)),
@@ -197,11 +197,14 @@ impl Planner<'_> {
         }
         let is_last_copy =
             !self.last_copy.may_replace(&path, self.files.phase, file.overwrite, is_same)?;
+        if old.is_private {
+            self.survey.make_private(staged)?;
+        }
         let mut how = How::Replace;
         if is_last_copy || file.overwrite == Overwrite::Backup {
             let to = self.free_name(|number| names::backup(&path, number), file.trusted)?;
             how = How::Backup { to: to.clone() };
-            self.targets.backups.push(Backup { from: path.clone(), to, stamp: old, is_last_copy });
+            self.targets.backups.push(Backup { from: path.clone(), to, stamp: old.stamp, is_last_copy });
         }
         Ok((Fate::new(Action::Replaced, path), how))
     }

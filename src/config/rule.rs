@@ -9,7 +9,7 @@ use super::{
     layers::Merged,
     path,
     settings::{
-        Account, Duplicates, Durability, OnFailure, OnSuccess, Publish, RULE_PARTS, RuleIdentity,
+        Account, Duplicates, Durability, FileMode, OfInput, OnFailure, OnSuccess, Publish, RULE_PARTS, RuleIdentity,
         RuleSettings,
     },
 };
@@ -19,7 +19,7 @@ use crate::{
     rule::{Collect, Companion, Disposition, Intake, Protected, Rule, Selector},
     setting::{AtKey, Mistake, Secrets, Span},
     steps::{Commands, Pipeline, Placed, Scope},
-    store::{Locations, Overwrite, Style, Target},
+    store::{FromInput, Locations, Overwrite, Style, Target},
     table::Format,
 };
 
@@ -237,7 +237,7 @@ fn target(
 
 fn style(settings: &RuleSettings, base: &Path) -> Result<Style, Mistake> {
     let account = |typed: &Option<Account>, kind: &str, find: fn(&str) -> Option<u32>| match typed {
-        None => Ok(None),
+        None | Some(Account::Of(OfInput::Input)) => Ok(None),
         Some(Account::Number(number)) => Ok(Some(*number)),
         Some(Account::Name(name)) => match find(name).or_else(|| name.parse().ok()) {
             None => Err(Mistake::new(format!("this machine has no {kind} `{name}`"))),
@@ -246,7 +246,15 @@ fn style(settings: &RuleSettings, base: &Path) -> Result<Style, Mistake> {
     };
     let staging_dir = settings.staging_dir.as_deref().map(|typed| path(typed, base));
     Ok(Style {
-        file_mode: settings.file_mode.map(|mode| mode.0),
+        file_mode: match &settings.file_mode {
+            Some(FileMode::Fixed(mode)) => Some(mode.0),
+            None | Some(FileMode::Of(OfInput::Input)) => None,
+        },
+        from_input: FromInput {
+            mode: matches!(settings.file_mode, Some(FileMode::Of(_))),
+            owner: matches!(settings.owner, Some(Account::Of(_))),
+            group: matches!(settings.group, Some(Account::Of(_))),
+        },
         dir_mode: settings.dir_mode.map(|mode| mode.0),
         owner: account(&settings.owner, "user", |name| Some(uzers::get_user_by_name(name)?.uid()))
             .at("owner")?,
@@ -258,7 +266,8 @@ fn style(settings: &RuleSettings, base: &Path) -> Result<Style, Mistake> {
         names: settings.target_names,
         staging_dir: staging_dir.transpose().at("staging-dir")?,
         durable: settings.durability == Durability::Full,
-        warned: false.into(),
+        base: base.to_owned(),
+        ..Style::default()
     })
 }
 

@@ -98,13 +98,13 @@ pub struct RuleSettings {
     pub overwrite: Option<Overwrite>,
     /// What is published when some entries fail.
     pub publish: Publish,
-    /// The mode of published files.
-    pub file_mode: Option<Mode>,
+    /// The mode of published files, or `"input"` for that of the input.
+    pub file_mode: Option<FileMode>,
     /// The mode of the folders that a run makes.
     pub dir_mode: Option<Mode>,
-    /// The owner of published files and folders, by name or number.
+    /// The owner of published files and folders: a name, a number, or `"input"` for that of the input.
     pub owner: Option<Account>,
-    /// The group of published files and folders, by name or number.
+    /// The group of published files and folders: a name, a number, or `"input"` for that of the input.
     pub group: Option<Account>,
     /// The modification time of published files.
     pub mtime: Mtime,
@@ -182,8 +182,22 @@ pub enum OnFailure {
 #[derive(Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "expected a name in quotes or a number")]
 pub enum Account {
+    Of(OfInput),
     Number(u32),
     Name(String),
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(untagged, expecting = r#"a mode is written in octal and in quotes, like "0640", or as "input""#)]
+pub enum FileMode {
+    Fixed(Mode),
+    Of(OfInput),
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum OfInput {
+    Input,
 }
 
 fn on_success<'de, D: Deserializer<'de>>(value: D) -> Result<OnSuccess, D::Error> {

@@ -17,7 +17,7 @@ use crate::{
     pattern::RelPath,
     rule::Rule,
     steps::{Context, Placed, Stage},
-    store::{Destination, Done, Overwrite, Staging, Target, Transaction, Writer},
+    store::{Destination, Done, Overwrite, Staging, Style, Target, Transaction, Writer},
 };
 
 /// Pushes entries from stage to stage, and stages what comes out of the last. It is also the
@@ -32,6 +32,8 @@ struct Pass<'a> {
     first: &'a Head,
     /// The path of each input of the pass, by its index. Its rows share it.
     input_paths: BTreeMap<usize, Arc<str>>,
+    /// The style of what is made of each input, by its index.
+    styles: BTreeMap<usize, Arc<Style>>,
     lessons: &'a RefCell<Lessons>,
     staging: RefCell<&'a mut dyn Staging>,
     writer: RefCell<Writer>,
@@ -64,10 +66,14 @@ pub fn run(attempt: &mut Attempt, batch: &[usize], lessons: &RefCell<Lessons>) -
     let Attempt { rule, values, meter, inputs, staging, .. } = attempt;
     let batch: Vec<&Claimed> = batch.iter().map(|index| &inputs[*index]).collect();
     let path = |input: &&Claimed| (input.index(), input.path().to_string_lossy().into());
+    let style = |input: &&Claimed| Ok((input.index(), rule.style.for_input(input.path())?));
+    let styles: BTreeMap<_, _> = batch.iter().map(style).collect::<Result<_>>()?;
+    staging.use_style(&styles[&batch[0].index()]);
     let pass = Pass {
+        styles,
         first: &batch[0].head,
         input_paths: batch.iter().map(path).collect(),
-        writer: Writer::new(&rule.style, meter, rule.results_sha256).into(),
+        writer: Writer::new(meter, rule.results_sha256).into(),
         staging: RefCell::new(&mut **staging),
         made: RefCell::default(),
         used: RefCell::default(),
@@ -157,23 +163,19 @@ impl Pass<'_> {
         if !made.roots.contains_key(&to.root) {
             made.roots.insert(to.root.clone(), head.clone());
         }
+        let (style, overwrite) = (&self.styles[&head.origin.input_index()], target.overwrite);
+        staging.use_style(style);
         if head.kind == Kind::Folder {
-            return made.outputs.add_folder(
-                &mut **staging,
-                &self.rule.style,
-                &to,
-                target.overwrite,
-            );
+            return made.outputs.add_folder(&mut **staging, style, &to, overwrite);
         }
         self.meter.within_entries(made.outputs.len() as u64 + 1)?;
-        let (style, overwrite) = (&self.rule.style, target.overwrite);
         let (output, staged) =
             made.outputs.add(&mut **staging, style, &to, overwrite, head.mtime)?;
         let number = made.rows.len();
         let (output, location) = (Some(output), target.location.clone());
         made.rows.push(ResultRow { output, location, ..self.listed(head) });
         drop((made, staging));
-        let done = self.writer.borrow_mut().write(number, staged, entry)?;
+        let done = self.writer.borrow_mut().write(number, staged, entry, style)?;
         self.note_written(done)
     }
 

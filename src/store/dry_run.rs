@@ -43,8 +43,8 @@ impl Store for DryRun {
         self.real.check_available(path)
     }
 
-    fn check_folder(&self, folder: &Path, trusted: usize) -> Result<()> {
-        self.real.check_folder(folder, trusted)
+    fn check_folder(&self, folder: &Path, trusted: usize, style: &Style) -> Result<()> {
+        self.real.check_folder(folder, trusted, style)
     }
 
     fn check_input_folder(&self, folder: &Path) -> Result<()> {

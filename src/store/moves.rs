@@ -31,9 +31,10 @@ pub enum How {
         #[serde(with = "fs::text")]
         to: PathBuf,
     },
-    /// Exchanges two folders. `mtime` is that of the new one.
+    /// Exchanges two folders.
     Swap {
-        mtime: i64,
+        /// That of the new folder. Only a plan of journal format 1 has it.
+        mtime: Option<i64>,
     },
 }
 
@@ -85,6 +86,30 @@ pub struct Spot {
     pub path: PathBuf,
     /// How many leading components of `path` may be links.
     pub trusted: usize,
+    #[serde(default)]
+    pub folder_mode: FolderMode,
+}
+
+/// The permissions of the folders that a move makes.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum FolderMode {
+    /// What the umask or a default ACL leaves of these.
+    AtMost(u32),
+    Exactly(u32),
+}
+
+impl Default for FolderMode {
+    fn default() -> Self {
+        Self::AtMost(0o777)
+    }
+}
+
+impl FolderMode {
+    pub fn bits(self) -> u32 {
+        let (Self::AtMost(bits) | Self::Exactly(bits)) = self;
+        bits
+    }
 }
 
 #[derive(Serialize, Deserialize)]

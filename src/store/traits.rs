@@ -50,8 +50,9 @@ pub trait Store: Send + Sync {
     /// Fails if `path`, which need not exist, belongs on a share that is away.
     fn check_available(&self, path: &Path) -> Result<()>;
 
-    /// Fails if a file is in the way of `folder`, or a link below its first `trusted` components.
-    fn check_folder(&self, folder: &Path, trusted: usize) -> Result<()>;
+    /// Fails if a file is in the way of `folder`, or a link below its first `trusted` components,
+    /// or if another user has laid the way to it.
+    fn check_folder(&self, folder: &Path, trusted: usize, style: &Style) -> Result<()>;
 
     /// Fails if the folder that an input lies in belongs on a share that is away.
     fn check_input_folder(&self, folder: &Path) -> Result<()>;
@@ -118,6 +119,9 @@ pub trait Store: Send + Sync {
 /// Wherever a method takes `trusted`, that many leading components of the path come from the
 /// configuration and may be links. No link below them is followed.
 pub trait Staging: Send {
+    /// Sets the style of the folders that are added from now on. It may follow their input.
+    fn use_style(&mut self, _style: &Arc<Style>) {}
+
     /// A scratch file near `root`, which can become a staged file without being copied.
     fn spool(&mut self, root: &Path) -> Result<Spool>;
 
@@ -166,6 +170,11 @@ pub trait Survey {
     /// Whether a staged file or link has the same content as what lies at `path`.
     fn has_same_content(&self, staged: &Path, path: &Path) -> Result<bool>;
 
+    /// Closes a staged file to other users, because they could not read the one that it replaces.
+    fn make_private(&self, _staged: &Path) -> Result<()> {
+        Ok(())
+    }
+
     /// Fails if nothing can be published into `folder`.
     fn check_writable(&mut self, folder: &Path) -> Result<()>;
 
@@ -196,6 +205,8 @@ pub enum Phase {
 pub struct Found {
     pub kind: Kind,
     pub stamp: Stamp,
+    /// Users who are neither its owner nor in its group cannot read it.
+    pub is_private: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

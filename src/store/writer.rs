@@ -1,9 +1,9 @@
 //! Writes entries to their staged paths. Small runs write in place; larger ones use all cores.
 
 use std::{
-    fs::{File, Permissions},
+    fs::File,
     io::{self, BufRead, Read, Write},
-    os::unix::fs::{PermissionsExt, symlink},
+    os::unix::fs::symlink,
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -54,7 +54,6 @@ pub struct Writer {
 /// Writes one file, on any thread.
 #[derive(Clone)]
 struct FileWriter {
-    style: Arc<Style>,
     meter: Arc<Meter>,
     wants_sha256: bool,
 }
@@ -63,14 +62,15 @@ struct NewFile {
     number: usize,
     path: PathBuf,
     mtime: Timestamp,
-    executable: bool,
+    /// The permission bits of the entry.
+    mode: Option<u32>,
+    style: Arc<Style>,
 }
 
 impl Writer {
-    pub fn new(style: &Arc<Style>, meter: &Arc<Meter>, wants_sha256: bool) -> Self {
-        let (style, meter) = (Arc::clone(style), Arc::clone(meter));
+    pub fn new(meter: &Arc<Meter>, wants_sha256: bool) -> Self {
         Self {
-            file_writer: FileWriter { style, meter, wants_sha256 },
+            file_writer: FileWriter { meter: Arc::clone(meter), wants_sha256 },
             pool: Pool::new(IN_FLIGHT),
             batch: Vec::new(),
             batch_weight: 0,
@@ -80,9 +80,9 @@ impl Writer {
     }
 
     /// Writes a file or link, now or later. Gives the files that have been finished since the last call.
-    pub fn write(&mut self, number: usize, path: PathBuf, entry: Entry<'_>) -> Result<Vec<Done>> {
+    pub fn write(&mut self, number: usize, path: PathBuf, entry: Entry<'_>, style: &Arc<Style>) -> Result<Vec<Done>> {
         let Entry { head, body } = entry;
-        let new = NewFile { number, path, mtime: head.mtime, executable: head.is_executable() };
+        let new = NewFile { number, path, mtime: head.mtime, mode: head.mode, style: Arc::clone(style) };
         let size = match &body {
             Body::Bytes(bytes) => Some(bytes.len() as u64),
             Body::Spool(_) => Some(0),
@@ -112,12 +112,14 @@ impl Writer {
     }
 
     /// Writes a small file about the run. The run's limits, which are on what its input yields, do not count it.
+    /// `mode` stands for the permission bits of an entry.
     pub fn write_small(
         style: &Style,
         path: &Path,
+        mode: Option<u32>,
         fill: impl FnOnce(&mut (dyn Write + Send)) -> Result<()>,
     ) -> Result<()> {
-        let mut spool = Spool::create(path.to_owned(), 0o666, false, Arc::default())?;
+        let mut spool = Spool::create(path.to_owned(), style.creation_mode(mode), false, Arc::default())?;
         fill(&mut spool)?;
         let file = spool.keep()?;
         style.finish_file(&file, path, Timestamp::now())?;
@@ -177,15 +179,15 @@ impl FileWriter {
             }
             body => self.copy(body, new)?,
         };
-        self.style.finish_file(&file, &new.path, new.mtime)?;
+        new.style.finish_file(&file, &new.path, new.mtime)?;
         fs::close(file).on("write", &new.path)?;
         Ok(written)
     }
 
     fn copy(&self, body: Body<'_>, new: &NewFile) -> Result<(File, Written)> {
-        let mode = if new.executable { 0o777 } else { 0o666 };
+        let mode = new.style.creation_mode(new.mode);
         let spool =
-            Spool::create(new.path.clone(), mode, self.style.durable, Arc::clone(&self.meter));
+            Spool::create(new.path.clone(), mode, new.style.durable, Arc::clone(&self.meter));
         let spool = spool.map_err(|fault| explain(fault, &new.path))?;
         let mut out = Hashing { spool, hash: self.wants_sha256.then(Sha256::new) };
         let size = body.write_to(&mut out)?;
@@ -204,11 +206,7 @@ fn adopt(spool: Spool, new: &NewFile) -> Result<(File, Written)> {
     let file = spool.keep()?;
     let renamed = fs::rename_new(&from, CWD, &new.path).on("create", &new.path);
     renamed.map_err(|fault| explain(fault, &new.path))?;
-    if new.executable {
-        let mode = file.metadata().on("open", &new.path)?.permissions().mode();
-        // A file system without modes has no executable bit to keep.
-        let _ = file.set_permissions(Permissions::from_mode(mode | (mode & 0o444) >> 2));
-    }
+    new.style.adjust_mode(&file, &new.path, new.mode)?;
     Ok((file, Written { size, sha256: None }))
 }
 

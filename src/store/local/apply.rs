@@ -2,19 +2,20 @@
 //! that the staging folder's sentinel exists, which the caller checks.
 
 use std::{
-    os::fd::OwnedFd,
+    os::{fd::OwnedFd, unix::fs::MetadataExt},
     path::{Path, PathBuf},
 };
 
 use rustix::{
-    fs::{AtFlags, CWD, FileType, Mode, OFlags, RenameFlags},
+    fs::{AtFlags, CWD, FileType},
     io::Errno,
 };
 
+use super::{folders::open_folder, shared_folders::check_made_since, swap::Swap};
 use crate::{
     fault::{OnPath, Result},
-    fs::{self, Stamp},
-    store::{Applied, Flush, How, Late, Move, names, traits::IsSuperseded},
+    fs,
+    store::{Applied, Flush, FolderMode, How, Late, Move, names, traits::IsSuperseded},
 };
 
 /// Makes the moves of one phase, and notes where their outcome differs from the plan.
@@ -86,7 +87,7 @@ impl Mover<'_> {
             }
             let open = match folder.take() {
                 Some(open) => open,
-                None => open_folder(fs::parent(&step.to), step.trusted, self.flush)?,
+                None => open_folder(fs::parent(&step.to), step.trusted, FolderMode::default(), self.flush)?,
             };
             tries += 1;
             match self.rename(step, &open) {
@@ -102,6 +103,12 @@ impl Mover<'_> {
 
     fn rename(&mut self, step: &Move, folder: &OwnedFd) -> Result<()> {
         let Move { from, to, how, .. } = step;
+        let swap = Swap { staged: from, root: to };
+        if let How::Swap { mtime } = how
+            && swap.is_done(*mtime)?
+        {
+            return Ok(());
+        }
         if !matches!(how, How::Create(_)) && self.is_superseded(to)? {
             self.applied.changes.push((to.clone(), None));
             return Ok(());
@@ -118,7 +125,8 @@ impl Mover<'_> {
                 }
                 self.create(step, folder)
             }
-            How::Swap { mtime } => self.swap(step, folder, *mtime),
+            How::Swap { .. } if swap.exchange(folder)? => Ok(()),
+            How::Swap { .. } => self.create(step, folder),
         }
     }
 
@@ -132,8 +140,10 @@ impl Mover<'_> {
         let flags = if follow { AtFlags::empty() } else { AtFlags::SYMLINK_NOFOLLOW };
         let found = fs::optional(rustix::fs::statat(folder, name(to), flags)).on("open", to)?;
         let is_folder = found.is_some_and(|found| FileType::from_raw_mode(found.st_mode).is_dir());
-        let is_tree = from.symlink_metadata().on("open", from)?.is_dir();
+        let staged = from.symlink_metadata().on("open", from)?;
+        let is_tree = staged.is_dir();
         if is_tree && is_folder {
+            check_made_since(to, Some(staged.uid()))?;
             return self.merge(step);
         }
         let used = match late(step) {
@@ -158,23 +168,6 @@ impl Mover<'_> {
             self.apply(&Move { from, to, trusted: *trusted, how }, &mut folder)?;
         }
         Ok(())
-    }
-
-    /// The old folder ends up in the staging folder, and is removed with it.
-    fn swap(&mut self, step: &Move, folder: &OwnedFd, mtime: i64) -> Result<()> {
-        let Move { from, to, .. } = step;
-        if Stamp::of(&from.metadata().on("open", from)?).mtime != mtime {
-            return Ok(());
-        }
-        match rustix::fs::renameat_with(CWD, from, folder, name(to), RenameFlags::EXCHANGE) {
-            Err(Errno::NOENT) => self.create(step, folder),
-            // Without the flag there is a moment with no folder, but none with a mixed one.
-            Err(Errno::INVAL | Errno::NOSYS) => {
-                fs::optional(std::fs::rename(to, from.with_extension("old"))).on("replace", to)?;
-                self.create(step, folder)
-            }
-            result => result.on("replace", to),
-        }
     }
 }
 
@@ -209,30 +202,4 @@ pub(super) fn try_rename_free(
         }
     }
     Ok(Err(Errno::EXIST))
-}
-
-/// Opens a folder, making what is missing. Below the first `trusted` components no link is followed,
-/// also if one has been put there since the plan was made.
-pub(super) fn open_folder(path: &Path, trusted: usize, flush: &mut Flush) -> Result<OwnedFd> {
-    let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
-    let is_trusted = path.components().count() <= trusted;
-    if is_trusted
-        && let Some(open) =
-            fs::optional(rustix::fs::open(path, flags, Mode::empty())).on("open", path)?
-    {
-        return Ok(open);
-    }
-    let above = open_folder(fs::parent(path), trusted, flush)?;
-    let flags = if is_trusted { flags } else { flags | OFlags::NOFOLLOW };
-    let open = || rustix::fs::openat(&above, name(path), flags, Mode::empty());
-    match open() {
-        Err(Errno::NOENT) => match rustix::fs::mkdirat(&above, name(path), Mode::from(0o777)) {
-            Ok(()) | Err(Errno::EXIST) => {
-                flush.folder(fs::parent(path).to_owned());
-                open().on("open", path)
-            }
-            Err(error) => Err(error).on("create", path),
-        },
-        result => result.on("open the folder", path),
-    }
 }

@@ -6,21 +6,22 @@
 use std::{
     fs::{self as std_fs, File, FileTimes},
     io::{self, Read},
-    os::fd::OwnedFd,
+    os::{fd::OwnedFd, unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, fchown}},
     path::{Path, PathBuf},
 };
 
 use rustix::{fs::CWD, io::Errno};
 
 use super::{
-    apply::{open_folder, rename_free, try_rename_free},
+    apply::{rename_free, try_rename_free},
+    folders::open_folder,
     places::Places,
 };
 use crate::{
     fault::{Code, Fault, OnPath, Result},
     fs::{self, HIDDEN, Stamp, Writers},
     meter::Meter,
-    store::{Disposal, Flush, Identity, Spot, flush::sync_folder, names},
+    store::{Disposal, Flush, FolderMode, Identity, Spot, Style, flush::sync_folder, names},
 };
 
 /// A stop ends a copy between two pieces, and lets the last one finish.
@@ -56,10 +57,10 @@ pub fn move_back(from: &Path, to: &Path, places: &Places) -> Result<()> {
         Fault::new(Code::Unavailable, format!("{} is gone", from.display()), "drop the file again")
     })?;
     let (path, token) = (from.to_owned(), uuid::Uuid::new_v4().simple().to_string());
-    let mut flush = Flush::default();
-    let folder = open_folder(fs::parent(to), usize::MAX, &mut flush)?;
+    places.check_mounted(fs::parent(to))?;
+    let mode = Style::default().mode_for_move([fs::parent(from)].into_iter())?;
+    let folder = open_folder(fs::parent(to), usize::MAX, mode, &mut Flush::default())?;
     let back = Disposal { path, identity, token, to: None };
-    places.check_mounted(to)?;
     // Nothing would replay this after a crash, so the file must have a visible name throughout.
     match fs::rename_new(from, &folder, to) {
         Err(Errno::XDEV) => {
@@ -116,7 +117,7 @@ impl Disposal {
         let result =
             if is_ours { self.send(&held, folder, places, meter, flush) } else { Ok(None) };
         if (!is_ours || result.is_err()) && fs::exists(&held).on("open", &held)? {
-            let folder = open_folder(fs::parent(&self.path), usize::MAX, flush)?;
+            let folder = open_folder(fs::parent(&self.path), usize::MAX, FolderMode::default(), flush)?;
             if is_ours {
                 // Under another name it would pass for a new input. The replay finds it where it is.
                 let _ = fs::rename_new(&held, &folder, &self.path);
@@ -166,7 +167,7 @@ impl Disposal {
 
     fn open(&self, to: &Spot, places: &Places, flush: &mut Flush) -> Result<OwnedFd> {
         places.check_mounted(fs::parent(&to.path))?;
-        open_folder(fs::parent(&to.path), to.trusted, flush)
+        open_folder(fs::parent(&to.path), to.trusted, to.folder_mode, flush)
     }
 
     /// Copies to a hidden name beside `to`, durably. Gives that name.
@@ -174,14 +175,18 @@ impl Disposal {
         let copy = self.hidden(to, "copy");
         let write = || -> io::Result<()> {
             fs::optional(std_fs::remove_file(&copy))?;
-            let (source, mut out) = (fs::open_plain(from)?, File::create_new(&copy)?);
+            let source = fs::open_plain(from)?;
+            // It is closed to others until it has the permissions of the original.
+            let mut out = File::options().write(true).create_new(true).mode(0o600).open(&copy)?;
             while io::copy(&mut (&source).take(PIECE), &mut out)? == PIECE {
                 meter.check()?;
             }
             let found = source.metadata()?;
-            // The content matters; a file system that keeps no modes or times may refuse them.
+            // The content matters; a file system that keeps no groups, modes or times may refuse them.
             let _ = out.set_times(FileTimes::new().set_modified(found.modified()?));
-            let _ = out.set_permissions(plain_permissions(&found));
+            let _ = fchown(&out, None, Some(found.gid()));
+            // The copy may belong to another user, so it must not be setuid or setgid.
+            let _ = out.set_permissions(std_fs::Permissions::from_mode(found.mode() & 0o777));
             out.sync_all()?;
             fs::close(out)
         };
@@ -212,10 +217,4 @@ impl Disposal {
     fn hidden(&self, beside: &Path, step: &str) -> PathBuf {
         beside.with_file_name(format!("{HIDDEN}{step}-{}", self.token))
     }
-}
-
-/// The copy belongs to another user, so it must not be setuid or setgid.
-fn plain_permissions(original: &std_fs::Metadata) -> std_fs::Permissions {
-    use std::os::unix::fs::PermissionsExt;
-    std_fs::Permissions::from_mode(original.permissions().mode() & 0o777)
 }

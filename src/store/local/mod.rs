@@ -4,13 +4,16 @@
 
 mod apply;
 mod dispose;
+mod folders;
 mod mount_table;
 mod mounts;
 mod places;
+mod shared_folders;
 mod staging;
 mod staging_folders;
 mod store;
 mod survey;
+mod swap;
 mod tree;
 mod upload;
 

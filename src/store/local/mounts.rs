@@ -182,7 +182,8 @@ impl Mounts {
                 self.remember(point)?;
                 break;
             }
-            if expected.seen.lock().contains(point) {
+            // Journal format 1 took a folder that is bound onto itself for a mount.
+            if expected.seen.lock().contains(point) && !expected.bound_onto_themselves.contains(point) {
                 return Ok(Err(away(point)));
             }
         }

@@ -3,6 +3,7 @@
 use std::{
     os::fd::OwnedFd,
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
 use rustix::fs::{AtFlags, Mode, OFlags};
@@ -12,7 +13,7 @@ use crate::{
     entry::Spool,
     fault::{Code, Fault, OnPath, Result},
     fs::{self, Stamp},
-    store::{Flush, Phase, Staging, StagingFolder, Survey},
+    store::{Flush, Phase, Staging, StagingFolder, Style, Survey},
 };
 
 /// The hidden folders of one attempt, and for each [`Phase`] the tree of folders that is staged in them.
@@ -28,6 +29,10 @@ impl LocalStaging {
 }
 
 impl Staging for LocalStaging {
+    fn use_style(&mut self, style: &Arc<Style>) {
+        self.hidden.style = Arc::clone(style);
+    }
+
     fn spool(&mut self, root: &Path) -> Result<Spool> {
         self.hidden.spool(root)
     }
@@ -46,12 +51,12 @@ impl Staging for LocalStaging {
     }
 
     fn seal(&mut self, phase: Phase) -> Result<()> {
-        self.trees[phase as usize].seal(&self.hidden.style)
+        self.trees[phase as usize].seal()
     }
 
     fn survey(&self, phase: Phase) -> Box<dyn Survey + '_> {
         let tree = &self.trees[phase as usize];
-        Box::new(LocalSurvey::new(&tree.folders, self.hidden.style.names, &self.hidden.meter))
+        Box::new(LocalSurvey::new(&tree.folders, &self.hidden.style, &self.hidden.meter))
     }
 
     fn add_to(&self, flush: &mut Flush) {

@@ -4,8 +4,8 @@
 //! is one staging folder for each kind of folder that the run publishes into; most runs have one.
 
 use std::{
-    fs::{self as std_fs, File, Permissions},
-    os::unix::fs::{MetadataExt, PermissionsExt, chown},
+    fs::{self as std_fs, DirBuilder, File, Permissions},
+    os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt, chown},
     path::{Path, PathBuf},
     sync::Arc,
     time::Instant,
@@ -16,6 +16,7 @@ use rustix::fs::XattrFlags;
 use super::{
     mounts::Mount,
     places::{Places, internal_path, sentinel},
+    shared_folders::SharedFolders,
 };
 use crate::{
     entry::Spool,
@@ -23,7 +24,7 @@ use crate::{
     fs::{self, System},
     meter::Meter,
     setting::Size,
-    store::{Flush, Style, flush::{WriteBack, honours_syncfs}},
+    store::{Flush, Style, flush::{WriteBack, honours_syncfs}, style::{OWNER, SETGID}},
 };
 
 const DEFAULT_ACL: &str = "system.posix_acl_default";
@@ -40,6 +41,7 @@ pub struct StagingFolders {
     /// Roots that this run swaps. Nothing is staged inside them.
     pub(super) swapped: Vec<PathBuf>,
     serial: u32,
+    shared: SharedFolders,
 }
 
 struct HiddenFolder {
@@ -69,8 +71,8 @@ impl StagingFolders {
         meter: Arc<Meter>,
         scratch: Option<PathBuf>,
     ) -> Self {
-        let (hidden, swapped, serial) = Default::default();
-        Self { places, style, meter, scratch, hidden, swapped, serial }
+        let (hidden, swapped, serial, shared) = Default::default();
+        Self { places, style, meter, scratch, hidden, swapped, serial, shared }
     }
 
     /// A scratch file near `root`, so that it can be published by a rename.
@@ -89,8 +91,13 @@ impl StagingFolders {
         let index = self.hidden_for(folder, is_output)?;
         self.serial += 1;
         let path = internal_path(&self.hidden[index].path, self.serial);
-        std_fs::create_dir(&path).on("create", &path)?;
+        self.make_folder(&path).on("create", &path)?;
         Ok(path)
+    }
+
+    /// Makes a folder that may be published.
+    pub(super) fn make_folder(&self, staged: &Path) -> std::io::Result<()> {
+        DirBuilder::new().mode(0o777 & !self.style.folder_mask | OWNER).create(staged)
     }
 
     /// As [`Self::folder_like`], for files that are published one by one. The first such folder is
@@ -111,6 +118,7 @@ impl StagingFolders {
     fn hidden_for(&mut self, folder: &Path, is_output: bool) -> Result<usize> {
         let swapped = self.swapped.iter().find(|root| folder.starts_with(root));
         let folder = swapped.map_or(folder, |root| fs::parent(root)).to_owned();
+        self.shared.check(&folder, &self.style)?;
         let folder = self.scratch.clone().unwrap_or(folder);
         let system = System::of(&folder).on("open", &folder)?;
         let inherited = Inherited::of(&folder, self.places.mounts.check(&folder)?, system)?;
@@ -122,7 +130,8 @@ impl StagingFolders {
         let (holds_files, handle, write_back) = Default::default();
         let path = self.places.take(&home, self.style.durable)?;
         self.hidden.push(HiddenFolder { path: path.clone(), inherited, holds_files, handle, write_back });
-        std_fs::create_dir(&path).on("write to", &home)?;
+        // No other user can enter it. It still passes on the group and ACL that it inherits.
+        DirBuilder::new().mode(OWNER).create(&path).on("write to", &home)?;
         let index = self.hidden.len() - 1;
         if home != folder {
             self.hidden[index].inherited.give_to(&path, &self.style)?;
@@ -135,12 +144,13 @@ impl StagingFolders {
     }
 
     /// The folder that holds the staging folder for `folder`.
-    fn home(&self, folder: &Path, inherited: &Inherited, is_output: bool) -> Result<PathBuf> {
+    fn home(&mut self, folder: &Path, inherited: &Inherited, is_output: bool) -> Result<PathBuf> {
         let Some(chosen) = self.style.staging_dir.as_ref().filter(|_| self.scratch.is_none())
         else {
             return Ok(folder.to_owned());
         };
         self.places.check_mounted(chosen)?;
+        self.shared.check(chosen, &self.style)?;
         std_fs::create_dir_all(chosen).on("create", chosen)?;
         match Mount::of(chosen)? == inherited.mount {
             true => Ok(chosen.clone()),
@@ -201,7 +211,7 @@ impl StagingFolders {
 
     /// Removes everything that was staged.
     pub fn discard(&mut self) {
-        self.swapped.clear();
+        (self.swapped, self.shared) = Default::default();
         for hidden in self.hidden.drain(..) {
             // NFS cannot remove a folder that holds an open file.
             drop(hidden.handle);
@@ -224,7 +234,7 @@ impl Inherited {
         let length = rustix::fs::getxattr(folder, DEFAULT_ACL, &mut acl[..]).unwrap_or(0);
         Ok(Self {
             mount,
-            group: (found.mode() & 0o2000 != 0).then(|| found.gid()),
+            group: (found.mode() & SETGID != 0).then(|| found.gid()),
             acl: acl[..length].to_vec(),
             alone: (system == System::Fuse).then(|| folder.to_owned()),
         })
@@ -234,10 +244,10 @@ impl Inherited {
     fn give_to(&self, staging: &Path, style: &Style) -> Result<()> {
         if self.group.is_some() {
             let set = chown(staging, None, self.group)
-                .and_then(|()| std_fs::set_permissions(staging, Permissions::from_mode(0o2755)));
+                .and_then(|()| std_fs::set_permissions(staging, Permissions::from_mode(SETGID | OWNER)));
             style.tolerate(set, "set the group of", staging)?;
-        } else if staging.metadata().on("open", staging)?.mode() & 0o2000 != 0 {
-            let set = std_fs::set_permissions(staging, Permissions::from_mode(0o755));
+        } else if staging.metadata().on("open", staging)?.mode() & SETGID != 0 {
+            let set = std_fs::set_permissions(staging, Permissions::from_mode(OWNER));
             style.tolerate(set, "set the mode of", staging)?;
         }
         if self.acl.is_empty() {

@@ -10,6 +10,7 @@ use super::{
     apply, dispose,
     mounts::Memory,
     places::{Places, remove_staging, sentinel},
+    shared_folders::SharedFolders,
     staging::LocalStaging,
     staging_folders::StagingFolders,
     survey,
@@ -71,8 +72,9 @@ impl Store for Local {
         self.places.check_mounted(path)
     }
 
-    fn check_folder(&self, folder: &Path, trusted: usize) -> Result<()> {
-        survey::Folders::default().exists(folder, trusted).map(drop)
+    fn check_folder(&self, folder: &Path, trusted: usize, style: &Style) -> Result<()> {
+        survey::Folders::default().exists(folder, trusted)?;
+        SharedFolders::default().check(folder, style)
     }
 
     fn check_input_folder(&self, folder: &Path) -> Result<()> {

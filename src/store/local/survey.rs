@@ -3,21 +3,24 @@
 use std::{
     collections::{HashMap, HashSet},
     ffi::OsString,
-    fs::{File, Metadata},
-    io::{BufRead, BufReader, ErrorKind::PermissionDenied},
+    fs::Metadata,
+    io::{BufRead, BufReader},
+    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
-    time::Duration,
+    sync::Arc,
 };
 
 use rustix::fs::{Access, AtFlags, CWD};
 
+use super::shared_folders::SharedFolders;
 use crate::{
     fault::{Code, Fault, OnPath, Result},
     fs::{self, Stamp},
     meter::Meter,
     store::{
-        Found, How, Kind, Move, NewFolder, OldRoot, Survey, TargetNames,
+        Found, How, Kind, Move, NewFolder, OldRoot, Style, Survey, TargetNames,
         names::{self, in_the_way},
+        style::OTHERS_READ,
     },
 };
 
@@ -28,15 +31,18 @@ pub struct StagedFolder {
     pub staged: PathBuf,
     /// The target folder did not exist, so the staged folder itself can be published.
     pub is_new: bool,
+    /// The style of the first entry that needed the folder.
+    pub style: Arc<Style>,
 }
 
 /// The local implementation of [`Survey`]. It lives for one plan, so what it remembers is fresh.
 pub struct LocalSurvey<'a> {
     staged: &'a StagedFolders,
-    names: TargetNames,
+    style: &'a Style,
     meter: &'a Meter,
     at_target: Folders,
     writable: HashSet<PathBuf>,
+    shared: SharedFolders,
 }
 
 /// Which folders exist. Each is looked at once.
@@ -48,8 +54,9 @@ pub struct Folders {
 }
 
 impl<'a> LocalSurvey<'a> {
-    pub fn new(staged: &'a StagedFolders, names: TargetNames, meter: &'a Meter) -> Self {
-        Self { staged, names, meter, at_target: Folders::default(), writable: HashSet::new() }
+    pub fn new(staged: &'a StagedFolders, style: &'a Style, meter: &'a Meter) -> Self {
+        let (at_target, writable, shared) = Default::default();
+        Self { staged, style, meter, at_target, writable, shared }
     }
 
     fn staged_root(&self, root: &Path) -> Result<(&'a Path, Metadata)> {
@@ -68,7 +75,7 @@ impl Survey for LocalSurvey<'_> {
     }
 
     fn respell(&mut self, path: &Path, trusted: usize) -> Result<PathBuf> {
-        match self.names {
+        match self.style.names {
             TargetNames::AsIs => Ok(path.to_owned()),
             TargetNames::Windows => self.at_target.respell(path, trusted),
         }
@@ -99,6 +106,10 @@ impl Survey for LocalSurvey<'_> {
         }
     }
 
+    fn make_private(&self, staged: &Path) -> Result<()> {
+        self.style.restrict_like(staged, 0)
+    }
+
     fn check_writable(&mut self, folder: &Path) -> Result<()> {
         if self.writable.contains(folder) {
             return Ok(());
@@ -120,6 +131,8 @@ impl Survey for LocalSurvey<'_> {
             }
             highest = Some((&staged.staged, spelled));
         }
+        // A folder that was missing when its files were staged may have been made since.
+        self.shared.check(folder, folders.get(folder).map_or(self.style, |staged| &staged.style))?;
         Ok(highest.map(|(staged, to)| NewFolder { staged: staged.clone(), to }))
     }
 
@@ -143,9 +156,18 @@ impl Survey for LocalSurvey<'_> {
     }
 
     fn swap(&mut self, root: &Path) -> Result<Move> {
-        let (staged, new) = self.staged_root(root)?;
-        let old = root.symlink_metadata().on("open", root)?;
-        let how = How::Swap { mtime: distinct_mtime(staged, &new, &old)? };
+        let (staged, _) = self.staged_root(root)?;
+        // What others could not read in the old folder, they cannot read in the new one.
+        for entry in walkdir::WalkDir::new(staged) {
+            let entry = entry.on("list", staged)?;
+            let old = root.join(entry.path().strip_prefix(staged).unwrap_or(entry.path()));
+            if let Some(found) = fs::optional(old.symlink_metadata()).on("open", &old)?
+                && found.file_type() == entry.file_type()
+            {
+                self.style.restrict_like(entry.path(), found.mode())?;
+            }
+        }
+        let how = How::Swap { mtime: None };
         self.at_target.disregard(root);
         let trusted = root.components().count();
         Ok(Move { from: staged.to_owned(), to: root.to_owned(), trusted, how })
@@ -222,27 +244,7 @@ pub fn look_up(path: &Path) -> Result<Option<Found>> {
             (_, true) => Kind::Folder,
             _ => Kind::Other,
         };
-        Found { kind, stamp: Stamp::of(&found) }
+        Found { kind, stamp: Stamp::of(&found), is_private: found.mode() & OTHERS_READ == 0 }
     };
     Ok(fs::optional(path.symlink_metadata()).on("open", path)?.map(describe))
-}
-
-/// A swap, unlike a rename, can be done twice. The new folder's mtime tells whether it has been:
-/// it reads the same on every machine, which an inode number need not. It is put in the past, since
-/// a change in the old folder within the same tick of the clock would give that the same.
-fn distinct_mtime(staged: &Path, new: &Metadata, old: &Metadata) -> Result<i64> {
-    const COARSEST_TICK: Duration = Duration::from_secs(2);
-    let folder = File::open(staged).on("open", staged)?;
-    let mut earlier = new.modified().on("open", staged)? - COARSEST_TICK;
-    let old_mtime = old.modified().on("open", staged)?;
-    if (earlier - COARSEST_TICK..earlier + COARSEST_TICK).contains(&old_mtime) {
-        earlier = old_mtime - COARSEST_TICK;
-    }
-    match folder.set_modified(earlier) {
-        // It has been given to another owner.
-        Err(error)
-            if error.kind() == PermissionDenied && new.modified().ok() != Some(old_mtime) => {}
-        set => set.on("set the time of", staged)?,
-    }
-    Ok(Stamp::of(&folder.metadata().on("open", staged)?).mtime)
 }

@@ -1,8 +1,8 @@
 //! The staged folder that stands in for each target folder.
 
 use std::{
-    fs as std_fs,
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
 use super::{
@@ -12,7 +12,6 @@ use super::{
 use crate::{
     fault::{OnPath, Result},
     fs,
-    store::Style,
 };
 
 /// The folders of one phase of a run. Folders that are missing at the target are staged as one
@@ -52,18 +51,19 @@ impl Tree {
         } else {
             let above = self.add(hidden, parent, trusted, is_output)?;
             let staged = above.join(path.file_name().unwrap_or_default());
-            std_fs::create_dir(&staged).on("create", path)?;
+            hidden.make_folder(&staged).on("create", path)?;
             staged
         };
-        self.folders.insert(path.to_owned(), StagedFolder { staged: staged.clone(), is_new });
+        let style = Arc::clone(&hidden.style);
+        self.folders.insert(path.to_owned(), StagedFolder { staged: staged.clone(), is_new, style });
         Ok(staged)
     }
 
     /// Gives the new folders their mode and owner, now that nothing more is written into them.
-    pub fn seal(&self, style: &Style) -> Result<()> {
+    pub fn seal(&self) -> Result<()> {
         let mut new: Vec<&StagedFolder> = self.folders.values().filter(|f| f.is_new).collect();
         // The deepest come first, while this user may still enter the folders above them.
         new.sort_by_key(|folder| std::cmp::Reverse(folder.staged.as_os_str().len()));
-        new.into_iter().try_for_each(|folder| style.finish_folder(&folder.staged))
+        new.into_iter().try_for_each(|folder| folder.style.finish_folder(&folder.staged))
     }
 }

@@ -8,14 +8,14 @@ use std::{
 
 use rustix::io::Errno;
 
-use super::apply::open_folder;
+use super::folders::open_folder;
 use crate::{
     entry::Spool,
     fault::{Code, Fault, OnPath, Result},
     fs,
     meter::Meter,
     pattern::RelPath,
-    store::{Flush, Staging, Store, Style, names},
+    store::{Flush, FolderMode, Staging, Store, Style, names},
 };
 
 /// Dropping it removes what was received. What a killed process leaves is swept like any staging folder.
@@ -46,7 +46,7 @@ impl Upload {
                 return Err(clash(taken, &path));
             }
         }
-        let style = Arc::new(Style { durable: true, ..Style::default() });
+        let style = Arc::new(Style { durable: true, base: folder.to_owned(), ..Style::default() });
         let mut staging = store.stage(&style, &meter);
         let spool = staging.spool(fs::parent(&path))?;
         Ok(Self { spool, staging, path, trusted: folder.components().count() })
@@ -62,7 +62,7 @@ impl Upload {
         let file = spool.keep()?;
         file.sync_all().and_then(|()| fs::close(file)).on("flush", &path)?;
         let mut flush = Flush::default();
-        let folder = open_folder(fs::parent(&path), trusted, &mut flush)?;
+        let folder = open_folder(fs::parent(&path), trusted, FolderMode::default(), &mut flush)?;
         match fs::rename_new(&staged, &folder, path.file_name().unwrap_or_default().as_ref()) {
             Err(Errno::EXIST) => return Err(clash(&path, &path)),
             result => result.on("create", &path)?,
