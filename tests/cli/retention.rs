@@ -141,3 +141,80 @@ fn an_input_that_was_retried_and_failed_stays() {
     age(&site).once().ok();
     assert_eq!(site.names("done"), ["a", "a.error.txt"]);
 }
+
+#[test]
+fn a_file_that_another_rule_has_yet_to_take_waits_for_it() {
+    for folder in ["out", "link"] {
+        let site = Site::rule(&format!(
+            "delete-outputs-after = '1h'\n[[rule]]\nname = 'next'\ninput = '{folder}/*.csv'
+            target = 'final/'\nready-marker = '${{input_name}}.ok'"
+        ));
+        let only = |rule| site.run(&["--once", "--json", "--rule", rule]).ok();
+        site.write("in/a.csv", "1").write("in/a.csv.ok", "").write("in/b.txt", "2");
+        site.sh("ln -s out link");
+        only("r");
+        age(&site);
+        only("r").says(&["INFO", "deleted", "b.txt"]);
+        assert_eq!(site.names("out"), ["a.csv", "a.csv.ok"]);
+        only("next").succeeded();
+        only("r");
+        site.assert_files("out", &[]);
+        site.assert_files("final", &[("a.csv", "1")]);
+    }
+}
+
+#[test]
+fn a_file_that_another_rule_delivered_or_found_unchanged_stays_when_the_history_is_gone() {
+    for (overwrite, target) in [("always", "out"), ("if-changed", "out"), ("if-changed", "link")] {
+        let site = Site::rule(&format!(
+            "input = 'in/*.zip'\n{UNPACK}\ndelete-outputs-after = '1h'
+            [[rule]]\nname = 'keeps'\ninput = 'in/*.jar'\n{UNPACK}\ntarget = '{target}/'
+            overwrite = '{overwrite}'"
+        ));
+        site.set_at_top("keep-history = '0s'").sh("ln -s out link");
+        site.write("in/a.zip", zip(&[("shared", "1"), ("own", "2")])).once().succeeded();
+        site.write("in/b.jar", zip(&[("shared", "1")])).once().succeeded();
+        site.until("the runs are forgotten", || {
+            site.once().code == Some(0) && site.history().is_empty()
+        });
+        age(&site).once().ok();
+        site.assert_files("out", &[("shared", "1")]);
+    }
+}
+
+#[test]
+fn keys_for_moved_inputs_need_a_move() {
+    for key in ["delete-moved-after = '1d'", "keep-moved = 3"] {
+        let name = key.split(' ').next().unwrap();
+        let site = Site::rule(&format!("{key}\non-failure.move = 'failed/'"));
+        site.once().exits(2).says(&[name, "on-success"]);
+    }
+}
+
+#[test]
+fn keep_moved_keeps_the_newest_inputs_with_their_markers() {
+    let site = Site::rule(
+        "pipeline = [{ op = 'unpack', max-entry-size = 3 }]\non-success.move = 'done/'
+        ready-marker = '${input_name}.ok'\nkeep-moved = 2",
+    );
+    for (name, text) in [("skipped", "too long"), ("c", "1"), ("b", "2"), ("a", "3")] {
+        site.write(format!("in/{name}"), zip(&[(name, text), ("x", "0")]));
+        site.write(format!("in/{name}.ok"), "").once().succeeded();
+    }
+    assert_eq!(site.names("done"), ["a", "a.ok", "b", "b.ok", "skipped", "skipped.ok"]);
+}
+
+#[test]
+fn remove_empty_folders_removes_only_those_that_were_emptied() {
+    let site = Site::rule(
+        "on-success.move = 'done/'\nremove-empty-folders = true\nexclude = '*.keep'
+        delete-outputs-after = '1h'\ndelete-moved-after = '1h'",
+    );
+    let folders = |top: &str| site.sh(&format!("find {top} -type d | sort | xargs"));
+    site.write("in/a/b/1", "1").write("in/c/2", "2").write("in/c/x.keep", "").write("in/d/3", "3");
+    site.sh("mkdir -p in/d/empty in/empty out/empty");
+    site.once().ok();
+    assert_eq!(folders("in"), "in in/c in/d in/d/empty in/empty\n");
+    age(&site).once().ok();
+    assert_eq!(folders("done out"), "done out out/empty\n");
+}

@@ -3,12 +3,16 @@
 mod access;
 mod crashes;
 mod disks;
+mod histories;
+mod mounts;
 mod order;
+mod other_users;
 mod power;
 mod removed;
 mod scene;
 mod senders;
 mod succession;
+mod swaps;
 mod sweep;
 pub mod tap;
 mod watching;
