@@ -145,7 +145,11 @@ pub fn check_rule_names(config: &Config, names: &[String]) -> Result<(), String>
 /// The temporary folder in which a dry run stages.
 pub fn scratch() -> Result<tempfile::TempDir, Fault> {
     let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
-    tempfile::Builder::new().prefix("dropwright-").permissions(private).tempdir().on("write to", &std::env::temp_dir())
+    tempfile::Builder::new()
+        .prefix("dropwright-")
+        .permissions(private)
+        .tempdir()
+        .on("write to", &std::env::temp_dir())
 }
 
 pub fn stop_flag() -> Result<Arc<AtomicBool>, Fault> {

@@ -7,8 +7,8 @@ use rustix::fs::{Access, AtFlags, CWD};
 use super::{Args, Exit, output};
 use crate::{
     fs::{self, System, Writers, text::printable},
-    notify::Recipient,
     journal::{Home, Journal},
+    notify::Recipient,
     pattern::{InputGlob, PathTemplate},
     ready::{BLIND_TO_WRITERS, Tracker},
     rule::{Disposition, Rule, Watch},

@@ -87,7 +87,8 @@ impl Places {
         compile: &dyn Fn(&str) -> Result<Arc<Rule>, Failure>,
     ) -> Result<Arc<Rule>, Failure> {
         let names = ["input_logical_name", "input_name", "archive_logical_name", "archive_name"];
-        let name = names.iter().map(|name| format!("${{{name}}}")).find(|name| typed.contains(name));
+        let name =
+            names.iter().map(|name| format!("${{{name}}}")).find(|name| typed.contains(name));
         let Some(name) = name else { return Ok(Arc::clone(&self.rules[0])) };
         let head = Head::of_input(0, Arc::clone(&archive.input));
         let head = head.child(0, RelPath::found("folder/name.ending".as_ref()));
@@ -97,7 +98,8 @@ impl Places {
                 self.rules.push(compile(&typed.replacen(&name, &format!("{name} ({number})"), 1))?);
             }
             let rule = &self.rules[number];
-            let place = |target: &Target| target.template.path(&Values::new(&self.values, &head)).ok();
+            let place =
+                |target: &Target| target.template.path(&Values::new(&self.values, &head)).ok();
             // A target that gives no path is reported by the run.
             if rule.target.as_ref().and_then(place).is_none_or(|place| self.taken.insert(place)) {
                 return Ok(Arc::clone(rule));

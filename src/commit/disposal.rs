@@ -197,7 +197,8 @@ impl<'a> Planner<'a> {
             false => wanted,
         };
         self.given.insert(path.clone());
-        let input_folders = lead.input.file.ancestors().skip(1).take(lead.input.path.names().count());
+        let input_folders =
+            lead.input.file.ancestors().skip(1).take(lead.input.path.names().count());
         Ok(Spot { path, trusted: to.trusted(), folder_mode: style.mode_for_move(input_folders)? })
     }
 

@@ -101,8 +101,12 @@ fn log(run: &Run) {
     let (input, error) = (report::inputs(run), printable(run.error.as_deref().unwrap_or_default()));
     let input = &*printable(&input);
     match status {
-        Status::Empty => tracing::warn!(target: report::RUN_LOG, rule, run_id, %status, input, "nothing to publish"),
-        Status::Duplicate => tracing::info!(target: report::RUN_LOG, rule, run_id, %status, input, "delivered before"),
+        Status::Empty => {
+            tracing::warn!(target: report::RUN_LOG, rule, run_id, %status, input, "nothing to publish")
+        }
+        Status::Duplicate => {
+            tracing::info!(target: report::RUN_LOG, rule, run_id, %status, input, "delivered before")
+        }
         Status::Failed | Status::Partial => {
             tracing::error!(target: report::RUN_LOG, rule, run_id, %status, input, "{error}")
         }

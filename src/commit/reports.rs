@@ -7,7 +7,9 @@ use std::{
     sync::Arc,
 };
 
-use super::{attempt::Attempt, files::Files, plan::PlannedInput, rows::ResultRow, undone::or_leave_undone};
+use super::{
+    attempt::Attempt, files::Files, plan::PlannedInput, rows::ResultRow, undone::or_leave_undone,
+};
 use crate::{
     entry::Values,
     fault::{Code, Fault, Result},
@@ -112,11 +114,15 @@ fn write_tables(attempt: &mut Attempt, reports: &mut Files) -> Result<()> {
     let keeps_old = matches!(rule.overwrite, Overwrite::Rename | Overwrite::Backup);
     let overwrite = if keeps_old { rule.overwrite } else { Overwrite::Unset };
     for (to, rows) in tables {
-        let is_first = |input: &&Claimed| rows.first().is_some_and(|row| row.origin.input_index() == input.index());
-        let style = rule.style.for_input(inputs.iter().find(is_first).unwrap_or(&inputs[0]).path())?;
+        let is_first = |input: &&Claimed| {
+            rows.first().is_some_and(|row| row.origin.input_index() == input.index())
+        };
+        let style =
+            rule.style.for_input(inputs.iter().find(is_first).unwrap_or(&inputs[0]).path())?;
         let written = reports.write(&mut **staging, &style, to, overwrite, |out| {
             let mut out = BufWriter::with_capacity(64 << 10, out);
-            let mut cells = rows.iter().map(|listed| report::cells(&listed.row, &rule.name, &key.label));
+            let mut cells =
+                rows.iter().map(|listed| report::cells(&listed.row, &rule.name, &key.label));
             table::write_table(*format, &report::COLUMNS, &mut cells, &mut out)?;
             Ok(out.flush()?)
         });

@@ -204,7 +204,12 @@ impl Planner<'_> {
         if is_last_copy || file.overwrite == Overwrite::Backup {
             let to = self.free_name(|number| names::backup(&path, number), file.trusted)?;
             how = How::Backup { to: to.clone() };
-            self.targets.backups.push(Backup { from: path.clone(), to, stamp: old.stamp, is_last_copy });
+            self.targets.backups.push(Backup {
+                from: path.clone(),
+                to,
+                stamp: old.stamp,
+                is_last_copy,
+            });
         }
         Ok((Fate::new(Action::Replaced, path), how))
     }

@@ -49,7 +49,8 @@ impl<'d> Shared<'d> {
             Ok(Layer { document, table })
         };
         let defaults = top.keys.remove("defaults");
-        let defaults = defaults.map(|keys| layer(keys, "`defaults`", &["name", "input", "extends"]));
+        let defaults =
+            defaults.map(|keys| layer(keys, "`defaults`", &["name", "input", "extends"]));
         let mut templates = BTreeMap::new();
         if let Some(all) = top.keys.remove("template") {
             let what = "a template, as in `[template.NAME]`,";

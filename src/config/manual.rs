@@ -91,7 +91,8 @@ impl<'s> Page<'s> {
 
     /// A schema, and all that it refers to or offers as a choice or as the item of a list.
     fn forms(&self, value: &'s Value) -> Vec<&'s Value> {
-        let named = value["$ref"].as_str().and_then(|to| self.schema.pointer(to.strip_prefix('#')?));
+        let named =
+            value["$ref"].as_str().and_then(|to| self.schema.pointer(to.strip_prefix('#')?));
         let choices = ["allOf", "anyOf", "oneOf"].into_iter().flat_map(|key| list(&value[key]));
         let mut forms = vec![value];
         for inner in named.into_iter().chain(choices).chain(value.get("items")) {
@@ -112,6 +113,7 @@ fn list(value: &Value) -> &[Value] {
 /// What stands between backticks is bold.
 fn prose(text: &str) -> Vec<Inline> {
     let text = text.split_whitespace().collect::<Vec<_>>().join(" ");
-    let piece = |(index, piece): (usize, &str)| if index % 2 == 0 { roman(piece) } else { bold(piece) };
+    let piece =
+        |(index, piece): (usize, &str)| if index % 2 == 0 { roman(piece) } else { bold(piece) };
     text.split('`').enumerate().filter(|(_, piece)| !piece.is_empty()).map(piece).collect()
 }

@@ -20,9 +20,9 @@ use std::{
 pub use document::ConfigError;
 use document::Document;
 pub use http::Http;
-pub use settings::schema;
 use layers::{Layer, Shared};
 pub use manual::manual_page;
+pub use settings::schema;
 use settings::{TOP_PARTS, TopSettings};
 
 use crate::{

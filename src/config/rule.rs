@@ -9,8 +9,8 @@ use super::{
     layers::Merged,
     path,
     settings::{
-        Account, Duplicates, Durability, FileMode, OfInput, OnFailure, OnSuccess, Publish, RULE_PARTS, RuleIdentity,
-        RuleSettings,
+        Account, Duplicates, Durability, FileMode, OfInput, OnFailure, OnSuccess, Publish,
+        RULE_PARTS, RuleIdentity, RuleSettings,
     },
 };
 use crate::{
@@ -33,7 +33,10 @@ pub struct Around<'a> {
 }
 
 /// The rule's `intake` still lacks the selectors of all rules.
-pub fn compile(merged: &Merged<'_, '_>, around: &Around<'_>) -> Result<(Selector, Rule), ConfigError> {
+pub fn compile(
+    merged: &Merged<'_, '_>,
+    around: &Around<'_>,
+) -> Result<(Selector, Rule), ConfigError> {
     let located = |mistake: Mistake| merged.error(mistake);
     let mut table = merged.table.clone();
     let mut parts = table.split(&RULE_PARTS);

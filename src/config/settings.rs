@@ -188,7 +188,10 @@ pub enum Account {
 }
 
 #[derive(Deserialize, JsonSchema)]
-#[serde(untagged, expecting = r#"a mode is written in octal and in quotes, like "0640", or as "input""#)]
+#[serde(
+    untagged,
+    expecting = r#"a mode is written in octal and in quotes, like "0640", or as "input""#
+)]
 pub enum FileMode {
     Fixed(Mode),
     Of(OfInput),

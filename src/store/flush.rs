@@ -101,7 +101,9 @@ impl Flush {
                 // A link has no data, and its folder is flushed below.
                 Err(error) if Errno::from_io_error(&error) == Some(Errno::LOOP) => {}
                 // It has been given to another owner, so only a wider flush can reach it.
-                Err(error) if error.kind() == io::ErrorKind::PermissionDenied => has_unreadable = true,
+                Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
+                    has_unreadable = true
+                }
                 opened => opened.and_then(|opened| opened.sync_all()).on("flush", file)?,
             }
         }

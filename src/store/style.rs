@@ -5,7 +5,10 @@ use std::{
     io,
     os::unix::fs::{MetadataExt, PermissionsExt, fchown},
     path::{Path, PathBuf},
-    sync::{Arc, atomic::{AtomicBool, Ordering::Relaxed}},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
 };
 
 use jiff::Timestamp;
@@ -17,7 +20,10 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::moves::FolderMode;
-use crate::{fault::{Code, Fault, OnPath, Result}, fs};
+use crate::{
+    fault::{Code, Fault, OnPath, Result},
+    fs,
+};
 
 /// Permission bits, as in chmod(2).
 pub(super) const OTHERS: u32 = 0o007;
@@ -215,7 +221,9 @@ fn too_open(path: &Path, found: &Metadata, wanted: u32) -> Fault {
     let (path, found, wanted) = (path.display(), found.mode() & 0o777, wanted & 0o777);
     Fault::new(
         Code::Unavailable,
-        format!("the file system refuses the mode {wanted:04o} for {path}, and leaves it at {found:04o}"),
+        format!(
+            "the file system refuses the mode {wanted:04o} for {path}, and leaves it at {found:04o}"
+        ),
         "mount it with modes that are no more open than that, or remove `file-mode`",
     )
 }

@@ -80,9 +80,16 @@ impl Writer {
     }
 
     /// Writes a file or link, now or later. Gives the files that have been finished since the last call.
-    pub fn write(&mut self, number: usize, path: PathBuf, entry: Entry<'_>, style: &Arc<Style>) -> Result<Vec<Done>> {
+    pub fn write(
+        &mut self,
+        number: usize,
+        path: PathBuf,
+        entry: Entry<'_>,
+        style: &Arc<Style>,
+    ) -> Result<Vec<Done>> {
         let Entry { head, body } = entry;
-        let new = NewFile { number, path, mtime: head.mtime, mode: head.mode, style: Arc::clone(style) };
+        let new =
+            NewFile { number, path, mtime: head.mtime, mode: head.mode, style: Arc::clone(style) };
         let size = match &body {
             Body::Bytes(bytes) => Some(bytes.len() as u64),
             Body::Spool(_) => Some(0),
@@ -119,7 +126,8 @@ impl Writer {
         mode: Option<u32>,
         fill: impl FnOnce(&mut (dyn Write + Send)) -> Result<()>,
     ) -> Result<()> {
-        let mut spool = Spool::create(path.to_owned(), style.creation_mode(mode), false, Arc::default())?;
+        let mut spool =
+            Spool::create(path.to_owned(), style.creation_mode(mode), false, Arc::default())?;
         fill(&mut spool)?;
         let file = spool.keep()?;
         style.finish_file(&file, path, Timestamp::now())?;
@@ -162,8 +170,9 @@ impl Writer {
     fn send_batch(&mut self) {
         let (batch, file_writer) = (std::mem::take(&mut self.batch), self.file_writer.clone());
         if !batch.is_empty() {
-            let write =
-                move |(new, body): (NewFile, Detached)| (new.number, file_writer.write(&new, body.into()));
+            let write = move |(new, body): (NewFile, Detached)| {
+                (new.number, file_writer.write(&new, body.into()))
+            };
             let weight = std::mem::take(&mut self.batch_weight);
             self.pool.push(weight, move || Ok(batch.into_iter().map(write).collect()));
         }

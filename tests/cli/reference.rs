@@ -34,7 +34,10 @@ pub fn step_keys(schema: &Value) -> BTreeMap<String, Words> {
 }
 
 fn quoted(text: &str) -> impl Iterator<Item = String> {
-    text.split('`').skip(1).step_by(2).map(|word| word.trim_matches(['[', ']']).replace(".NAME", ""))
+    text.split('`')
+        .skip(1)
+        .step_by(2)
+        .map(|word| word.trim_matches(['[', ']']).replace(".NAME", ""))
 }
 
 /// The words in the first column of all tables whose header begins with `head`.

@@ -87,7 +87,12 @@ impl Mover<'_> {
             }
             let open = match folder.take() {
                 Some(open) => open,
-                None => open_folder(fs::parent(&step.to), step.trusted, FolderMode::default(), self.flush)?,
+                None => open_folder(
+                    fs::parent(&step.to),
+                    step.trusted,
+                    FolderMode::default(),
+                    self.flush,
+                )?,
             };
             tries += 1;
             match self.rename(step, &open) {

@@ -6,7 +6,10 @@
 use std::{
     fs::{self as std_fs, File, FileTimes},
     io::{self, Read},
-    os::{fd::OwnedFd, unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, fchown}},
+    os::{
+        fd::OwnedFd,
+        unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, fchown},
+    },
     path::{Path, PathBuf},
 };
 
@@ -117,7 +120,8 @@ impl Disposal {
         let result =
             if is_ours { self.send(&held, folder, places, meter, flush) } else { Ok(None) };
         if (!is_ours || result.is_err()) && fs::exists(&held).on("open", &held)? {
-            let folder = open_folder(fs::parent(&self.path), usize::MAX, FolderMode::default(), flush)?;
+            let folder =
+                open_folder(fs::parent(&self.path), usize::MAX, FolderMode::default(), flush)?;
             if is_ours {
                 // Under another name it would pass for a new input. The replay finds it where it is.
                 let _ = fs::rename_new(&held, &folder, &self.path);

@@ -103,7 +103,9 @@ impl Mounts {
         self.watcher.call_once(|| {
             let mounts = Arc::downgrade(self);
             let started = Changes::open().and_then(|changes| {
-                thread::Builder::new().name("mounts".into()).spawn(move || follow(&changes, &mounts))
+                thread::Builder::new()
+                    .name("mounts".into())
+                    .spawn(move || follow(&changes, &mounts))
             });
             if let Err(error) = started {
                 tracing::warn!("cannot watch for mounts: {error}; only runs will notice new ones");
@@ -173,7 +175,10 @@ impl Mounts {
         };
         // A declaration may name its mount point through a link, as the rule does.
         for point in real.ancestors().chain(path.ancestors()) {
-            if point.parent().is_some() && expected.declared.contains_key(point) && !is_mounted(point)? {
+            if point.parent().is_some()
+                && expected.declared.contains_key(point)
+                && !is_mounted(point)?
+            {
                 return Ok(Err(away(point)));
             }
         }
@@ -183,7 +188,9 @@ impl Mounts {
                 break;
             }
             // Journal format 1 took a folder that is bound onto itself for a mount.
-            if expected.seen.lock().contains(point) && !expected.bound_onto_themselves.contains(point) {
+            if expected.seen.lock().contains(point)
+                && !expected.bound_onto_themselves.contains(point)
+            {
                 return Ok(Err(away(point)));
             }
         }

@@ -17,7 +17,10 @@ use super::mounts::{Memory, Mounts};
 use crate::{
     fault::{OnPath, Result},
     fs::{self, HIDDEN},
-    store::{flush::{Flush, sync_folder}, traits::Needed},
+    store::{
+        flush::{Flush, sync_folder},
+        traits::Needed,
+    },
 };
 
 /// Hands out the paths of staging folders, and knows which of them are in use. A *place* is a folder
@@ -119,12 +122,7 @@ impl Places {
     }
 
     /// Removes the staging folders of `session` in `folder` that nothing needs. True if none is left.
-    pub fn sweep(
-        &self,
-        folder: &Path,
-        session: &str,
-        needed: Needed<'_>,
-    ) -> Result<bool> {
+    pub fn sweep(&self, folder: &Path, session: &str, needed: Needed<'_>) -> Result<bool> {
         self.check_mounted(folder)?;
         let prefix = format!("{HIDDEN}{session}-");
         let mut found = Vec::new();

@@ -24,7 +24,11 @@ use crate::{
     fs::{self, System},
     meter::Meter,
     setting::Size,
-    store::{Flush, Style, flush::{WriteBack, honours_syncfs}, style::{OWNER, SETGID}},
+    store::{
+        Flush, Style,
+        flush::{WriteBack, honours_syncfs},
+        style::{OWNER, SETGID},
+    },
 };
 
 const DEFAULT_ACL: &str = "system.posix_acl_default";
@@ -129,7 +133,13 @@ impl StagingFolders {
         self.check_space(&home)?;
         let (holds_files, handle, write_back) = Default::default();
         let path = self.places.take(&home, self.style.durable)?;
-        self.hidden.push(HiddenFolder { path: path.clone(), inherited, holds_files, handle, write_back });
+        self.hidden.push(HiddenFolder {
+            path: path.clone(),
+            inherited,
+            holds_files,
+            handle,
+            write_back,
+        });
         // No other user can enter it. It still passes on the group and ACL that it inherits.
         DirBuilder::new().mode(OWNER).create(&path).on("write to", &home)?;
         let index = self.hidden.len() - 1;
@@ -243,8 +253,9 @@ impl Inherited {
     /// Makes a staging folder in `staging-dir` pass on the same group and ACL, instead of its own.
     fn give_to(&self, staging: &Path, style: &Style) -> Result<()> {
         if self.group.is_some() {
-            let set = chown(staging, None, self.group)
-                .and_then(|()| std_fs::set_permissions(staging, Permissions::from_mode(SETGID | OWNER)));
+            let set = chown(staging, None, self.group).and_then(|()| {
+                std_fs::set_permissions(staging, Permissions::from_mode(SETGID | OWNER))
+            });
             style.tolerate(set, "set the group of", staging)?;
         } else if staging.metadata().on("open", staging)?.mode() & SETGID != 0 {
             let set = std_fs::set_permissions(staging, Permissions::from_mode(OWNER));

@@ -132,7 +132,8 @@ impl Survey for LocalSurvey<'_> {
             highest = Some((&staged.staged, spelled));
         }
         // A folder that was missing when its files were staged may have been made since.
-        self.shared.check(folder, folders.get(folder).map_or(self.style, |staged| &staged.style))?;
+        self.shared
+            .check(folder, folders.get(folder).map_or(self.style, |staged| &staged.style))?;
         Ok(highest.map(|(staged, to)| NewFolder { staged: staged.clone(), to }))
     }
 

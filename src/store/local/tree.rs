@@ -55,7 +55,8 @@ impl Tree {
             staged
         };
         let style = Arc::clone(&hidden.style);
-        self.folders.insert(path.to_owned(), StagedFolder { staged: staged.clone(), is_new, style });
+        self.folders
+            .insert(path.to_owned(), StagedFolder { staged: staged.clone(), is_new, style });
         Ok(staged)
     }
 

@@ -3,6 +3,7 @@
 mod agent;
 mod history;
 mod process;
+mod retry;
 mod setup;
 mod terminal;
 mod unpack;

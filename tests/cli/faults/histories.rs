@@ -35,11 +35,18 @@ struct Rule {
 #[derive(Clone, Debug)]
 enum Event {
     /// With `is_repeat`, the content is that of the drop before.
-    Drop { rule: usize, name: &'static str, is_repeat: bool },
+    Drop {
+        rule: usize,
+        name: &'static str,
+        is_repeat: bool,
+    },
     Run,
     /// While the rules are broken, their inputs fail.
     Break(bool),
-    Retry { run: u8, as_new: bool },
+    Retry {
+        run: u8,
+        as_new: bool,
+    },
     RetryFailed,
     Edit(usize, Rule),
 }
@@ -102,7 +109,9 @@ impl History {
             Event::Break(true) => _ = self.site.write("broken", ""),
             Event::Break(false) => _ = std::fs::remove_file(self.site.path("broken")),
             Event::Retry { run, as_new: false } => self.call(&["retry", &run.to_string()]),
-            Event::Retry { run, as_new: true } => self.call(&["retry", "--as-new", &run.to_string()]),
+            Event::Retry { run, as_new: true } => {
+                self.call(&["retry", "--as-new", &run.to_string()])
+            }
             Event::RetryFailed => self.call(&["retry", "--failed"]),
             Event::Edit(index, rule) => {
                 self.rules[index] = rule;

@@ -116,12 +116,13 @@ fn many_files_are_flushed_one_by_one_where_syncfs_is_not_known_to_work() {
             let files: Vec<_> = names.iter().map(|name| (&**name, "1")).collect();
             site.write("in/a.zip", zip(&files)).sh(&format!("mount --mkdir -t {system} none out"));
             let (mut whole, mut single) = (0, 0);
-            let outcome = tap::run(site.program(BINARY).arg("--once"), &site.path(""), false, |call| {
-                let is_output = call.paths[0].extension() == Some("txt".as_ref());
-                whole += usize::from(call.name == "flush-all");
-                single += usize::from(call.name == "flush" && is_output);
-                tap::Verdict::Allow
-            });
+            let outcome =
+                tap::run(site.program(BINARY).arg("--once"), &site.path(""), false, |call| {
+                    let is_output = call.paths[0].extension() == Some("txt".as_ref());
+                    whole += usize::from(call.name == "flush-all");
+                    single += usize::from(call.name == "flush" && is_output);
+                    tap::Verdict::Allow
+                });
             outcome.ok();
             assert_eq!((whole > 0, single), (is_known, if is_known { 0 } else { 40 }), "{system}");
         }

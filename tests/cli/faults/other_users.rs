@@ -46,7 +46,10 @@ fn what_others_could_not_read_gives_an_output_that_they_cannot_read() {
         mv open inner; tar -cf in/b.tar inner; chmod 640 in/b.tar");
     once(&site).ok();
     assert_eq!(modes(&site, "out/{plain,open}"), "644 644");
-    assert_eq!(modes(&site, "out/{input,closed,closed.txt.out,inner,script}"), "640 640 640 640 750");
+    assert_eq!(
+        modes(&site, "out/{input,closed,closed.txt.out,inner,script}"),
+        "640 640 640 640 750"
+    );
 }
 
 #[test]

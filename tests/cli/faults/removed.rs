@@ -12,12 +12,12 @@ fn a_run_that_has_lost_a_staged_file_is_no_success() {
     // Few files are flushed one by one, and many with their whole file system.
     for count in [2, 30] {
         let gate = GATE.replace("{ op", "{ when = 'last', name = 'last', op");
-        let site = Site::rule(&format!(
-            "pipeline = [{{ op = 'unpack' }}, {gate}]\non-success = 'delete'"
-        ));
+        let site =
+            Site::rule(&format!("pipeline = [{{ op = 'unpack' }}, {gate}]\non-success = 'delete'"));
         fs::create_dir(site.path("out")).unwrap();
         let names: Vec<_> = (0..count).map(|number| format!("file{number}")).collect();
-        let files: Vec<_> = names.iter().map(|name| (&**name, "1")).chain([("last", "2")]).collect();
+        let files: Vec<_> =
+            names.iter().map(|name| (&**name, "1")).chain([("last", "2")]).collect();
         site.write("in/a.zip", zip(&files));
         let mut agent = site.spawn(site.program(crate::support::BINARY).arg("--once"));
         site.until_exists("reached");

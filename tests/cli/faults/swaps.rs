@@ -23,7 +23,8 @@ fn a_rule_that_puts_files_inside_the_root_stops_the_start() {
         let site = with_other_rule(root, &format!("input = 'drop/*'\n{keys}"));
         site.once().exits(2).says(&["replace-folder", "`other`", "`r`"]);
     }
-    for (root, target) in [("www/", "www2/"), ("www/site/", "www/"), ("www/${input_1}/", "www/a/")] {
+    for (root, target) in [("www/", "www2/"), ("www/site/", "www/"), ("www/${input_1}/", "www/a/")]
+    {
         let site = with_other_rule(root, &format!("input = 'drop/*'\ntarget = '{target}'"));
         site.write("drop/.keep", "").once().did_nothing();
     }
