@@ -108,11 +108,12 @@ impl<'d> Merged<'_, 'd> {
         let has_target = TARGET_KEYS.iter().any(|key| above.contains_key(*key));
         let mut layer = layer.clone();
         layer.split(&["extends", "vars"]);
-        layer.keys.retain(|key, _| match key {
+        let is_wanted = |key: &str| match key {
             "limits" => true,
             key if TARGET_KEYS.contains(&key) => !has_target,
             key => !above.contains_key(key),
-        });
+        };
+        layer.keys = layer.keys.into_iter().filter(|(key, _)| is_wanted(key.get_ref())).collect();
         vars.fill_table(&mut layer.keys)?;
         check(&layer)?;
         for (key, value) in layer.keys {
@@ -164,7 +165,8 @@ fn check(layer: &Table<'_>) -> Result<(), Mistake> {
 
 /// Checks a shared layer even if no rule uses it, except for the values that need a rule's `vars`.
 fn check_alone(layer: &Table<'_>) -> Result<(), Mistake> {
-    let mut complete = layer.clone();
-    complete.keys.retain(|_, value| Vars::default().fill_value(value).is_ok());
-    check(&complete)
+    let complete = layer.keys.clone().into_iter().filter_map(|(key, mut value)| {
+        Vars::default().fill_value(&mut value).is_ok().then_some((key, value))
+    });
+    check(&Table { keys: complete.collect(), bytes: layer.bytes.clone() })
 }

@@ -163,7 +163,8 @@ impl Survey for LocalSurvey<'_> {
             let entry = entry.on("list", staged)?;
             let old = root.join(entry.path().strip_prefix(staged).unwrap_or(entry.path()));
             if let Some(found) = fs::optional(old.symlink_metadata()).on("open", &old)?
-                && found.file_type() == entry.file_type()
+                && (found.is_dir(), found.is_file())
+                    == (entry.file_type().is_dir(), entry.file_type().is_file())
             {
                 self.style.restrict_like(entry.path(), found.mode())?;
             }

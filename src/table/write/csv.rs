@@ -78,7 +78,7 @@ impl RowWriter for Csv {
         charset.encode(&String::from_utf8_lossy(&line), out).map_err(|char| {
             let column = (0..columns.len()).find(|column| row.get(*column).contains(char));
             let remedy = "choose an `encoding` that has it, such as \"utf-8\"";
-            unwritable(char, &columns.shown(column.unwrap_or(0)), charset.name(), remedy)
+            unwritable(char, &columns.shown(column.unwrap_or(0)), &charset.name(), remedy)
         })?;
         Ok(escaped)
     }
