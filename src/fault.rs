@@ -185,6 +185,14 @@ impl Fault {
         }
     }
 
+    pub fn subject(&self) -> Option<&str> {
+        self.0.subject.as_deref()
+    }
+
+    pub fn cause(&self) -> &str {
+        &self.0.cause
+    }
+
     pub fn code(&self) -> Code {
         self.0.code
     }

@@ -2,13 +2,18 @@
 //!
 //! All code that replaces or deletes a user's file asks here first.
 
-use std::{cell::OnceCell, path::Path};
+use std::{
+    cell::{OnceCell, RefCell},
+    collections::HashMap,
+    path::{Path, PathBuf},
+};
 
 use crate::{
-    fault::Result,
-    rule::Rule,
+    fault::{OnPath, Result},
+    fs::{self, RealPaths},
+    rule::{Rule, Selector},
     services::Services,
-    store::{Overwrite, Phase},
+    store::{Kind, Overwrite, Phase},
 };
 
 /// Answers, for one rule, whether a file may be replaced or deleted. Make one for each run or each
@@ -16,12 +21,16 @@ use crate::{
 pub struct LastCopy<'a> {
     services: &'a Services,
     rule: &'a Rule,
+    real: &'a RealPaths,
     has_any_on_record: OnceCell<bool>,
+    /// For each input folder that was listed, whether an input waits there.
+    has_waiting_input: RefCell<HashMap<PathBuf, bool>>,
 }
 
 impl<'a> LastCopy<'a> {
-    pub fn new(services: &'a Services, rule: &'a Rule) -> Self {
-        Self { services, rule, has_any_on_record: OnceCell::new() }
+    pub fn new(services: &'a Services, rule: &'a Rule, real: &'a RealPaths) -> Self {
+        let (has_any_on_record, has_waiting_input) = Default::default();
+        Self { services, rule, real, has_any_on_record, has_waiting_input }
     }
 
     /// Whether a new file may replace the one at `path`. If not, the old one is set aside first.
@@ -51,6 +60,57 @@ impl<'a> LastCopy<'a> {
         is_delivered
     }
 
+    /// The rule that has yet to take the file at `path`, or that needs it as the marker or checksum
+    /// file of such an input. Until then, nothing may delete it.
+    pub fn awaited_by(&self, path: &Path) -> Result<Option<&'a str>> {
+        let (folder, name) = (self.real.folder(fs::parent(path)), path.file_name().unwrap_or_default());
+        for selector in self.selectors() {
+            let Some(folder) = selector.spell(&folder) else { continue };
+            let is_awaited = match selector.could_vouch(&name.to_string_lossy()) {
+                true => self.has_waiting_input(selector, &folder)?,
+                false => self.is_waiting_input(selector, &folder.join(name))?,
+            };
+            if is_awaited {
+                return Ok(Some(&selector.rule));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Whether some rule may find inputs in `folder` or below it.
+    pub fn is_watched_near(&self, folder: &Path) -> bool {
+        let folder = self.real.folder(folder);
+        self.selectors().any(|selector| selector.looks_near(&folder))
+    }
+
+    /// A rule that is not running, because of `--rule`, has not looked where its folders lead.
+    fn selectors(&self) -> impl Iterator<Item = &'a Selector> {
+        self.rule.intake.selectors.iter().inspect(|selector| selector.resolve_folders_once())
+    }
+
+    fn is_waiting_input(&self, selector: &Selector, path: &Path) -> Result<bool> {
+        let Services { journal, store, .. } = self.services;
+        let found = if selector.claims(path) { store.look_up(path)? } else { None };
+        match found.filter(|found| found.kind == Kind::File) {
+            Some(found) => journal.is_dealt_with(&selector.lead_of(path), &found.stamp).map(|is| !is),
+            None => Ok(false),
+        }
+    }
+
+    fn has_waiting_input(&self, selector: &Selector, folder: &Path) -> Result<bool> {
+        if let Some(known) = self.has_waiting_input.borrow().get(folder) {
+            return Ok(*known);
+        }
+        let mut has = false;
+        for entry in fs::optional(folder.read_dir()).on("list", folder)?.into_iter().flatten() {
+            let path = entry.on("list", folder)?.path();
+            let name = path.file_name().unwrap_or_default().to_string_lossy();
+            has = has || !selector.could_vouch(&name) && self.is_waiting_input(selector, &path)?;
+        }
+        self.has_waiting_input.borrow_mut().insert(folder.to_owned(), has);
+        Ok(has)
+    }
+
     /// Whether the file was published by a run that deleted its input. That run may have been one
     /// of another rule, or of this rule before it was edited.
     fn is_on_record(&self, path: &Path) -> Result<bool> {
@@ -62,7 +122,7 @@ impl<'a> LastCopy<'a> {
                 *self.has_any_on_record.get_or_init(|| has_any)
             }
         };
-        Ok(has_any && journal.is_last_copy(path)?)
+        Ok(has_any && journal.is_last_copy(&self.real.file(path))?)
     }
 }
 

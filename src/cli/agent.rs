@@ -9,7 +9,9 @@ use std::{
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
 
 use super::{
-    Args, Exit, Failure, journal,
+    Args, Exit, Failure,
+    call_results::CallResults,
+    journal,
     output::{self, Shape},
     progress,
     reload::Asker,
@@ -31,6 +33,9 @@ pub fn run(args: &Args) -> Exit {
     // Before anything slow: by default these signals would kill.
     let stop = stop_flag()?;
     let hangup = flag(&[SIGHUP])?;
+    if args.results.is_some() && !args.once && !args.dry_run {
+        return Err(Failure::Usage("`--results` needs `--once` or `--dry-run`".into()));
+    }
     let config = args.load()?;
     check_rule_names(&config, &args.rule).map_err(Failure::Usage)?;
     if args.dry_run {
@@ -61,7 +66,11 @@ pub fn run(args: &Args) -> Exit {
     let setup = Setup::new(config, &services.journal, &args.rule)?;
     // A service's standard output is its log, which has a line for each run already.
     let shape = if args.json || output::is_terminal() { Shape::of(args) } else { Shape::Nothing };
-    let (agent, _bars) = start(args, services, shape, web.clone());
+    let counter = web.clone();
+    let (agent, _bars) = start(args, services, move |services, finished| {
+        counter.iter().for_each(|web| web.count(&finished.run));
+        shape.show(&services.journal, finished);
+    });
     agent.adopt(&setup);
     let _server =
         web.zip(reader).map(|(web, reader)| web.serve(Arc::clone(&agent), reader)).transpose()?;
@@ -77,20 +86,22 @@ pub fn once(
     only: Option<HashSet<PathBuf>>,
 ) -> Exit {
     let setup = Setup::new(config, &services.journal, &args.rule)?;
-    let (agent, _bars) = start(args, services, Shape::of(args), None);
-    Ok(agent.once(&setup, only))
+    let results = args.results.as_deref().map(CallResults::begin).transpose()?;
+    let (shape, pages) = (Shape::of(args), results.as_ref().map(CallResults::pages));
+    let (agent, _bars) = start(args, services, move |services, finished| {
+        pages.iter().for_each(|pages| pages.add(&services.journal, finished));
+        shape.show(&services.journal, finished);
+    });
+    let is_good = agent.once(&setup, only);
+    results.map(CallResults::finish).transpose()?;
+    Ok(is_good)
 }
 
 fn start(
     args: &Args,
     services: Arc<Services>,
-    shape: Shape,
-    web: Option<Arc<Web>>,
+    observer: impl Fn(&Services, &Finished) + Send + Sync + 'static,
 ) -> (Arc<Agent>, progress::Shown) {
-    let observer = move |services: &Services, finished: &Finished| {
-        web.iter().for_each(|web| web.count(&finished.run));
-        shape.show(&services.journal, finished);
-    };
     let agent = Agent::new(services, Box::new(observer));
     let dispatcher = Arc::clone(&agent.dispatcher);
     (agent, progress::show(args.quiet, move || dispatcher.running()))

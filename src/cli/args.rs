@@ -30,6 +30,9 @@ pub struct Args {
     /// With --dry-run: also start the programs of `exec`, and download for `fetch`
     #[arg(long, requires = "dry_run")]
     pub run_commands: bool,
+    /// With --once or --dry-run: write one result table for all runs. Its extension picks the format
+    #[arg(long, value_name = "FILE")]
+    pub results: Option<PathBuf>,
     /// Run only this rule; may be repeated
     #[arg(long, value_name = "NAME")]
     pub rule: Vec<String>,
@@ -143,6 +146,9 @@ pub struct Retry {
     /// Stop waiting for a mount, or for staged files, that are gone for good
     #[arg(long)]
     pub force: bool,
+    /// Count the inputs as their rule's newest, so that they replace what later ones have published
+    #[arg(long)]
+    pub as_new: bool,
 }
 
 #[derive(clap::Args)]

@@ -2,6 +2,7 @@
 
 mod agent;
 mod args;
+mod call_results;
 mod check;
 mod history;
 mod init;
@@ -66,9 +67,9 @@ pub fn main() -> ExitCode {
 
 fn run(args: &Args) -> Exit {
     let Some(command) = &args.command else { return agent::run(args) };
-    if args.once || args.dry_run || !args.rule.is_empty() {
+    if args.once || args.dry_run || !args.rule.is_empty() || args.results.is_some() {
         return Err(Failure::Usage(
-            "`--once`, `--dry-run` and `--rule` do not go before a command".into(),
+            "`--once`, `--dry-run`, `--rule` and `--results` do not go before a command".into(),
         ));
     }
     match command {

@@ -10,9 +10,9 @@ use std::{
 use super::{decided::Decided, disposal};
 use crate::{
     fault::{Result, contained},
-    fs,
+    fs::{self, RealPaths},
     journal::{Moved, Records, RunKey},
-    last_copy,
+    last_copy, retention,
     services::Services,
     store::{Disposal, Flush, Phase, Sentinel},
 };
@@ -21,6 +21,7 @@ use crate::{
 #[derive(Default)]
 struct Shared {
     flush: Flush,
+    real: RealPaths,
     /// For each input folder, the markers and checksum files that inputs there still name.
     still_named: HashMap<PathBuf, HashSet<PathBuf>>,
 }
@@ -131,15 +132,15 @@ fn check_sentinels(services: &Services, run: &mut Decided) -> Result<()> {
 
 /// Finds the outputs that were removed while the run was postponed.
 fn check_still_staged(services: &Services, run: &mut Decided) -> Result<()> {
-    for index in &run.plan.still_staged {
-        let staged = &run.plan.outputs[*index].from;
-        run.progress.must_be_remade |= services.store.look_up(staged)?.is_none();
-    }
-    if run.plan.still_staged.is_empty() || run.progress.must_be_remade {
+    if run.plan.still_staged == 0 || run.progress.must_be_remade {
         return Ok(());
     }
-    // The list is about to become untrue, so it must not outlive a crash.
-    run.plan.still_staged.clear();
+    if run.plan.count_staged()? < run.plan.still_staged {
+        run.progress.must_be_remade = true;
+        return Ok(());
+    }
+    // The count is about to become untrue, so it must not outlive a crash.
+    run.plan.still_staged = 0;
     run.store_plan(services, &Records::default())
 }
 
@@ -176,7 +177,7 @@ fn dispose_of_volumes(services: &Services, run: &mut Decided, shared: &mut Share
     Ok(())
 }
 
-/// A marker or checksum file leaves with the last input that names it.
+/// A marker or checksum file leaves with the last input that names it. Then its folder may be empty.
 fn dispose_of_companions(
     services: &Services,
     run: &mut Decided,
@@ -195,6 +196,9 @@ fn dispose_of_companions(
                 let moved = dispose(services, run, companion, &mut shared.flush)?;
                 run.progress.moved[index].extend(moved);
             }
+        }
+        if let Some(rule) = run.rule.as_ref().filter(|_| !input.volumes.is_empty()) {
+            retention::remove_emptied(services, rule, &shared.real, fs::parent(&input.path));
         }
     }
     Ok(())

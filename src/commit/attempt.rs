@@ -90,6 +90,7 @@ impl Attempt {
             return Err(fault);
         }
         self.list_inputs(Action::Failed, &fault.to_string());
+        self.staged.rows.iter_mut().for_each(|listed| listed.fault = Some(fault.clone()));
         (self.status, self.error) = (Status::Failed, Some(self.describe(&fault)));
         Ok(())
     }

@@ -17,6 +17,7 @@ use super::{
 use crate::{
     fault::{Code, Fault},
     journal::Names,
+    retention,
     services::Services,
 };
 
@@ -140,8 +141,11 @@ impl Queue {
         let result = || fault.clone().map_or(Ended::NoRun, Ended::Unrecorded);
         self.end(lost, |attempt| Outcome { inputs: attempt.input_paths(), result: result() });
         self.account(granted, |attempts, ended| {
+            let rule = attempts.last().map(|attempt| Arc::clone(&attempt.rule));
             group::commit(services, attempts, ended);
             drop(reservation);
+            // The next round of retention tries again, and reports the fault.
+            let _ = rule.map(|rule| retention::trim_moved(services, &rule));
         });
         if must_wait {
             services.journal.wait_for_names();

@@ -97,7 +97,7 @@ pub fn plan_again(services: &Services, run: &mut Decided) -> Result<()> {
     let (real, outputs, given) = (&RealPaths::default(), &Files::default(), HashSet::new());
     let status = run.plan.status;
     let mut planner = Planner { services, rule: &rule, values, status, real, outputs, given };
-    let mut notes = Notes::new(&rule, std::iter::empty());
+    let mut notes = Notes::new(services, &rule, std::iter::empty())?;
     let mut is_replanned = false;
     for input in &mut run.plan.inputs {
         let Some(first) = input.volumes.first() else { continue };
@@ -151,7 +151,7 @@ impl<'a> Planner<'a> {
     /// Gives each file of the input its destination, or keeps the input.
     fn route(&mut self, input: &mut PlannedInput, head: &Head, notes: &mut Notes) -> Result<()> {
         let may_delete = !self.status.is_failure()
-            && LastCopy::new(self.services, self.rule)
+            && LastCopy::new(self.services, self.rule, self.real)
                 .may_delete_input(input.is_delivered, head.path.as_str());
         let mut files = input.volumes.iter_mut().chain(&mut input.companions);
         let leaves = match self.disposition() {
@@ -170,8 +170,7 @@ impl<'a> Planner<'a> {
         if !leaves {
             input.keep();
         }
-        let mut files = input.volumes.iter().chain(&input.companions);
-        files.try_for_each(|file| notes.add_disposal(self.real, file, may_delete))
+        notes.add_moves(self.real, input, may_delete)
     }
 
     /// Each file of an input is moved as if it were the input. A move never replaces a file.

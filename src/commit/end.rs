@@ -98,11 +98,8 @@ fn suspend(services: &Services, attempt: &mut Attempt, fault: &Fault) -> Result<
 
 /// Records a decided run as `retrying`. It keeps its plan, and a replay finishes it.
 fn postpone(services: &Services, run: &mut Decided, fault: &Fault) -> Result<Ended> {
-    if !run.progress.has_published && run.plan.still_staged.is_empty() {
-        let is_staged = |index: &usize| {
-            services.store.look_up(&run.plan.outputs[*index].from).is_ok_and(|at| at.is_some())
-        };
-        run.plan.still_staged = (0..run.plan.outputs.len()).filter(is_staged).collect();
+    if !run.progress.has_published && run.plan.still_staged == 0 {
+        run.plan.still_staged = run.plan.count_staged().unwrap_or(0);
         match run.store_plan(services, &Records::default()) {
             Err(fault) if fault.code() == Code::Stopped => return Ok(Ended::NoRun),
             stored => stored?,

@@ -7,7 +7,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::attempt::Attempt;
+use super::{attempt::Attempt, swap_guard};
 use crate::{
     fault::{Code, Fault, Result},
     fs::{self, RealPaths},
@@ -117,6 +117,11 @@ impl<'a> Guards<'a> {
             return Ok(());
         };
         Err(refusal(path, what))
+    }
+
+    /// Fails if the swap of `root` would erase a file of another rule.
+    pub fn check_other_rules(&self, root: &Path) -> Result<()> {
+        swap_guard::check(self.services, self.attempt, root)
     }
 
     /// Whether a later input of the rule has published at `path`.

@@ -26,6 +26,8 @@ mod recover;
 mod reports;
 mod reserve;
 mod rows;
+mod sender_report;
+mod swap_guard;
 mod targets;
 mod undone;
 

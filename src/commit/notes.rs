@@ -10,6 +10,7 @@ use std::{
 use super::{
     attempt::Attempt,
     files::Files,
+    plan::PlannedInput,
     targets::{Backup, Fate, Targets},
 };
 use crate::{
@@ -17,7 +18,8 @@ use crate::{
     fs::{self, RealPaths, Stamp},
     journal::{Action, Expiry, Handover, Records, Version},
     rule::Rule,
-    store::{Disposal, Phase},
+    services::Services,
+    store::Phase,
 };
 
 /// Builds the [`Records`] of one run: which of its files lie where a rule looks for inputs, which
@@ -27,15 +29,18 @@ pub struct Notes {
     rule: Arc<Rule>,
     /// How many runs lie between this run's files and the file that someone dropped.
     depth: u64,
+    /// The journal lists files that retention will delete.
+    has_expiries: bool,
     /// For each folder that was asked about, how the rule that looks into it spells it.
     watched: HashMap<OsString, Option<PathBuf>>,
 }
 
 impl Notes {
     /// `depths` are those of the run's inputs.
-    pub fn new(rule: &Arc<Rule>, depths: impl Iterator<Item = u64>) -> Self {
+    pub fn new(services: &Services, rule: &Arc<Rule>, depths: impl Iterator<Item = u64>) -> Result<Self> {
         let (rule, depth) = (Arc::clone(rule), depths.max().unwrap_or(0) + 1);
-        Self { records: Records::default(), rule, depth, watched: HashMap::new() }
+        let has_expiries = services.journal.has_expiries()?;
+        Ok(Self { records: Records::default(), rule, depth, has_expiries, watched: HashMap::new() })
     }
 
     /// Notes the files of one phase, and the backups that they cause.
@@ -49,9 +54,9 @@ impl Notes {
         for Backup { from, to, stamp, is_last_copy } in &targets.backups {
             self.add_handover(real, to, || Ok(*stamp))?;
             if *is_last_copy {
-                self.records.former_last_copies.push(from.clone());
-                self.records.last_copies.push(to.clone());
-                self.add_output_expiry(to, || Ok(Version::Written(*stamp)))?;
+                self.records.former_last_copies.push(real.file(from));
+                self.records.last_copies.push(real.file(to));
+                self.add_output_expiry(real, to, || Ok(Version::Written(*stamp)))?;
             }
         }
         for (number, fate) in targets.fates.iter().enumerate() {
@@ -67,9 +72,9 @@ impl Notes {
                 continue;
             }
             if self.rule.deletes_inputs() {
-                self.records.last_copies.push(path.clone());
+                self.records.last_copies.push(real.file(path));
             }
-            self.add_output_expiry(path, || match action {
+            self.add_output_expiry(real, path, || match action {
                 Action::Unchanged => Ok(Version::Unchanged),
                 _ => stamp().map(Version::Written),
             })?;
@@ -77,32 +82,43 @@ impl Notes {
         Ok(())
     }
 
-    /// Notes a file of an input, if it is moved. Retention deletes it later only if `may_delete`.
-    pub fn add_disposal(
-        &mut self,
-        real: &RealPaths,
-        file: &Disposal,
-        may_delete: bool,
-    ) -> Result<()> {
-        let Some(to) = &file.to else { return Ok(()) };
-        let stamp = file.identity.stamp;
-        if self.rule.delete_moved_after.is_some() {
-            let version = if may_delete { Version::Written(stamp) } else { Version::Spared };
-            self.records.expiries.push(Expiry { path: to.path.clone(), is_moved: true, version });
+    /// Notes the files of an input that are moved. Retention deletes them later only if `may_delete`.
+    pub fn add_moves(&mut self, real: &RealPaths, input: &PlannedInput, may_delete: bool) -> Result<()> {
+        let files = input.volumes.iter().chain(&input.companions);
+        let moved = files.filter_map(|file| Some((file, &file.to.as_ref()?.path)));
+        let lead = moved.clone().find(|(file, _)| file.path == input.path).map(|(_, to)| to);
+        for (file, to) in moved {
+            let stamp = file.identity.stamp;
+            let version = (may_delete && self.rule.deletes_inputs()).then_some(Version::Written(stamp));
+            self.add_expiry(real, to, Some(lead.unwrap_or(to)), version);
+            self.add_handover(real, to, || Ok(stamp))?;
         }
-        self.add_handover(real, &to.path, || Ok(stamp))
+        Ok(())
     }
 
     fn add_output_expiry(
         &mut self,
+        real: &RealPaths,
         path: &Path,
         version: impl FnOnce() -> Result<Version>,
     ) -> Result<()> {
-        if self.rule.delete_outputs_after.is_some() {
-            let (path, version) = (path.to_owned(), version()?);
-            self.records.expiries.push(Expiry { path, is_moved: false, version });
-        }
+        let version = self.rule.delete_outputs_after.map(|_| version()).transpose()?;
+        self.add_expiry(real, path, None, version);
         Ok(())
+    }
+
+    /// Without a `version` the file stays for good, also if some rule was going to delete it.
+    fn add_expiry(
+        &mut self,
+        real: &RealPaths,
+        path: &Path,
+        input: Option<&PathBuf>,
+        version: Option<Version>,
+    ) {
+        if let Some(version) = version.or(self.has_expiries.then_some(Version::Spared)) {
+            let (path, input) = (real.file(path), input.map(|lead| real.file(lead)));
+            self.records.expiries.push(Expiry { path, input, version });
+        }
     }
 
     /// Notes a file that will lie at `path`, if some rule looks there.

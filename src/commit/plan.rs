@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use crate::{
+    fault::{OnPath, Result},
     fs::{self, Stamp},
     journal::Status,
     store::{Disposal, Move, Phase, StagingFolder},
@@ -34,10 +35,10 @@ pub struct Plan {
     pub reports: Vec<Move>,
     pub markers: Vec<Move>,
     pub inputs: Vec<PlannedInput>,
-    /// While the run is postponed, the indexes of the outputs that are still staged. If one of
-    /// those is missing later, it has been removed and not published.
+    /// While the run is postponed, how many of its outputs are still staged. If there are fewer
+    /// later, some have been removed and not published.
     #[serde(default)]
-    pub still_staged: Vec<usize>,
+    pub still_staged: usize,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -56,6 +57,17 @@ pub struct PlannedInput {
 }
 
 impl Plan {
+    /// Counts the outputs that lie in staging now, also those inside a staged folder.
+    pub(super) fn count_staged(&self) -> Result<usize> {
+        let mut count = 0;
+        for Move { from, .. } in &self.outputs {
+            for entry in walkdir::WalkDir::new(from).follow_root_links(false) {
+                count += usize::from(fs::optional(entry).on("list", from)?.is_some());
+            }
+        }
+        Ok(count)
+    }
+
     pub(super) fn moves(&self, phase: Phase) -> &[Move] {
         match phase {
             Phase::Outputs => &self.outputs,

@@ -43,7 +43,9 @@ pub fn plan(services: &Services, attempt: &mut Attempt) -> Result<Draft> {
         Ok(outputs) => outputs,
         Err(fault) => attempt.fail(fault).map(|()| Targets::default())?,
     };
-    let mut notes = Notes::new(&attempt.rule, attempt.inputs.iter().map(|input| input.ready.depth));
+    warn_if_retried_in_vain(attempt, &outputs);
+    let depths = attempt.inputs.iter().map(|input| input.ready.depth);
+    let mut notes = Notes::new(services, &attempt.rule, depths)?;
     notes.add_targets(attempt, &attempt.staged.outputs, &outputs)?;
     notes.records.roots = outputs.roots;
     complete_rows(&mut attempt.staged.rows, outputs.fates);
@@ -74,7 +76,7 @@ pub fn plan(services: &Services, attempt: &mut Attempt) -> Result<Draft> {
         reports: report_moves,
         markers: marker_moves,
         inputs,
-        still_staged: Vec::new(),
+        still_staged: 0,
     };
     Ok(Draft { plan, rows, records: notes.records, reports, markers })
 }
@@ -91,6 +93,20 @@ fn plan_outputs(services: &Services, attempt: &Attempt) -> Result<Targets> {
     let targets = targets::plan(services, attempt, &attempt.staged.outputs)?;
     targets.fates.iter().flatten().try_for_each(|fate| services.journal.check_path(&fate.path))?;
     Ok(targets)
+}
+
+fn warn_if_retried_in_vain(attempt: &Attempt, outputs: &Targets) {
+    let mut fates = outputs.fates.iter().flatten().peekable();
+    if attempt.inputs.iter().any(|input| input.ready.was_asked_for())
+        && fates.peek().is_some()
+        && fates.all(|fate| fate.why == Some(targets::SUPERSEDED))
+    {
+        tracing::warn!(
+            rule = attempt.rule.name,
+            "all outputs of run {} are superseded by later inputs; to put them back, use `dropwright retry --as-new`",
+            attempt.key.label
+        );
+    }
 }
 
 fn plan_files_about_the_run(

@@ -1,14 +1,14 @@
 //! The files that are written about a run: result tables, error files and the done-marker.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, HashSet},
     io::{BufWriter, Read, Write},
     path::{Path, PathBuf},
     sync::Arc,
 };
 
 use super::{
-    attempt::Attempt, files::Files, plan::PlannedInput, rows::ResultRow, undone::or_leave_undone,
+    attempt::Attempt, files::Files, plan::PlannedInput, rows::ResultRow, sender_report, undone::or_leave_undone,
 };
 use crate::{
     entry::Values,
@@ -18,6 +18,7 @@ use crate::{
     journal::{Action, Status},
     pattern::RelPath,
     report,
+    rule::ResultsFormat,
     services::Services,
     store::{Destination, Overwrite, Phase, Store, Style, names},
     table,
@@ -99,7 +100,7 @@ pub fn is_error_file(store: &dyn Store, path: &Path) -> bool {
 }
 
 fn write_tables(attempt: &mut Attempt, reports: &mut Files) -> Result<()> {
-    let Attempt { rule, key, values, inputs, staging, staged, .. } = attempt;
+    let Attempt { rule, key, values, inputs, staging, staged, status, .. } = attempt;
     let Some((template, format)) = &rule.results else { return Ok(()) };
     let whole = Destination::of(template, &Values::new(values, &inputs[0].head));
     let Some(whole) = or_leave_undone("the result table", whole)? else { return Ok(()) };
@@ -120,6 +121,11 @@ fn write_tables(attempt: &mut Attempt, reports: &mut Files) -> Result<()> {
         let style =
             rule.style.for_input(inputs.iter().find(is_first).unwrap_or(&inputs[0]).path())?;
         let written = reports.write(&mut **staging, &style, to, overwrite, |out| {
+            let ResultsFormat::Table(format) = format else {
+                let names = senders_inputs(inputs, &rows);
+                let text = sender_report::text(&names, *status, values, &rows);
+                return Ok(out.write_all(text.as_bytes())?);
+            };
             let mut out = BufWriter::with_capacity(64 << 10, out);
             let mut cells =
                 rows.iter().map(|listed| report::cells(&listed.row, &rule.name, &key.label));
@@ -129,6 +135,13 @@ fn write_tables(attempt: &mut Attempt, reports: &mut Files) -> Result<()> {
         or_leave_undone(to.path().display(), written)?;
     }
     Ok(())
+}
+
+/// The names of the inputs that these rows are about. A batch may hold those of other senders too.
+fn senders_inputs<'a>(inputs: &'a [Claimed], rows: &[&ResultRow]) -> Vec<&'a str> {
+    let listed: HashSet<usize> = rows.iter().map(|row| row.origin.input_index()).collect();
+    let own = inputs.iter().filter(|input| listed.is_empty() || listed.contains(&input.index()));
+    own.map(|input| input.head.path.name()).collect()
 }
 
 fn write_error_files(

@@ -4,6 +4,7 @@ use std::{path::PathBuf, sync::Arc};
 
 use crate::{
     entry::{Head, Origin, RunValues, Values},
+    fault::Fault,
     journal::{Action, Row},
     pattern::Level,
     rule::Rule,
@@ -23,6 +24,8 @@ pub struct ResultRow {
     pub location: Option<Arc<(String, PathBuf)>>,
     /// The file of its result table, if variables split that table.
     pub table: Option<Box<Destination>>,
+    /// Why it has failed.
+    pub fault: Option<Fault>,
 }
 
 impl ResultRow {
@@ -46,13 +49,18 @@ impl ResultRow {
             ..Row::default()
         };
         let (origin, table) = (head.origin.clone(), table.map(Box::new));
-        Self { origin, row, output: None, is_converted: head.is_converted, location: None, table }
+        let (output, location, fault) = Default::default();
+        Self { origin, row, output, is_converted: head.is_converted, location, table, fault }
     }
 
     /// Marks it `skipped` or `failed`.
     pub fn marked(mut self, action: Action, why: impl ToString) -> Self {
         self.mark(action, why);
         self
+    }
+
+    pub fn failed(self, fault: &Fault) -> Self {
+        Self { fault: Some(fault.clone()), ..self.marked(Action::Failed, fault) }
     }
 
     pub fn mark(&mut self, action: Action, why: impl ToString) {

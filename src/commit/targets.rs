@@ -19,7 +19,7 @@ use crate::{
     store::{Found, How, Kind, Late, Move, NewFolder, Overwrite, Phase, Survey, names},
 };
 
-const SUPERSEDED: &str = "superseded: a later input has published this target";
+pub const SUPERSEDED: &str = "superseded: a later input has published this target";
 
 /// What becomes of the files of one phase.
 #[derive(Default)]
@@ -68,7 +68,7 @@ pub fn plan(services: &Services, attempt: &Attempt, files: &Files) -> Result<Tar
         files,
         survey: attempt.staging.survey(files.phase),
         guards: Guards::new(services, attempt),
-        last_copy: LastCopy::new(services, &attempt.rule),
+        last_copy: LastCopy::new(services, &attempt.rule, &attempt.real_paths),
         moved_folders: HashSet::new(),
         given: HashSet::new(),
         provisional: renamed.map(|file| &*file.path).collect(),
@@ -118,6 +118,7 @@ impl Planner<'_> {
             if self.guards.is_superseded(root)? {
                 return Ok(false);
             }
+            self.guards.check_other_rules(root)?;
             self.survey.check_writable(fs::parent(root))?;
             self.targets.moves.push(self.survey.swap(root)?);
             self.moved_folders.insert(root.to_owned());

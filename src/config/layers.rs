@@ -130,6 +130,11 @@ impl<'d> Merged<'_, 'd> {
         Ok(())
     }
 
+    /// Whether the rule itself has this key, and does not inherit it.
+    pub fn is_own(&self, key: &str) -> bool {
+        self.layers[0].table.keys.contains_key(key)
+    }
+
     /// Each layer has been read on its own, so a mistake that names no key is in the rule's own table.
     pub fn error(&self, mistake: Mistake) -> ConfigError {
         match mistake.place {

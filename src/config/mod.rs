@@ -1,5 +1,6 @@
 //! From TOML as typed to compiled rules. Loading touches nothing.
 
+mod across_rules;
 mod document;
 mod homes;
 mod http;
@@ -97,7 +98,8 @@ impl Config {
             Protected { config_files: files, includes, state_dir: Some(state_dir.clone()) };
         let protected = Arc::new(if is_stored { protected } else { Protected::default() });
         let (mut selectors, mut rules) = (Vec::<Selector>::new(), Vec::new());
-        for own in tables {
+        let mut keys = Vec::new();
+        for own in &tables {
             let around = rule::Around {
                 base,
                 locations: &locations,
@@ -105,14 +107,17 @@ impl Config {
                 secrets: &secrets,
                 commands,
             };
-            let (selector, rule) = rule::compile(&shared.merge(&own)?, &around)?;
+            let merged = shared.merge(own)?;
+            let (selector, rule) = rule::compile(&merged, &around)?;
             if selectors.iter().any(|earlier| earlier.rule == rule.name) {
                 let mistake = Mistake::new(format!("two rules have the name `{}`", rule.name));
                 return Err(own.document.error(own.table.locate(mistake.key("name"))));
             }
             selectors.push(selector);
             rules.push(rule);
+            keys.push(merged);
         }
+        across_rules::check(&mut rules, &keys)?;
         let selectors: Arc<[Selector]> = selectors.into();
         for (index, rule) in rules.iter_mut().enumerate() {
             let intake = Arc::into_inner(std::mem::take(&mut rule.intake)).unwrap_or_default();

@@ -16,7 +16,7 @@ use super::{
 use crate::{
     journal::RuleId,
     pattern::{EntryGlobs, InputGlob, Level, PathTemplate, Reach, Template, Variable},
-    rule::{Collect, Companion, Disposition, Intake, Protected, Rule, Selector},
+    rule::{Collect, Companion, Disposition, Intake, Protected, ResultsFormat, Rule, Selector},
     setting::{AtKey, Mistake, Secrets, Span},
     steps::{Commands, Pipeline, Placed, Scope},
     store::{FromInput, Locations, Overwrite, Style, Target},
@@ -164,6 +164,9 @@ fn rule(
         expect_every: settings.expect_every.map(|span| span.0),
         delete_outputs_after: settings.delete_outputs_after.map(|span| span.0),
         delete_moved_after: settings.delete_moved_after.map(|span| span.0),
+        keep_moved: settings.keep_moved,
+        removes_empty_folders: settings.remove_empty_folders,
+        shares_swapped_root: false,
         limits: settings.limits,
         protected: Arc::clone(around.protected),
     };
@@ -284,12 +287,13 @@ fn collect(typed: &str) -> Result<Collect, Mistake> {
     })
 }
 
-fn results(typed: &str, scope: &Scope<'_>) -> Result<(PathTemplate, Format), Mistake> {
+fn results(typed: &str, scope: &Scope<'_>) -> Result<(PathTemplate, ResultsFormat), Mistake> {
     let template = PathTemplate::parse(typed, scope.base, &scope.reach, None)?;
     let extension = typed.rsplit_once('.').unwrap_or_default().1.to_lowercase();
-    let format = Format::from_extension(&extension).ok_or_else(|| {
+    let table = Format::from_extension(&extension).map(ResultsFormat::Table);
+    let format = table.or((extension == "txt").then_some(ResultsFormat::Text)).ok_or_else(|| {
         Mistake::new("the name of a result table must end in its format")
-            .hint("use .csv, .tsv, .json, .jsonl, .xml or .xlsx")
+            .hint("use .csv, .tsv, .json, .jsonl, .xml or .xlsx, or .txt for a report to the sender")
     })?;
     Ok((template, format))
 }

@@ -114,7 +114,7 @@ pub struct RuleSettings {
     pub staging_dir: Option<String>,
     /// Template of an empty file, in the target root, that appears after all outputs.
     pub done_marker: Option<String>,
-    /// Template of the run's result table. Its extension picks the format.
+    /// Template of the run's result table. Its extension picks the format, and `.txt` gives a report for the sender.
     pub results: Option<String>,
     /// Whether to fill the result table's `sha256` column.
     pub results_sha256: bool,
@@ -128,6 +128,10 @@ pub struct RuleSettings {
     pub delete_outputs_after: Option<Span>,
     /// The age at which an input that `on-success` moved is deleted, if it is unchanged.
     pub delete_moved_after: Option<Span>,
+    /// How many of the inputs that `on-success` moved are kept. The older ones are deleted.
+    pub keep_moved: Option<usize>,
+    /// Whether to remove the folders that a run or a deletion of old files has emptied.
+    pub remove_empty_folders: bool,
     /// Whether files are flushed to disk.
     pub durability: Durability,
     /// Past a limit the run fails at once.

@@ -184,18 +184,19 @@ impl Journal {
         })
     }
 
-    /// Asks for another run of an input, in the place in the order that it had in run `run`.
-    pub fn ask(&self, run: i64, path: &Path, stamp: &Stamp) -> Result<()> {
+    /// Asks for another run of an input, in the place in the order that it had in run `run` or, with
+    /// `as_new`, behind all inputs so far.
+    pub fn ask(&self, run: i64, path: &Path, stamp: &Stamp, as_new: bool) -> Result<()> {
         self.write(true, |tx| {
             let Stamp { size, mtime, ctime, inode } = *stamp;
             let sql = "INSERT INTO inputs (rule_id, path, state, size, mtime, ctime, inode, rank, since, asked)
-                SELECT rule_id, ?2, 'waiting', ?3, ?4, ?5, ?6, rank, ?7, 1 FROM runs WHERE id = ?1
+                SELECT rule_id, ?2, 'waiting', ?3, ?4, ?5, ?6, NULLIF(rank * ?8, 0), ?7, 1 FROM runs WHERE id = ?1
                 ON CONFLICT (rule_id, path) DO UPDATE SET
                     state = CASE WHEN inputs.state IN ('running', 'retrying') THEN inputs.state ELSE 'waiting' END,
                     size = ?3, mtime = ?4, rank = excluded.rank, asked = 1, crashes = 0, marker = NULL,
                     full_folder = NULL";
             let now = tx.now()?;
-            tx.execute(sql, params![run, path, size, mtime, ctime, inode, now])?;
+            tx.execute(sql, params![run, path, size, mtime, ctime, inode, now, !as_new])?;
             tx.execute("UPDATE runs SET retried = 1 WHERE id = ?1", params![run]).map(drop)
         })
     }
@@ -205,6 +206,13 @@ impl Journal {
         let sql = "SELECT 1 FROM inputs WHERE rule_id = (SELECT rule_id FROM runs WHERE id = ?1)
             AND path = ?2 AND run_id = ?1";
         self.read(|tx| tx.any(sql, params![run, path]))
+    }
+
+    /// The state of the input at `path`, for the rule of run `run`.
+    pub fn state_after(&self, run: i64, path: &Path) -> Result<Option<State>> {
+        let sql = "SELECT CASE WHEN asked = 1 THEN 'waiting' ELSE state END FROM inputs
+            WHERE rule_id = (SELECT rule_id FROM runs WHERE id = ?1) AND path = ?2";
+        self.read(|tx| tx.one(sql, params![run, path], |row| row.get(0)))
     }
 
     /// The inputs that `retry` has asked for.

@@ -1,9 +1,9 @@
-//! The files that were published by runs which delete their inputs.
+//! What the journal knows about a file that is about to be replaced or deleted.
 
 use std::path::{Path, PathBuf};
 
-use super::{Journal, Tx, db::params};
-use crate::fault::Result;
+use super::{Journal, RuleId, Tx, db::params};
+use crate::{fault::Result, fs::Stamp};
 
 impl Journal {
     pub fn has_last_copies(&self) -> Result<bool> {
@@ -12,6 +12,21 @@ impl Journal {
 
     pub fn is_last_copy(&self, path: &Path) -> Result<bool> {
         self.read(|tx| tx.any("SELECT 1 FROM last_copies WHERE path = ?1", params![path]))
+    }
+
+    /// Whether some rule has processed or ignored the input at `path`, and left it where it lies,
+    /// since a file of it got this stamp.
+    pub fn is_dealt_with(&self, path: &Path, stamp: &Stamp) -> Result<bool> {
+        let sql = "SELECT 1 FROM inputs WHERE rule_id IN (SELECT id FROM rules) AND path = ?1
+            AND state IN ('done', 'ignored') AND (size = ?2 AND mtime = ?3 OR size > ?2 AND ctime >= ?4) LIMIT 1";
+        self.read(|tx| tx.any(sql, params![path, stamp.size, stamp.mtime, stamp.ctime]))
+    }
+
+    /// The name of the rule that last published at `path`, unless that is `own`.
+    pub fn other_publisher(&self, own: RuleId, path: &Path) -> Result<Option<String>> {
+        let sql = "SELECT name FROM rules WHERE id <> ?1 AND id = (SELECT rule_id FROM runs
+            WHERE id = (SELECT max(run_id) FROM results WHERE target = ?2))";
+        self.read(|tx| tx.one(sql, params![own.0, path], |row| row.get(0)))
     }
 }
 

@@ -43,7 +43,7 @@ pub use claims::Claim;
 pub use cluster::Hold;
 use cluster::Member;
 use db::{Db, Mode, Tx};
-pub use expiry::{Expiry, Version};
+pub use expiry::{Expiring, Expiry, Version};
 pub use filter::Filter;
 pub use handovers::Handover;
 pub use history::{Moved, Row, Run, RunInput};

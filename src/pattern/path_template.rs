@@ -80,6 +80,21 @@ impl PathTemplate {
         }
     }
 
+    /// Whether each of its paths lies in the root of `other`. Where that root has variables, this
+    /// must begin with the same ones, and go on into a further folder.
+    pub fn lies_in_root_of(&self, other: &Self) -> bool {
+        let Some((own, others)) = self.fixed().zip(other.fixed()) else { return false };
+        match (&self.root.pieces[..], &other.root.pieces[..]) {
+            (_, []) => own.starts_with(others),
+            (pieces, [start @ .., Piece::Text(end)]) => {
+                let next = pieces.strip_prefix(start).and_then(<[Piece]>::first);
+                own == others
+                    && matches!(next, Some(Piece::Text(text)) if text.starts_with(end) && text != end)
+            }
+            _ => false,
+        }
+    }
+
     pub fn level(&self) -> Level {
         self.root.level().max(self.below.level())
     }

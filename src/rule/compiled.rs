@@ -10,6 +10,7 @@ use jiff::civil::Time;
 
 use super::intake::Intake;
 use crate::{
+    fs::RealPaths,
     journal::RuleId,
     meter::Limits,
     pattern::{InputGlob, PathTemplate, Template},
@@ -35,13 +36,17 @@ pub struct Rule {
     pub publishes_what_worked: bool,
     pub style: Arc<Style>,
     pub done_marker: Option<Template>,
-    pub results: Option<(PathTemplate, Format)>,
+    pub results: Option<(PathTemplate, ResultsFormat)>,
     pub results_sha256: bool,
     pub on_success: Disposition,
     pub on_failure: Disposition,
     pub expect_every: Option<Duration>,
     pub delete_outputs_after: Option<Duration>,
     pub delete_moved_after: Option<Duration>,
+    pub keep_moved: Option<usize>,
+    pub removes_empty_folders: bool,
+    /// Another rule may put a file into a root that this one swaps with `replace-folder`.
+    pub shares_swapped_root: bool,
     pub limits: Limits,
     pub protected: Arc<Protected>,
 }
@@ -51,6 +56,13 @@ pub enum Collect {
     /// Counted from the first ready input.
     After(Duration),
     At(Time),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum ResultsFormat {
+    Table(Format),
+    /// A report in sentences, for the sender.
+    Text,
 }
 
 #[derive(Clone, Debug)]
@@ -99,6 +111,12 @@ impl Rule {
         inputs.chain(self.fixed_folders()).collect()
     }
 
+    /// The path that the rule has for a file whose links are resolved.
+    pub fn as_spelled(&self, real: &RealPaths, path: &Path) -> PathBuf {
+        let spell = |own: &Path| Some(own.join(path.strip_prefix(real.folder(own)).ok()?));
+        self.folders().into_iter().find_map(spell).unwrap_or_else(|| path.to_owned())
+    }
+
     /// The input globs as one text, by which the journal knows a renamed rule.
     pub fn input_key(&self) -> String {
         let globs = self.intake.selector().globs.iter();
@@ -110,7 +128,11 @@ impl Rule {
 
     /// Whether its inputs are deleted, at once or later, so that its outputs become the last copies.
     pub fn deletes_inputs(&self) -> bool {
-        matches!(self.on_success, Disposition::Delete) || self.delete_moved_after.is_some()
+        match self.on_success {
+            Disposition::Keep => false,
+            Disposition::Delete => true,
+            Disposition::Move(_) => self.delete_moved_after.is_some() || self.keep_moved.is_some(),
+        }
     }
 
     /// Whether each run must see the end of the one before.

@@ -84,7 +84,7 @@ impl Intake {
     pub fn takes(&self, file: &Path) -> Result<(&InputGlob, RelPath), Refusal> {
         let found = self.selector().matching(file)?;
         let is_companion = |selector: &&Selector| {
-            selector.companions().any(|companion| companion.could_be(found.1.name()))
+            selector.could_vouch(found.1.name())
                 && selector.looks_into(fs::parent(file))
         };
         if let Some(selector) = self.selectors.iter().find(is_companion) {
@@ -99,7 +99,7 @@ impl Intake {
     /// Whether the rule has a use for the file: as an input, a further volume, a marker or a checksum file.
     pub fn welcomes(&self, file: &Path) -> Result<(), Refusal> {
         let (own, name) = (self.selector(), file.file_name().unwrap_or_default().to_string_lossy());
-        let is_companion = own.companions().any(|companion| companion.could_be(&name))
+        let is_companion = own.could_vouch(&name)
             && own.looks_into(fs::parent(file))
             && !name.starts_with(HIDDEN);
         match self.takes(file) {

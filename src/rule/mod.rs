@@ -6,6 +6,6 @@ mod intake;
 mod selector;
 
 pub use companion::Companion;
-pub use compiled::{Collect, Disposition, Protected, Rule};
+pub use compiled::{Collect, Disposition, Protected, ResultsFormat, Rule};
 pub use intake::{Existing, Intake, Watch};
 pub use selector::{Refusal, Selector};

@@ -69,6 +69,19 @@ impl Selector {
         *self.real_folders.write() = folders;
     }
 
+    /// As [`Self::resolve_folders`], unless that has been done.
+    pub fn resolve_folders_once(&self) {
+        if self.real_folders.read().is_empty() {
+            self.resolve_folders();
+        }
+    }
+
+    /// Whether an input can lie in the folder whose resolved path is `real`, or below it.
+    pub fn looks_near(&self, real: &Path) -> bool {
+        let is_inside = self.real_folders.read().iter().any(|(top, _)| top.starts_with(real));
+        is_inside || self.spell(real).is_some()
+    }
+
     /// The folder whose resolved path is `real`, as this rule spells it, if the rule looks into it.
     pub fn spell(&self, real: &Path) -> Option<PathBuf> {
         let folders = self.real_folders.read();
@@ -104,6 +117,17 @@ impl Selector {
     pub fn claims(&self, file: &Path) -> bool {
         let lead = |volume: Volume| self.matching(&file.with_file_name(volume.set.lead_name()));
         self.matching(file).is_ok() || self.volume(file).is_some_and(|volume| lead(volume).is_ok())
+    }
+
+    /// The file that names the input which `file` belongs to.
+    pub fn lead_of(&self, file: &Path) -> PathBuf {
+        let lead = self.volume(file).map(|volume| file.with_file_name(volume.set.lead_name()));
+        lead.unwrap_or_else(|| file.to_owned())
+    }
+
+    /// Whether a file of this name could be a marker or checksum file of the rule.
+    pub fn could_vouch(&self, name: &str) -> bool {
+        self.companions().any(|companion| companion.could_be(name))
     }
 
     pub fn volume(&self, file: &Path) -> Option<Volume> {

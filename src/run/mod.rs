@@ -9,5 +9,5 @@ mod retry;
 mod runner;
 mod stage;
 
-pub use retry::{retry, unmended_failures};
+pub use retry::{RetryOptions, make_way, retry, unmended_failures};
 pub use runner::Runner;

@@ -136,7 +136,7 @@ impl Pass<'_> {
         let mut lessons = self.lessons.borrow_mut();
         match listed.filter(|_| self.rule.publishes_what_worked && !origin.is_input()) {
             Some(listed) if blame == Blame::Input => {
-                let failed = (listed.marked(Action::Failed, &fault), fault);
+                let failed = (listed.failed(&fault), fault);
                 lessons.failed_entries.entry(origin.clone()).or_insert(failed);
             }
             _ if self.rule.collect.is_some() => {

@@ -6,20 +6,27 @@ use crate::{
     commit::{Plan, is_error_file},
     fault::{Code, Fault, OnPath, Result},
     fs::{self, Stamp},
-    journal::{Filter, Moved, Run, RunInput, Status},
+    journal::{Filter, Moved, Run, RunInput, State, Status},
     rule::Rule,
     services::Services,
     store::{names::error_file, waits_for_mount},
 };
 
+#[derive(Clone, Copy, Default)]
+pub struct RetryOptions {
+    /// Also gives up waiting for a mount, or for staged files, that are gone.
+    pub force: bool,
+    /// The inputs count as the rule's newest.
+    pub as_new: bool,
+}
+
 /// Asks for another run of each input of `run`, and brings back those that were moved. Gives
-/// their paths. `force` also gives up waiting for a mount, or for staged files, that are gone.
-/// `any_rule` is one of the present configuration, and knows what all of them take.
+/// their paths. `any_rule` is one of the present configuration, and knows what all of them take.
 pub fn retry(
     services: &Services,
     run: &Run,
     any_rule: Option<&Rule>,
-    force: bool,
+    options: RetryOptions,
 ) -> Result<Vec<PathBuf>> {
     if run.status == Status::Running {
         return Err(Fault::new(Code::Unavailable, "it has not ended yet", "wait for it"));
@@ -46,7 +53,7 @@ pub fn retry(
             let cause = format!("a later run has moved another input to {}", lies_at.display());
             return Err(gone(cause));
         }
-        services.journal.ask(run.id, &input.path, &stamp.unwrap_or_default())?;
+        services.journal.ask(run.id, &input.path, &stamp.unwrap_or_default(), options.as_new)?;
         // The input comes last, so that an agent finds its other files when it sees it.
         let (lead, others): (Vec<_>, Vec<_>) =
             moved.into_iter().flatten().partition(|m| m.from == input.path);
@@ -60,10 +67,22 @@ pub fn retry(
         }
         paths.push(input.path.clone());
     }
-    if force && run.status == Status::Retrying {
+    if options.force && run.status == Status::Retrying {
         stop_waiting(services, run)?;
     }
     Ok(paths)
+}
+
+/// Frees the names of the inputs of `run`, which [`retry`] has brought back and which have had their
+/// new run. Those that were kept return to where they had been moved.
+pub fn make_way(services: &Services, run: &Run) -> Result<()> {
+    for input in &run.inputs {
+        if services.journal.state_after(run.id, &input.path)? == Some(State::Done) {
+            let mut kept = input.moved.iter().flatten().filter(|m| m.from.exists() && !m.to.exists());
+            kept.try_for_each(|Moved { from, to }| services.store.move_back(from, to))?;
+        }
+    }
+    Ok(())
 }
 
 /// The failed runs, oldest first, whose inputs have neither been retried nor replaced since.

@@ -95,6 +95,10 @@ impl Store for DryRun {
         Ok(())
     }
 
+    fn remove_empty_folder(&self, _: &Path) -> Result<bool> {
+        Ok(false)
+    }
+
     fn delete(&self, _: &Path) -> Result<()> {
         Ok(())
     }

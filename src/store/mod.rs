@@ -10,6 +10,8 @@ mod local;
 mod moves;
 pub mod names;
 mod style;
+#[cfg(test)]
+mod suite;
 mod target;
 mod traits;
 mod transaction;

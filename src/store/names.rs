@@ -6,6 +6,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use unicode_normalization::UnicodeNormalization;
+
 use crate::{
     fault::{Code, Fault, Result},
     pattern::{self, RelPath},
@@ -82,6 +84,8 @@ pub fn for_windows(path: &RelPath) -> Result<RelPath> {
 }
 
 fn name_for_windows(name: &str) -> String {
+    // macOS writes an accent as a character of its own, and Windows as part of its letter.
+    let name: String = name.nfc().collect();
     let kept = name.trim_end_matches(['.', ' ']);
     let mut safe = kept.replace(|c: char| c < ' ' || r#"<>:"\|?*"#.contains(c), "_");
     safe.push_str(&"_".repeat(name.len() - kept.len()));
@@ -97,7 +101,8 @@ fn name_for_windows(name: &str) -> String {
 
 /// What two names have in common if Windows takes them for one.
 pub fn folded(path: &Path) -> String {
-    path.to_string_lossy().to_lowercase()
+    let lower = path.to_string_lossy().to_lowercase();
+    if lower.is_ascii() { lower } else { lower.nfc().collect() }
 }
 
 pub fn in_the_way(path: &Path, is: &str, needed: &str) -> Fault {
@@ -120,6 +125,16 @@ pub fn two_for_one(path: &Path) -> Fault {
         Code::Clash,
         format!("two entries have the same target, {}", path.display()),
         "end `target` in a `/` or put `${entry_path}` in it, or set `overwrite = \"rename\"`",
+    )
+}
+
+/// For a name that a run finds taken in its own staging folder, though it has staged nothing so spelled.
+pub fn same_but_for_case(path: &Path) -> Fault {
+    let name = path.file_name().unwrap_or_default().display();
+    Fault::new(
+        Code::Clash,
+        format!("the target's file system takes {name} and another name of this input for the same"),
+        "set `target-names = \"windows\"`, or send it with names that differ in more than case",
     )
 }
 

@@ -112,6 +112,9 @@ pub trait Store: Send + Sync {
 
     /// Deletes a file, unless it is gone already.
     fn delete(&self, path: &Path) -> Result<()>;
+
+    /// Removes a folder if it is empty. Gives whether it is gone.
+    fn remove_empty_folder(&self, folder: &Path) -> Result<bool>;
 }
 
 /// The files of one attempt at a run, until they are published. Dropping it removes them.

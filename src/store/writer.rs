@@ -12,7 +12,7 @@ use jiff::Timestamp;
 use rustix::fs::CWD;
 use sha2::{Digest, Sha256};
 
-use super::{names::two_for_one, style::Style};
+use super::{names::same_but_for_case, style::Style};
 use crate::{
     entry::{Body, Detached, Entry, Kind, Spool},
     fault::{Code, Fault, OnPath, Result},
@@ -100,6 +100,7 @@ impl Writer {
         match (head.kind, body.detach()) {
             (Kind::Link(to), _) => {
                 let made = symlink(to, &new.path).on("create", &new.path);
+                let made = made.map_err(|fault| explain(fault, &new.path));
                 self.done.push((number, made.map(|()| Written { size: 0, sha256: None })));
             }
             (_, Ok(Detached::Spool(spool))) => self.write_now(&new, Body::Spool(spool)),
@@ -220,9 +221,9 @@ fn adopt(spool: Spool, new: &NewFile) -> Result<(File, Written)> {
 }
 
 /// Some file systems refuse names that Linux allows. That is the input's fault: waiting will not help.
-fn explain(fault: Fault, path: &Path) -> Fault {
+pub(super) fn explain(fault: Fault, path: &Path) -> Fault {
     match path.symlink_metadata() {
-        Ok(_) => two_for_one(path),
+        Ok(_) => same_but_for_case(path),
         Err(error) if error.kind() == io::ErrorKind::InvalidInput => Fault::new(
             Code::BadPath,
             "the target's file system does not allow this name",

@@ -99,7 +99,7 @@ pub fn retry(site: &Site, label: &str) -> Answer {
     let run = find(site, label)?;
     let rule = site.agent.board.rules().pop().map(|shown| shown.0);
     let inputs =
-        run::retry(&site.agent.services, &run, rule.as_deref(), false).map_err(|fault| {
+        run::retry(&site.agent.services, &run, rule.as_deref(), run::RetryOptions::default()).map_err(|fault| {
             Refusal(StatusCode::CONFLICT, format!("cannot retry run {}: {fault}", run.label))
         })?;
     tracing::info!(rule = run.rule, "run {} is retried, as asked over HTTP", run.label);

@@ -121,9 +121,32 @@ fn site_deploy() {
     site.write("inbox/2.zip", zip(&[("dist/index.html", "2")])).once().succeeded();
     site.write("inbox/3.zip", "no archive").once().failed(&[]);
     site.assert_files("www", &[("site/index.html", "2")]);
-    site.sh("mv releases/1.zip inbox");
-    site.once().succeeded();
+    site.run(&["retry", "--as-new", "1"]).ok();
     site.assert_files("www/site", &first);
+}
+
+#[test]
+fn hot_folders() {
+    let site = recipe("hot-folders");
+    let job = [("job/flyer.pdf", "1"), ("job/logo.TIF", "2"), ("notes.txt", "3")];
+    site.write("inbox/acme/spring.zip", zip(&job)).once().succeeded();
+    site.assert_files("hot", &[("pdf/acme-flyer.pdf", "1"), ("images/acme-logo.TIF", "2")]);
+    site.assert_files("other", &[("acme/spring/notes.txt", "3")]);
+    assert!(site.text("inbox/acme/reports/spring.zip.txt").contains("It was delivered"));
+    site.write("inbox/acme/summer.zip", "no archive").once().failed(&[]);
+    assert!(site.text("inbox/acme/reports/summer.zip.txt").contains("not accepted"));
+}
+
+#[test]
+fn repack_in_place() {
+    let site = recipe("repack-in-place");
+    site.write("archive/2019/a.zip", zip(&[("d/a", "1")])).write("archive/2020/x/bad.zip", "text");
+    site.run(&["--once", "--results", "migration.csv"]).exits(1);
+    assert_eq!(site.names("archive"), ["2019/a.tar.zst", "2020/x/bad.zip"]);
+    let table = site.text("migration.csv");
+    assert!(table.contains("created") && table.contains("failed"), "{table}");
+    site.run(&["unpack", "archive/2019/a.tar.zst", "--target", "back"]).ok();
+    site.assert_files("back", &[("d/a", "1")]);
 }
 
 #[test]

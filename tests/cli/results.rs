@@ -151,3 +151,47 @@ fn control_characters_reach_neither_the_terminal_nor_the_log() {
     }
     assert!(!site.text(&format!("failed/{name}.bad.error.txt")).contains('\u{1b}'));
 }
+
+#[test]
+fn a_text_report_tells_the_sender_what_happened_and_nothing_of_the_server() {
+    let site = Site::rule(
+        "pipeline = [{ op = 'unpack' }]\nresults = 'reports/${input_name}.txt'
+        limits = { max-entries = 2 }",
+    );
+    site.write("in/good.zip", zip(&[("a.pdf", "1"), ("b.pdf", "22")]));
+    site.write("in/many.zip", zip(&[("1", ""), ("2", ""), ("3", "")]));
+    site.write("in/text.zip", "no archive").once().exits(1);
+    let expected = [
+        ("good", &["It was delivered", "- a.pdf", "- b.pdf"][..]),
+        ("many", &["not accepted", "too large", "smaller parts"]),
+        ("text", &["not accepted", "agreed format"]),
+    ];
+    for (name, words) in expected {
+        let report = site.text(&format!("reports/{name}.zip.txt"));
+        assert!(report.starts_with(&format!("Received: {name}.zip\n")), "{report}");
+        assert!(words.iter().all(|word| report.contains(word)), "{report}");
+        let server = site.path("").display().to_string();
+        assert!(!report.contains(&server) && !report.contains("max-entries"), "{report}");
+    }
+}
+
+#[test]
+fn one_table_holds_all_runs_of_a_call() {
+    let site = Site::pipeline("{ op = 'unpack' }");
+    site.write("in/a.zip", zip(&[("a1", ""), ("a2", "")])).write("in/b.zip", zip(&[("b1", "")]));
+    site.write("in/c.zip", "no archive");
+    site.run(&["--once", "--results", "all.doc"]).exits(2).says(&[".xlsx"]);
+    site.run(&["--once", "--results", "missing/all.csv"]).exits(1).says(&["missing/all.csv"]);
+    site.run(&["--results", "all.csv"]).exits(2).says(&["--once"]);
+    assert!(!site.exists("out"));
+
+    site.run(&["--once", "--results", "all.jsonl"]).exits(1);
+    let row = |line: &str| {
+        let row: Value = serde_json::from_str(line).unwrap();
+        format!("{} {}", row["entry_path"].as_str().unwrap(), row["action"].as_str().unwrap())
+    };
+    let mut rows: Vec<String> = site.text("all.jsonl").lines().map(row).collect();
+    rows.sort();
+    assert_eq!(rows, ["a1 created", "a2 created", "b1 created", "c.zip failed"]);
+    assert!(site.leftovers().is_empty());
+}

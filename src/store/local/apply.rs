@@ -13,7 +13,7 @@ use rustix::{
 
 use super::{folders::open_folder, shared_folders::check_made_since, swap::Swap};
 use crate::{
-    fault::{OnPath, Result},
+    fault::{Code, Fault, OnPath, Result},
     fs,
     store::{Applied, Flush, FolderMode, How, Late, Move, names, traits::IsSuperseded},
 };
@@ -122,6 +122,7 @@ impl Mover<'_> {
             How::Create(_) => self.create(step, folder),
             How::Replace => match rustix::fs::renameat(CWD, from, folder, name(to)) {
                 Err(Errno::ISDIR) => self.create(step, folder),
+                Err(error @ (Errno::ACCESS | Errno::BUSY)) => Err(maybe_in_use(to, error)),
                 result => result.on("publish", to),
             },
             How::Backup { to: backup } => {
@@ -174,6 +175,15 @@ impl Mover<'_> {
         }
         Ok(())
     }
+}
+
+/// The plan has found the folder writable. A Windows share refuses to replace a file that is open.
+fn maybe_in_use(path: &Path, error: Errno) -> Fault {
+    Fault::new(
+        Code::Unavailable,
+        format!("cannot replace {}, which may be in use: {}", path.display(), std::io::Error::from(error)),
+        "close it in the program that has it open, or give the user that runs dropwright access to it",
+    )
 }
 
 fn name(path: &Path) -> &Path {

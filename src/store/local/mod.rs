@@ -9,6 +9,7 @@ mod mount_table;
 mod mounts;
 mod places;
 mod shared_folders;
+mod spellings;
 mod staging;
 mod staging_folders;
 mod store;

@@ -8,7 +8,7 @@ use std::{
 
 use rustix::fs::{AtFlags, Mode, OFlags};
 
-use super::{places::sentinel, staging_folders::StagingFolders, survey::LocalSurvey, tree::Tree};
+use super::{places::sentinel, spellings::Spellings, staging_folders::StagingFolders, survey::LocalSurvey, tree::Tree};
 use crate::{
     entry::Spool,
     fault::{Code, Fault, OnPath, Result},
@@ -20,11 +20,12 @@ use crate::{
 pub struct LocalStaging {
     hidden: StagingFolders,
     trees: [Tree; 3],
+    spellings: Arc<Spellings>,
 }
 
 impl LocalStaging {
-    pub fn new(hidden: StagingFolders) -> Self {
-        Self { hidden, trees: Default::default() }
+    pub fn new(hidden: StagingFolders, spellings: Arc<Spellings>) -> Self {
+        Self { hidden, trees: Default::default(), spellings }
     }
 }
 
@@ -56,7 +57,8 @@ impl Staging for LocalStaging {
 
     fn survey(&self, phase: Phase) -> Box<dyn Survey + '_> {
         let tree = &self.trees[phase as usize];
-        Box::new(LocalSurvey::new(&tree.folders, &self.hidden.style, &self.hidden.meter))
+        let StagingFolders { style, meter, .. } = &self.hidden;
+        Box::new(LocalSurvey::new(&tree.folders, style, meter, &self.spellings))
     }
 
     fn add_to(&self, flush: &mut Flush) {

@@ -6,11 +6,14 @@ use std::{
     sync::Arc,
 };
 
+use rustix::io::Errno;
+
 use super::{
     apply, dispose,
     mounts::Memory,
     places::{Places, remove_staging, sentinel},
     shared_folders::SharedFolders,
+    spellings::Spellings,
     staging::LocalStaging,
     staging_folders::StagingFolders,
     survey,
@@ -30,12 +33,13 @@ use crate::{
 /// that leftovers are found after a crash, and a share that is away is not taken for an empty folder.
 pub struct Local {
     places: Arc<Places>,
+    spellings: Arc<Spellings>,
 }
 
 impl Local {
     /// `session` names this process in the names of its staging folders.
     pub fn new(session: String, memory: Arc<dyn Memory>) -> Self {
-        Self { places: Arc::new(Places::new(session, memory)) }
+        Self { places: Arc::new(Places::new(session, memory)), spellings: Arc::default() }
     }
 
     /// With `scratch`, everything is staged in that folder instead of at the targets.
@@ -47,7 +51,8 @@ impl Local {
     ) -> Box<dyn Staging> {
         let (places, style, meter) =
             (Arc::clone(&self.places), Arc::clone(style), Arc::clone(meter));
-        Box::new(LocalStaging::new(StagingFolders::new(places, style, meter, scratch)))
+        let hidden = StagingFolders::new(places, style, meter, scratch);
+        Box::new(LocalStaging::new(hidden, Arc::clone(&self.spellings)))
     }
 }
 
@@ -99,7 +104,9 @@ impl Store for Local {
         replay: Option<IsSuperseded<'_>>,
         flush: &mut Flush,
     ) -> Result<Applied> {
-        apply::apply_all(moves, flush, replay)
+        let applied = apply::apply_all(moves, flush, replay);
+        moves.iter().for_each(|step| self.spellings.add(&step.to));
+        applied
     }
 
     fn sentinel(&self, staging: &StagingFolder) -> Result<Sentinel> {
@@ -151,7 +158,47 @@ impl Store for Local {
         dispose::move_back(from, to, &self.places)
     }
 
+    fn remove_empty_folder(&self, folder: &Path) -> Result<bool> {
+        match rustix::fs::rmdir(folder) {
+            Ok(()) | Err(Errno::NOENT) => Ok(true),
+            // A mount point is busy.
+            Err(Errno::NOTEMPTY | Errno::EXIST | Errno::BUSY) => Ok(false),
+            Err(error) => Err(error).on("remove the empty folder", folder),
+        }
+    }
+
     fn delete(&self, path: &Path) -> Result<()> {
         fs::optional(std::fs::remove_file(path)).map(drop).on("delete", path)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    struct NoMemory;
+
+    impl Memory for NoMemory {
+        fn note_place(&self, _: &Path) -> Result<()> {
+            Ok(())
+        }
+
+        fn forget_places(&self, _: &[PathBuf]) -> Result<()> {
+            Ok(())
+        }
+
+        fn mounts(&self) -> Result<Vec<PathBuf>> {
+            Ok(Vec::new())
+        }
+
+        fn note_mount(&self, _: &Path) -> Result<()> {
+            Ok(())
+        }
+    }
+
+    #[test]
+    fn passes_the_suite() {
+        let root = tempfile::tempdir().unwrap();
+        crate::store::suite::run(&Local::new("session".into(), Arc::new(NoMemory)), root.path());
     }
 }

@@ -2,7 +2,6 @@
 
 use std::{
     collections::{HashMap, HashSet},
-    ffi::OsString,
     fs::Metadata,
     io::{BufRead, BufReader},
     os::unix::fs::MetadataExt,
@@ -12,7 +11,10 @@ use std::{
 
 use rustix::fs::{Access, AtFlags, CWD};
 
-use super::shared_folders::SharedFolders;
+use super::{
+    shared_folders::SharedFolders,
+    spellings::{Listing, Spellings},
+};
 use crate::{
     fault::{Code, Fault, OnPath, Result},
     fs::{self, Stamp},
@@ -40,6 +42,7 @@ pub struct LocalSurvey<'a> {
     staged: &'a StagedFolders,
     style: &'a Style,
     meter: &'a Meter,
+    spellings: &'a Spellings,
     at_target: Folders,
     writable: HashSet<PathBuf>,
     shared: SharedFolders,
@@ -49,14 +52,13 @@ pub struct LocalSurvey<'a> {
 #[derive(Default)]
 pub struct Folders {
     present: HashMap<PathBuf, bool>,
-    /// For each folder that was listed, its names by their folded form.
-    spellings: HashMap<PathBuf, HashMap<String, OsString>>,
+    listings: HashMap<PathBuf, Listing>,
 }
 
 impl<'a> LocalSurvey<'a> {
-    pub fn new(staged: &'a StagedFolders, style: &'a Style, meter: &'a Meter) -> Self {
+    pub fn new(staged: &'a StagedFolders, style: &'a Style, meter: &'a Meter, spellings: &'a Spellings) -> Self {
         let (at_target, writable, shared) = Default::default();
-        Self { staged, style, meter, at_target, writable, shared }
+        Self { staged, style, meter, spellings, at_target, writable, shared }
     }
 
     fn staged_root(&self, root: &Path) -> Result<(&'a Path, Metadata)> {
@@ -77,7 +79,7 @@ impl Survey for LocalSurvey<'_> {
     fn respell(&mut self, path: &Path, trusted: usize) -> Result<PathBuf> {
         match self.style.names {
             TargetNames::AsIs => Ok(path.to_owned()),
-            TargetNames::Windows => self.at_target.respell(path, trusted),
+            TargetNames::Windows => self.at_target.respell(path, trusted, self.spellings),
         }
     }
 
@@ -199,27 +201,21 @@ impl Folders {
     }
 
     /// `path`, with each name below the root in the letter case that it has on disk.
-    fn respell(&mut self, path: &Path, trusted: usize) -> Result<PathBuf> {
+    fn respell(&mut self, path: &Path, trusted: usize, spellings: &Spellings) -> Result<PathBuf> {
         let mut spelled: PathBuf = path.components().take(trusted).collect();
         for name in path.iter().skip(trusted) {
-            if !self.spellings.contains_key(&spelled) {
-                let names = match self.exists(&spelled, trusted)? {
-                    true => list(&spelled)?,
-                    false => HashMap::new(),
+            if !self.listings.contains_key(&spelled) {
+                let listing = match self.exists(&spelled, trusted)? {
+                    true => spellings.list(&spelled)?,
+                    false => Listing::default(),
                 };
-                self.spellings.insert(spelled.clone(), names);
+                self.listings.insert(spelled.clone(), listing);
             }
-            let known = self.spellings[&spelled].get(&names::folded(name.as_ref()));
-            spelled.push(known.map_or(name, OsString::as_os_str));
+            let twin = self.listings[&spelled].twin_of(name);
+            spelled.push(twin.as_deref().unwrap_or(name));
         }
         Ok(spelled)
     }
-}
-
-fn list(folder: &Path) -> Result<HashMap<String, OsString>> {
-    let entries = folder.read_dir().on("list", folder)?;
-    let names = entries.map(|entry| Ok(entry.on("list", folder)?.file_name()));
-    names.map(|name| name.map(|name| (names::folded(name.as_ref()), name))).collect()
 }
 
 fn look(folder: &Path, follow: bool) -> Result<bool> {

@@ -12,6 +12,7 @@ use super::{
 use crate::{
     fault::{OnPath, Result},
     fs,
+    store::writer::explain,
 };
 
 /// The folders of one phase of a run. Folders that are missing at the target are staged as one
@@ -51,7 +52,8 @@ impl Tree {
         } else {
             let above = self.add(hidden, parent, trusted, is_output)?;
             let staged = above.join(path.file_name().unwrap_or_default());
-            hidden.make_folder(&staged).on("create", path)?;
+            let made = hidden.make_folder(&staged).on("create", path);
+            made.map_err(|fault| explain(fault, &staged))?;
             staged
         };
         let style = Arc::clone(&hidden.style);

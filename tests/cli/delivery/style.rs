@@ -52,6 +52,28 @@ fn for_windows_names_that_differ_in_case_are_one_target() {
 }
 
 #[test]
+fn for_windows_a_name_from_macos_and_its_twin_are_one_target() {
+    let site = unpacking("target-names = 'windows'");
+    site.write("in/a.zip", zip(&[("K\u{f6}ln.txt", "old")])).once().succeeded();
+    site.write("in/b.zip", zip(&[("Ko\u{308}ln.txt", "new")])).once().succeeded();
+    site.assert_files("out", &[("K\u{f6}ln.txt", "new")]);
+}
+
+#[test]
+fn for_windows_each_run_of_a_burst_sees_the_names_of_the_others() {
+    let site = Site::rule(
+        "target-names = 'windows'\ntarget = 'out/${entry_name}'\noverwrite = 'rename'",
+    );
+    for number in 0..20 {
+        site.write(format!("in/a/file{number}"), "1").write(format!("in/b/FILE{number}"), "2");
+    }
+    site.once().ok();
+    let folded: std::collections::HashSet<String> =
+        site.names("out").iter().map(|name| name.to_lowercase()).collect();
+    assert_eq!(folded.len(), 40);
+}
+
+#[test]
 fn the_marker_lies_in_the_target_root_of_a_run_that_published() {
     let site = unpacking(
         "target = 'out/${input_logical_name}/x-${entry_path}'\ndone-marker = '${input_name}.done'",

@@ -2,9 +2,10 @@
 
 use std::fs;
 
+use super::tap::{self, Verdict};
 use crate::{
     readiness::GATE,
-    support::{Site, zip},
+    support::{BINARY, Site, zip},
 };
 
 #[test]
@@ -19,7 +20,7 @@ fn a_run_that_has_lost_a_staged_file_is_no_success() {
         let files: Vec<_> =
             names.iter().map(|name| (&**name, "1")).chain([("last", "2")]).collect();
         site.write("in/a.zip", zip(&files));
-        let mut agent = site.spawn(site.program(crate::support::BINARY).arg("--once"));
+        let mut agent = site.spawn(site.program(BINARY).arg("--once"));
         site.until_exists("reached");
         let staged = || site.names("out").into_iter().find(|name| name.ends_with("/file0"));
         site.until("the first file is staged", || staged().is_some());
@@ -32,5 +33,29 @@ fn a_run_that_has_lost_a_staged_file_is_no_success() {
         assert!(site.exists("in/a.zip") && site.names("out").is_empty());
         site.once().succeeded();
         assert_eq!(site.names("out").len(), count + 1);
+    }
+}
+
+#[test]
+fn a_file_that_is_removed_while_its_run_is_postponed_is_made_again() {
+    // The files are staged one by one for a folder that exists, and as a tree for one that does not.
+    for target in ["out/", "out/new/"] {
+        let site = Site::rule(&format!(
+            "pipeline = [{{ op = 'unpack' }}]\non-success = 'delete'\ntarget = '{target}'"
+        ));
+        fs::create_dir(site.path("out")).unwrap();
+        site.write("in/a.zip", zip(&[("a", "1"), ("b", "2")]));
+        let mut once = site.program(BINARY);
+        let outcome = tap::run(once.args(["--once", "--json"]), &site.path(""), false, |call| {
+            let is_publishing = call.name == "rename" && call.paths[0].starts_with("out");
+            if is_publishing { Verdict::Fail(libc::EIO) } else { Verdict::Allow }
+        });
+        outcome.ended("retrying", &[]);
+        let staged = site.names("out").into_iter().find(|name| name.ends_with("/b")).unwrap();
+        fs::remove_file(site.path("out").join(staged)).unwrap();
+        site.once();
+        site.once().ok();
+        site.assert_files(target, &[("a", "1"), ("b", "2")]);
+        assert!(site.names("in").is_empty() && site.leftovers().is_empty());
     }
 }

@@ -142,6 +142,37 @@ fn a_kill_or_an_error_at_every_write_loses_nothing() {
     }
 }
 
+#[test]
+fn a_staged_file_that_is_removed_at_any_step_is_made_again() {
+    let site = Site::empty();
+    site.sh(&format!("mkdir {}", DISKS.join(" ")));
+    let mut scene = Scene::new(site, Case::new("always", Delete));
+    scene.begin("undisturbed".into());
+    let (steps, _) = scene.run(false, |_, _| Verdict::Allow);
+    let decision = steps.iter().position(|step| step.label.starts_with("flush state/")).unwrap();
+    let publishes = |step: &Step| step.label.starts_with("rename target/out/");
+    let checked = steps.iter().position(publishes).unwrap();
+    let flushed = steps[..checked].iter().rposition(|step| step.label.starts_with("flush target/"));
+    assert!(decision < checked);
+    // A file in a new folder is published with that folder, so it is last seen before the decision.
+    for (name, end) in [("a.txt", steps.len()), ("b.txt", steps.len()), ("c.txt", flushed.unwrap())] {
+        let mut removals = 0;
+        for at in &steps[..end] {
+            scene.begin(format!("{name} is removed at {at:?}"));
+            scene.run(false, |scene, step| {
+                let is_it = |path: &String| path.contains(".dropwright-") && path.ends_with(name);
+                if step == at && let Some(staged) = scene.site.names("target").into_iter().find(is_it) {
+                    std::fs::remove_file(scene.site.path("target").join(staged)).unwrap();
+                    removals += 1;
+                }
+                Verdict::Allow
+            });
+            scene.recover();
+        }
+        assert!(removals >= 3, "{name} was removed only {removals} times");
+    }
+}
+
 macro_rules! cases {
     ($($name:ident: $case:expr, $steps:expr;)*) => {$(
         #[test]

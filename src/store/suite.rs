@@ -1,0 +1,170 @@
+//! The tests that every [`Store`] must pass. They use nothing but the traits, so each store calls
+//! [`run`] with an empty folder of its own.
+
+use std::{
+    io::Read,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use super::{
+    Applied, Disposal, Flush, FolderMode, How, Kind, Late, Move, Phase, Sentinel, Spot, Staging,
+    Store, Style,
+};
+use crate::meter::Meter;
+
+pub fn run(store: &dyn Store, root: &Path) {
+    let checks: [fn(&Place<'_>); 8] = [
+        nothing_is_visible_before_it_is_published,
+        a_dropped_staging_leaves_nothing,
+        a_replay_publishes_nothing_twice,
+        only_a_move_that_says_so_replaces_a_file,
+        a_replay_leaves_what_a_later_input_has_published,
+        the_sentinel_tells_a_removed_staging_from_a_published_one,
+        an_input_is_moved_once_and_can_come_back,
+        an_input_that_has_changed_is_not_deleted,
+    ];
+    for (number, check) in checks.into_iter().enumerate() {
+        let place = Place { store, folder: root.join(number.to_string()) };
+        place.put("first", "makes the folder");
+        check(&place);
+    }
+}
+
+/// A folder of the store that one check has to itself.
+struct Place<'a> {
+    store: &'a dyn Store,
+    folder: PathBuf,
+}
+
+impl Place<'_> {
+    /// Stages and flushes one file, as a run does before it is decided.
+    fn stage(&self, name: &str, text: &str, how: How) -> (Box<dyn Staging>, Move) {
+        let style = Arc::new(Style { durable: true, ..Style::default() });
+        let (to, trusted) = (self.folder.join(name), self.folder.components().count());
+        let mut staging = self.store.stage(&style, &Arc::default());
+        let from = staging.add_folder(Phase::Outputs, &self.folder, trusted).unwrap().join(name);
+        std::fs::write(&from, text).unwrap();
+        staging.seal(Phase::Outputs).unwrap();
+        let mut flush = Flush::default();
+        staging.add_to(&mut flush);
+        flush.file(from.clone());
+        self.store.flush(flush).unwrap();
+        staging.check_complete(&mut [from.clone()].into_iter()).unwrap();
+        (staging, Move { from, to, trusted, how })
+    }
+
+    /// With `is_superseded`, this is a replay that gets that answer.
+    fn publish(&self, step: &Move, is_superseded: Option<bool>) -> Applied {
+        let answer = |_: &Path| Ok(is_superseded == Some(true));
+        let (replay, mut flush) = (is_superseded.map(|_| &answer as _), Flush::default());
+        let applied = self.store.publish(std::slice::from_ref(step), replay, &mut flush).unwrap();
+        self.store.flush(flush).unwrap();
+        applied
+    }
+
+    fn put(&self, name: &str, text: &str) {
+        let (_staging, step) = self.stage(name, text, How::Replace);
+        self.publish(&step, None);
+    }
+
+    fn read(&self, name: &str) -> Option<String> {
+        let (path, mut text) = (self.folder.join(name), String::new());
+        let found = self.store.look_up(&path).unwrap()?;
+        self.store.open(&path).unwrap().read_to_string(&mut text).unwrap();
+        assert_eq!((found.kind, found.stamp.size), (Kind::File, text.len() as u64));
+        Some(text)
+    }
+
+    /// Plans to move the file `name` to `to`, or to delete it.
+    fn disposal(&self, name: &str, to: Option<&str>) -> Disposal {
+        let (path, trusted) = (self.folder.join(name), self.folder.components().count());
+        let identity = self.store.identify(&path, &Meter::default()).unwrap().unwrap();
+        let spot = |to| Spot { path: self.folder.join(to), trusted, folder_mode: FolderMode::default() };
+        Disposal { path, identity, token: "token".into(), to: to.map(spot) }
+    }
+
+    fn dispose(&self, disposal: &Disposal, is_replay: bool) -> Option<PathBuf> {
+        self.store.dispose(disposal, is_replay, &Meter::default(), &mut Flush::default()).unwrap()
+    }
+}
+
+fn nothing_is_visible_before_it_is_published(place: &Place<'_>) {
+    let (_staging, step) = place.stage("a", "1", How::Create(Late::Yield));
+    assert_eq!(place.read("a"), None);
+    let applied = place.publish(&step, None);
+    assert!(!applied.has_missing && applied.changes.is_empty());
+    assert_eq!(place.read("a").unwrap(), "1");
+}
+
+fn a_dropped_staging_leaves_nothing(place: &Place<'_>) {
+    let (staging, step) = place.stage("a", "1", How::Replace);
+    drop(staging);
+    assert!(place.publish(&step, Some(false)).has_missing);
+    assert_eq!(place.read("a"), None);
+}
+
+fn a_replay_publishes_nothing_twice(place: &Place<'_>) {
+    let (_staging, step) = place.stage("a", "1", How::Create(Late::Number));
+    place.publish(&step, Some(false));
+    place.publish(&step, Some(false));
+    assert_eq!((place.read("a").unwrap(), place.read("a (1)")), ("1".into(), None));
+    // A consumer takes the file.
+    place.store.delete(&step.to).unwrap();
+    place.publish(&step, Some(false));
+    assert_eq!(place.read("a"), None);
+}
+
+fn only_a_move_that_says_so_replaces_a_file(place: &Place<'_>) {
+    let (_staging, late) = place.stage("a", "late", How::Create(Late::Number));
+    place.put("a", "old");
+    let changes = place.publish(&late, None).changes;
+    assert_eq!(changes, [(late.to.clone(), Some(place.folder.join("a (1)")))]);
+    assert_eq!([place.read("a").unwrap(), place.read("a (1)").unwrap()], ["old", "late"]);
+    place.put("a", "new");
+    assert_eq!(place.read("a").unwrap(), "new");
+}
+
+fn a_replay_leaves_what_a_later_input_has_published(place: &Place<'_>) {
+    let (_staging, step) = place.stage("a", "earlier", How::Replace);
+    place.put("a", "later");
+    assert_eq!(place.publish(&step, Some(true)).changes, [(step.to.clone(), None)]);
+    assert_eq!(place.read("a").unwrap(), "later");
+}
+
+fn the_sentinel_tells_a_removed_staging_from_a_published_one(place: &Place<'_>) {
+    let (staging, step) = place.stage("a", "1", How::Replace);
+    let folders = staging.folders().unwrap();
+    staging.keep();
+    place.publish(&step, None);
+    assert!(!folders.is_empty());
+    for folder in &folders {
+        assert!(matches!(place.store.sentinel(folder).unwrap(), Sentinel::Present));
+        place.store.remove_staging(folder).unwrap();
+        assert!(matches!(place.store.sentinel(folder).unwrap(), Sentinel::Removed));
+    }
+}
+
+fn an_input_is_moved_once_and_can_come_back(place: &Place<'_>) {
+    place.put("a", "1");
+    let (disposal, meter) = (place.disposal("a", Some("done/a")), Meter::default());
+    let moved = place.folder.join("done/a");
+    assert!(!place.store.has_left(&disposal, &meter).unwrap());
+    for is_replay in [false, true] {
+        assert_eq!(place.dispose(&disposal, is_replay), Some(moved.clone()));
+        assert_eq!([place.read("a"), place.read("done/a (1)")], [None, None]);
+        assert!(place.store.has_left(&disposal, &meter).unwrap());
+    }
+    place.store.move_back(&moved, &disposal.path).unwrap();
+    assert_eq!((place.read("a").unwrap(), place.read("done/a")), ("1".into(), None));
+}
+
+fn an_input_that_has_changed_is_not_deleted(place: &Place<'_>) {
+    place.put("a", "1");
+    let disposal = place.disposal("a", None);
+    place.put("a", "another upload");
+    place.dispose(&disposal, false);
+    assert_eq!(place.read("a").unwrap(), "another upload");
+    place.dispose(&place.disposal("a", None), false);
+    assert_eq!(place.read("a"), None);
+}
