@@ -69,11 +69,16 @@ impl Meter {
     /// Fails once the agent is stopping. Whatever waits or loops calls this several times a
     /// second; it also tells the agent that the run is not hung.
     pub fn check(&self) -> Result<()> {
-        self.pulse.fetch_add(1, Relaxed);
+        self.beat();
         match self.stop.load(Relaxed) {
             true => Err(Fault::stopped()),
             false => Ok(()),
         }
+    }
+
+    /// Tells the agent that the work is not hung.
+    pub fn beat(&self) {
+        self.pulse.fetch_add(1, Relaxed);
     }
 
     /// Counts bytes read from the input, or downloaded for it.
@@ -164,6 +169,12 @@ impl Meter {
 
     pub fn bytes_stored(&self) -> u64 {
         self.stored.load(Relaxed)
+    }
+
+    /// Stands still while the run moves no data, as when it waits for a program or a server.
+    pub fn progress(&self) -> u64 {
+        let counts = [&self.read, &self.unpacked, &self.stored, &self.entries];
+        counts.iter().fold(0, |sum: u64, count| sum.wrapping_add(count.load(Relaxed)))
     }
 
     /// Stands still only while the run is stuck in a system call.

@@ -12,15 +12,16 @@ use crate::{
     fault::Result,
     journal::Journal,
     notify::Channels,
-    store::{DryRun, Local, Memory, Store},
+    store::{DryRun, Local, LocalSource, Memory, Source, Store},
 };
 
-/// The journal, the store, the recipients of notifications and the stop flag. It is made once, at
+/// The journal, the source, the store, the recipients of notifications and the stop flag. It is made once, at
 /// the start, and every stage of an input's way takes it as its first argument.
 ///
 /// A dry run differs only here: its store and its journal read the real ones and write nothing.
 pub struct Services {
     pub journal: Arc<Journal>,
+    pub source: Arc<dyn Source>,
     pub store: Box<dyn Store>,
     pub channels: Channels,
     /// SIGTERM sets it.
@@ -39,7 +40,8 @@ impl Services {
             Some(scratch) => Box::new(DryRun { real, scratch }),
             None => Box::new(real),
         };
-        Arc::new(Self { journal, store, channels: Channels::default(), stop })
+        let source = Arc::new(LocalSource::default());
+        Arc::new(Self { journal, source, store, channels: Channels::default(), stop })
     }
 
     pub fn is_stopping(&self) -> bool {

@@ -8,6 +8,8 @@ use crate::rule::Rule;
 
 type Shown = (Arc<Rule>, Arc<Mutex<Health>>);
 
+/// The rules that are running, each with its health. Their loops write it, and the page, the metrics
+/// and systemd's status line read it.
 #[derive(Default)]
 pub struct Board {
     rules: Mutex<Vec<Shown>>,
@@ -17,6 +19,9 @@ pub struct Board {
 pub struct Health {
     /// Why the rule cannot work: a folder that cannot be listed, a required path that is missing.
     pub problems: Vec<String>,
+    /// The one of those that is the agent's own: the rule's loop has died or stands still, or it
+    /// cannot write the journal.
+    pub failure: Option<String>,
     /// It has gone longer than its `expect-every` without a success.
     pub is_overdue: bool,
     /// The other agent that holds the rule, if only one at a time may.
@@ -30,10 +35,35 @@ pub struct Waiting {
     pub since: Instant,
 }
 
+impl Health {
+    /// Gives the problems from before.
+    pub(super) fn set_problems(
+        &mut self,
+        problems: Vec<String>,
+        failure: Option<String>,
+    ) -> Vec<String> {
+        let problems = problems.into_iter().chain(failure.clone()).collect();
+        self.failure = failure;
+        std::mem::replace(&mut self.problems, problems)
+    }
+}
+
 impl Board {
-    /// Starts afresh with these rules.
+    /// A rule with the same folders as before keeps its health, and with that its loop. Any other
+    /// starts afresh, since its old loop may hang on a share that it no longer uses.
     pub(super) fn show(&self, rules: &[Arc<Rule>]) {
-        *self.rules.lock() = rules.iter().map(|rule| (Arc::clone(rule), Arc::default())).collect();
+        let mut shown = self.rules.lock();
+        let health = |rule: &Rule| {
+            let old =
+                shown.iter().find(|(old, _)| old.id == rule.id && old.folders() == rule.folders());
+            old.map(|(_, health)| Arc::clone(health)).unwrap_or_default()
+        };
+        *shown = rules.iter().map(|rule| (Arc::clone(rule), health(rule))).collect();
+    }
+
+    /// Whether the loop of some rule has failed. See [`Health::failure`].
+    pub fn has_failure(&self) -> bool {
+        self.rules.lock().iter().any(|(_, health)| health.lock().failure.is_some())
     }
 
     /// The rules that are running, in their order.

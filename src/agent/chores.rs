@@ -1,12 +1,11 @@
 //! Work that belongs to no input: runs of rules that are gone, leftovers, and old history.
 
-use super::{Agent, Setup, keeper::Keeper};
+use super::{Agent, Setup};
 use crate::{
-    commit::{self, Outcome},
-    fault::{Fault, Result},
-    fs::{self, text::printable},
+    commit::{self, Ended, Outcome},
+    fault::Result,
+    fs,
     notify::overdue_message,
-    retention,
 };
 
 impl Agent {
@@ -15,7 +14,12 @@ impl Agent {
         if let Err(fault) = self.chores(setup, &mut ended) {
             self.report_fault(fault);
         }
-        self.report(&ended);
+        self.observe(&ended);
+        for outcome in ended {
+            if let Ended::Unrecorded(fault) = outcome.result {
+                self.report_fault(fault);
+            }
+        }
     }
 
     fn chores(&self, setup: &Setup, ended: &mut Vec<Outcome>) -> Result<()> {
@@ -44,37 +48,5 @@ impl Agent {
             any |= is_overdue;
         }
         Ok(any)
-    }
-}
-
-impl Keeper {
-    /// So that a share which goes away before the first run is missed too.
-    pub(super) fn note_mounts(&self) {
-        if let Err(fault) = self.agent.services.store.watch_shares(&self.rule.folders()) {
-            tracing::warn!(rule = self.rule.name, "{}", printable(&fault.to_string()));
-        }
-    }
-
-    /// Deletes what has reached its age. False if something could not be.
-    pub(super) fn expire(&self) -> bool {
-        let warn = |fault: &Fault| {
-            tracing::warn!(rule = self.rule.name, "{}", printable(&fault.to_string()))
-        };
-        retention::expire(&self.agent.services, &self.rule).inspect_err(warn).is_ok()
-    }
-
-    /// A `retrying` run whose input someone has taken away would stay so for ever.
-    pub(super) fn drop_stale_retries(&self) {
-        if self.scout.problems.is_empty() {
-            let journal = &self.agent.services.journal;
-            // Another agent may have found a file that came after this one's scan.
-            let is_there = |path: &std::path::Path| {
-                self.scout.tracker.has_file(path) || journal.is_shared() && path.is_file()
-            };
-            // All are tried again after the next scan.
-            let _ = journal.drop_stale_retries(self.rule.id, &is_there);
-            let _ = journal.drop_stale_turns(self.rule.id, &is_there);
-            let _ = journal.drop_stale_approvals(self.rule.id, &is_there);
-        }
     }
 }

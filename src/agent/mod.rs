@@ -1,33 +1,41 @@
 //! What waits, runs and retries.
 //!
-//! Each rule has a keeper on a thread of its own, so that a hung mount holds up that rule alone.
-//! The main loop makes no file calls: it answers signals and systemd, and lends out stuck workers.
+//! `supervisor` gives each rule's `rule_loop` its steps. In a step, the `scanner` finds what has
+//! changed, with hints from the `watcher`; the `checker` asks whether those inputs are ready; the
+//! `scheduler` keeps their states and picks the next runs; and the `launcher` hands those to the
+//! workers. Steps and runs each have an `executor`, so threads follow the work and not the rules.
 
-mod agenda;
 mod board;
+mod checker;
 mod chores;
-mod dispatch;
-mod keeper;
-mod lane;
+mod cluster;
+mod executor;
+mod inbox;
+mod launcher;
 mod once;
-mod peers;
-mod queue;
-mod scout;
+mod rule_loop;
+mod scanner;
+mod scheduler;
+mod supervisor;
 mod watch;
+mod watcher;
+mod window;
 
 use std::{
     sync::{
-        Arc,
+        Arc, OnceLock,
         atomic::{AtomicBool, Ordering::Relaxed},
     },
     time::Duration,
 };
 
+use parking_lot::Mutex;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 pub use board::Board;
-pub use dispatch::{Dispatcher, Running};
+pub use launcher::{Running, Workers};
 pub use watch::Reload;
+use watcher::Watcher;
 
 use crate::{
     commit::{Ended, Finished, Outcome},
@@ -40,19 +48,21 @@ use crate::{
 };
 
 const TICK: Duration = Duration::from_millis(200);
-/// How long runs get to end after SIGTERM. What is not done by then is redone at the next start.
-const GRACE: Duration = Duration::from_secs(4);
 
 /// Is told of each run as it ends.
 pub type Observer = Box<dyn Fn(&Services, &Finished) + Send + Sync>;
 
+/// What the loops of all rules share. [`Self::watch`] runs them until the process is stopped, and
+/// [`Self::once`] until they have nothing left to do.
 pub struct Agent {
     pub services: Arc<Services>,
-    pub dispatcher: Arc<Dispatcher>,
+    pub workers: Arc<Workers>,
     pub board: Board,
     observer: Observer,
-    /// How many runs of one rule may be under way. Each holds a descriptor or two until it is committed.
-    most_in_flight: usize,
+    /// It is started for the first rule that wants events.
+    watcher: OnceLock<Option<Arc<Watcher>>>,
+    /// The fault that was logged last, so that one which lasts is logged once.
+    last_fault: Mutex<String>,
     /// Some run has not gone well.
     saw_trouble: AtomicBool,
     /// Some run has put files where a rule looks.
@@ -93,12 +103,14 @@ impl Setup {
 
 impl Agent {
     pub fn new(services: Arc<Services>, observer: Observer) -> Arc<Self> {
+        raise_open_files();
         Arc::new(Self {
             services,
-            dispatcher: Arc::default(),
+            workers: Workers::new(1),
             board: Board::default(),
             observer,
-            most_in_flight: (raise_open_files() / 16).clamp(4, 512) as usize,
+            watcher: OnceLock::new(),
+            last_fault: Mutex::default(),
             saw_trouble: false.into(),
             was_fed: false.into(),
         })
@@ -110,16 +122,27 @@ impl Agent {
 
     /// Takes on what a configuration sets for all rules.
     pub fn adopt(&self, setup: &Setup) {
-        self.dispatcher.set_workers(setup.workers);
+        self.workers.set_limit(setup.workers);
         self.board.show(&setup.rules);
         self.services.channels.set(Arc::clone(&setup.channels));
     }
 
-    fn report_fault(&self, fault: Fault) {
-        self.report(&[Outcome { inputs: Vec::new(), result: Ended::Unrecorded(fault) }]);
+    fn watcher(&self) -> Option<Arc<Watcher>> {
+        self.watcher.get_or_init(Watcher::start).clone()
     }
 
-    fn report(&self, outcomes: &[Outcome]) {
+    /// Logs a fault that belongs to no input.
+    fn report_fault(&self, fault: Fault) {
+        self.saw_trouble.store(true, Relaxed);
+        let message = fault.to_string();
+        let is_new = std::mem::replace(&mut *self.last_fault.lock(), message.clone()) != message;
+        // An outage is logged where it is noticed.
+        if is_new && self.services.journal.outage().is_none() {
+            tracing::error!("{}", crate::fs::text::printable(&message));
+        }
+    }
+
+    fn observe(&self, outcomes: &[Outcome]) {
         for outcome in outcomes {
             match &outcome.result {
                 Ended::Run(finished) => {
@@ -127,24 +150,19 @@ impl Agent {
                     self.was_fed.fetch_or(finished.feeds, Relaxed);
                     (self.observer)(&self.services, finished);
                 }
-                Ended::Unrecorded(fault) => {
-                    self.saw_trouble.store(true, Relaxed);
-                    // An outage is told once, not for each input.
-                    if self.services.journal.outage().is_none() {
-                        tracing::error!("{}", crate::fs::text::printable(&fault.to_string()));
-                    }
-                }
+                Ended::Unrecorded(_) => self.saw_trouble.store(true, Relaxed),
                 Ended::NoRun => {}
             }
         }
     }
 }
 
-/// Gives the limit on open files, raised as far as is useful and allowed.
-fn raise_open_files() -> u64 {
+/// Raises the limit on open files as far as is useful and allowed.
+fn raise_open_files() {
     let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
-    let (current, wanted) = (current.unwrap_or(u64::MAX), maximum.unwrap_or(u64::MAX).min(16_384));
-    let is_raised = current < wanted
-        && setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), maximum }).is_ok();
-    if is_raised { wanted } else { current }
+    let wanted = maximum.unwrap_or(u64::MAX).min(16_384);
+    if current.is_some_and(|current| current < wanted) {
+        // With the lower limit, fewer runs are open at a time.
+        let _ = setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), maximum });
+    }
 }

@@ -103,8 +103,8 @@ fn start(
     observer: impl Fn(&Services, &Finished) + Send + Sync + 'static,
 ) -> (Arc<Agent>, progress::Shown) {
     let agent = Agent::new(services, Box::new(observer));
-    let dispatcher = Arc::clone(&agent.dispatcher);
-    (agent, progress::show(args.quiet, move || dispatcher.running()))
+    let workers = Arc::clone(&agent.workers);
+    (agent, progress::show(args.quiet, move || workers.running()))
 }
 
 fn reloader(

@@ -10,9 +10,9 @@ use crate::{
     journal::{Home, Journal},
     notify::Recipient,
     pattern::{InputGlob, PathTemplate},
-    ready::{BLIND_TO_WRITERS, Tracker},
+    ready::{Tracker, UNSEEN_WRITERS},
     rule::{Disposition, Rule, Watch},
-    store::{Local, Mount, Store},
+    store::{Local, LocalSource, Mount, Source, Store},
 };
 
 #[derive(Default)]
@@ -88,16 +88,15 @@ impl Findings {
     }
 
     fn inputs(&mut self, rule: &Rule) {
-        let mut tracker = Tracker::new(rule.intake.clone());
-        for fault in tracker.scan(&mut |_, _| {}) {
+        let source: Arc<dyn Source> = Arc::new(LocalSource::default());
+        let mut tracker = Tracker::new(rule.intake.clone(), Arc::clone(&source), Arc::default());
+        for fault in tracker.scan(&mut |_| {}) {
             self.problem(&rule.name, &fault.to_string());
         }
-        if let Some(path) = rule.intake.missing_requirement() {
+        if let Some(path) = rule.intake.missing_requirement(&*source) {
             warn(rule, &format!("it waits for {}, which it requires", path.display()));
         }
-        let is_blind = |file: &Path| {
-            fs::open_plain(file).is_ok_and(|file| fs::writers(&file) == Writers::Unknown)
-        };
+        let is_blind = |file: &Path| source.writers(file) == Writers::Unknown;
         let mut blind = tracker.files().take(100).any(is_blind);
         for folder in
             rule.intake.selector().folders().into_iter().filter(|folder| tracker.has_folder(folder))
@@ -118,7 +117,7 @@ impl Findings {
             }
         }
         if blind && rule.intake.selector().companions().next().is_none() {
-            warn(rule, BLIND_TO_WRITERS);
+            warn(rule, UNSEEN_WRITERS);
         }
     }
 

@@ -25,7 +25,7 @@ use crate::{
     rule::{Intake, Rule},
     run::Runner,
     services::Services,
-    store::Target,
+    store::{Source, Target},
     volume::Volume,
 };
 
@@ -53,7 +53,7 @@ pub fn run(args: &Args, unpack: &Unpack) -> Exit {
     let _bars = progress::show(args.quiet, move || shown.lock().clone());
     let (mut folders, mut done, mut is_good) = (HashMap::new(), HashSet::new(), true);
     for archive in &unpack.archives {
-        let result = match candidate(&here.join(archive), &mut folders) {
+        let result = match candidate(&services.source, &here.join(archive), &mut folders) {
             Ok(candidate) if !done.insert(candidate.path().to_owned()) => continue,
             Ok(candidate) => {
                 let rule = places.rule_for(&candidate, &unpack.target, &rule)?;
@@ -129,7 +129,11 @@ fn configuration(unpack: &Unpack, target: &str) -> Result<String, toml::ser::Err
 }
 
 /// The file, with the other volumes of its set. `folders` keeps each folder's listing.
-fn candidate(archive: &Path, folders: &mut HashMap<PathBuf, Tracker>) -> Result<Candidate> {
+fn candidate(
+    source: &Arc<dyn Source>,
+    archive: &Path,
+    folders: &mut HashMap<PathBuf, Tracker>,
+) -> Result<Candidate> {
     let file = archive.canonicalize().on("read", archive)?;
     let name = RelPath::found(archive.file_name().unwrap_or_default().as_ref());
     let folder = fs::parent(&file);
@@ -138,7 +142,7 @@ fn candidate(archive: &Path, folders: &mut HashMap<PathBuf, Tracker>) -> Result<
         && let Ok(intake) = Intake::of_folder(folder)
     {
         let tracker = folders.entry(folder.to_owned()).or_insert_with(|| {
-            let mut tracker = Tracker::new(Arc::new(intake));
+            let mut tracker = Tracker::new(Arc::new(intake), Arc::clone(source), Arc::default());
             tracker.scan_folder(folder);
             tracker
         });
@@ -153,7 +157,13 @@ fn candidate(archive: &Path, folders: &mut HashMap<PathBuf, Tracker>) -> Result<
             "name an archive",
         )
     })?;
-    Ok(Candidate::new(vec![(file.clone(), stamp)], &file, name.clone(), vec![name.to_string()]))
+    Ok(Candidate::new(
+        source,
+        vec![(file.clone(), stamp)],
+        &file,
+        name.clone(),
+        vec![name.to_string()],
+    ))
 }
 
 fn unpack_one(

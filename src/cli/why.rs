@@ -14,8 +14,9 @@ use crate::{
     fs::{self, text::printable},
     input::Candidate,
     journal::{Journal, Run, State},
+    meter::Meter,
     pattern,
-    ready::{Standing, Tracker},
+    ready::{self, Tracker, Verdict},
     rule::{Refusal, Rule},
     services::Services,
 };
@@ -44,7 +45,7 @@ pub fn run(args: &Args, file: &Path) -> Exit {
         Ok(found) if !found.is_file() => {
             lines.push("no rule takes it: it is a link or a folder, not a regular file".into())
         }
-        Ok(_) => match rules.iter().find_map(|rule| taken(rule, &path, &mut refusals)) {
+        Ok(_) => match rules.iter().find_map(|rule| taken(&services, rule, &path, &mut refusals)) {
             Some((rule, candidate)) => standing(&services, rule, candidate, &mut lines)?,
             None if refusals.is_empty() && (source.is_some() || last.is_some()) => {}
             None if refusals.is_empty() => {
@@ -84,6 +85,7 @@ fn spelled(path: &Path, rules: &[Arc<Rule>]) -> PathBuf {
 }
 
 fn taken<'r>(
+    services: &Services,
     rule: &'r Rule,
     path: &Path,
     refusals: &mut Vec<String>,
@@ -92,7 +94,8 @@ fn taken<'r>(
     if refusal == Some(Refusal::Elsewhere) {
         return None;
     }
-    let mut tracker = Tracker::new(Arc::clone(&rule.intake));
+    let mut tracker =
+        Tracker::new(Arc::clone(&rule.intake), Arc::clone(&services.source), Arc::default());
     tracker.scan_folder(fs::parent(path));
     let candidate = tracker.candidate(path, Instant::now());
     refusals.extend(refusal.map(|refusal| format!("not rule `{}`: {refusal}", rule.name)));
@@ -123,14 +126,14 @@ fn standing(
         latest.and_then(|time| SystemTime::now().duration_since(time).ok()).unwrap_or_default();
     let (known, handover) = services.journal.known(rule.id, &[candidate.path()])?.remove(0);
     let is_retrying = known.as_ref().is_some_and(|known| known.state == State::Retrying);
-    lines.push(match services.standing(rule, candidate, known, handover) {
-        Standing::Rests(why) => why.to_owned(),
-        Standing::Waits(wait) => format!("it waits: {wait}"),
-        Standing::Ready(_) if is_retrying => "it is retrying, with pauses of up to a minute".into(),
-        Standing::Ready(_) if rule.collect.is_some() => {
+    lines.push(match ready::check(services, rule, candidate, known, handover, &Meter::default()) {
+        Verdict::Done(why) => why.to_owned(),
+        Verdict::Wait(wait) => format!("it waits: {wait}"),
+        Verdict::Ready(_) if is_retrying => "it is retrying, with pauses of up to a minute".into(),
+        Verdict::Ready(_) if rule.collect.is_some() => {
             "it is ready, and waits for the next `collect` run".into()
         }
-        Standing::Ready(_) => {
+        Verdict::Ready(_) => {
             "it is ready, and a running agent or `--once` takes it in its turn".into()
         }
     });

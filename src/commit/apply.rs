@@ -188,7 +188,10 @@ fn dispose_of_companions(
             let named = match shared.still_named.entry(fs::parent(&input.path).to_owned()) {
                 hash_map::Entry::Occupied(known) => known.into_mut(),
                 hash_map::Entry::Vacant(folder) => {
-                    let named = run.rule.as_ref().map(|rule| rule.intake.named_in(folder.key()));
+                    let named = run
+                        .rule
+                        .as_ref()
+                        .map(|rule| rule.intake.named_in(&*services.source, folder.key()));
                     folder.insert(named.transpose()?.unwrap_or_default())
                 }
             };

@@ -218,7 +218,7 @@ fn intake(settings: &RuleSettings, base: &Path) -> Result<Intake, Mistake> {
     let require = settings.require.0.iter().map(|typed| path(typed, base));
     Ok(Intake {
         existing: settings.existing,
-        settle: settings.settle.unwrap_or(Span::secs(2)).0,
+        settle: settings.settle.map(|span| span.0),
         incomplete_timeout: settings.incomplete_timeout.unwrap_or(Span::secs(600)).0,
         require: require.collect::<Result<_, _>>().at("require")?,
         watch: settings.watch,

@@ -1,8 +1,9 @@
 //! Holds an input against its `checksum-file`, as `sha256sum` or `md5sum` write it.
 
 use std::{
+    fs::File,
     io::{BufRead, BufReader, Read},
-    path::Path,
+    path::{Path, PathBuf},
 };
 
 use md5::Md5;
@@ -11,15 +12,24 @@ use sha2::{Digest, Sha256};
 use super::candidate::Candidate;
 use crate::{
     fault::{Code, Fault, OnPath, Result},
-    fs,
+    fs::Stamp,
     meter::Meter,
 };
 
 const LARGEST: u64 = 16 << 20;
 
-pub fn verify(candidate: &Candidate, list: &Path, meter: &Meter) -> Result<()> {
+pub fn verify(
+    candidate: &Candidate,
+    (list, stamp): &(PathBuf, Stamp),
+    meter: &Meter,
+) -> Result<()> {
     let mut bytes = Vec::new();
-    fs::open_plain(list).and_then(|f| f.take(LARGEST).read_to_end(&mut bytes)).on("read", list)?;
+    candidate
+        .source
+        .open(list, stamp, meter)?
+        .take(LARGEST)
+        .read_to_end(&mut bytes)
+        .on("read", list)?;
     let text = encoding_rs::UTF_8.decode(&bytes).0;
     let lines: Vec<(&str, &str)> = text.lines().filter_map(parse).collect();
     let incomplete = |cause: &str| {
@@ -27,16 +37,17 @@ pub fn verify(candidate: &Candidate, list: &Path, meter: &Meter) -> Result<()> {
         Err(Fault::new(Code::Truncated, cause, "let the upload finish, or send both files again"))
     };
     let mut is_listed = false;
-    for (file, _) in &candidate.files {
+    for (file, stamp) in &candidate.files {
         let name = file.file_name().unwrap_or_default().to_string_lossy();
         // A lone checksum is for the input, whatever it was called where the sum was made.
         let is_lone = lines.len() == 1 && candidate.files.len() == 1;
         let Some((expected, _)) = lines.iter().find(|line| is_lone || line.1 == name) else {
             continue;
         };
+        let opened = candidate.source.open(file, stamp, meter)?;
         let found = match expected.len() {
-            32 => digest::<Md5>(file, meter)?,
-            _ => digest::<Sha256>(file, meter)?,
+            32 => digest::<Md5>(opened, file, meter)?,
+            _ => digest::<Sha256>(opened, file, meter)?,
         };
         if !found.eq_ignore_ascii_case(expected) {
             return incomplete(&format!("does not agree with {name}"));
@@ -62,8 +73,8 @@ fn parse(line: &str) -> Option<(&str, &str)> {
     is_sum(sum).then(|| (sum, name.rsplit(['/', '\\']).next().unwrap_or(name)))
 }
 
-fn digest<D: Digest>(path: &Path, meter: &Meter) -> Result<String> {
-    let mut reader = BufReader::with_capacity(128 << 10, fs::open_plain(path).on("read", path)?);
+fn digest<D: Digest>(file: File, path: &Path, meter: &Meter) -> Result<String> {
+    let mut reader = BufReader::with_capacity(128 << 10, file);
     let mut hash = D::new();
     loop {
         meter.check()?;

@@ -2,10 +2,10 @@
 
 use std::{os::unix::fs::PermissionsExt, path::Path, sync::Arc};
 
-use super::{ready::Ready, verify::open};
+use super::ready::Ready;
 use crate::{
     entry::{Body, Entry, Head, RunValues, Source},
-    fault::Result,
+    fault::{OnPath, Result},
     meter::Meter,
     store::Identity,
 };
@@ -44,7 +44,8 @@ impl Claimed {
         let mut head = self.head.clone();
         let mut volumes = Vec::new();
         for (path, stamp) in &self.ready.candidate.files {
-            let (file, found) = open(path, stamp)?;
+            let file = self.ready.candidate.source.open(path, stamp, meter)?;
+            let found = file.metadata().on("read", path)?;
             head.mode = Some(head.mode.unwrap_or(0o777) & found.permissions().mode());
             volumes.push((Arc::new(file), path.clone(), stamp.size));
         }

@@ -9,4 +9,4 @@ mod verify;
 pub use candidate::Candidate;
 pub use claimed::{Claimed, LONGEST_CHAIN};
 pub use ready::Ready;
-pub use verify::{changed, identify, verify};
+pub use verify::{identify, verify};

@@ -23,7 +23,7 @@ pub struct Ready {
     pub depth: u64,
     /// It will not grow any more, so being incomplete is a failure.
     pub is_final: bool,
-    /// The kernel could not tell whether it is open for writing.
+    /// Its source cannot tell whether it is open for writing, and no marker or checksum vouches for it.
     pub is_unchecked: bool,
 }
 
@@ -54,8 +54,7 @@ impl Ready {
     /// What the journal needs to give this input to a run.
     pub fn claim(&self) -> Claim<'_> {
         let (stamp, rank, depth) = (self.candidate.stamp, self.rank, self.depth);
-        let files = self.candidate.files.iter().map(|file| &*file.0);
-        let volumes = files.filter(|file| file.as_os_str() != self.path()).collect();
+        let volumes = self.candidate.further_files().collect();
         Claim { path: self.path(), volumes, stamp, rank, depth, insist: self.known.is_some() }
     }
 }

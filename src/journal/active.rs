@@ -22,6 +22,10 @@ impl Active {
         Arc::new(Activity { run, active: Arc::clone(self) })
     }
 
+    pub fn count(&self) -> usize {
+        self.0.lock().len()
+    }
+
     pub fn contains(&self, run: i64) -> bool {
         self.0.lock().contains_key(&run)
     }

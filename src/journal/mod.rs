@@ -26,6 +26,7 @@ mod schema;
 mod search;
 mod sqlite;
 mod status;
+mod windows;
 
 use std::{
     path::Path,

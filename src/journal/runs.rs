@@ -197,6 +197,18 @@ impl Journal {
         })
     }
 
+    /// Gives up this process's undecided runs before it stops, so that they do not count as crashes.
+    pub fn abandon_runs(&self) -> Result<()> {
+        let sql = "UPDATE runs SET session = '' WHERE status = 'running' AND session = ?1
+            AND id NOT IN (SELECT run_id FROM plans)";
+        self.write(false, |tx| tx.send(sql, params![self.session()]))
+    }
+
+    /// How many runs this process is working on.
+    pub fn active_runs(&self) -> usize {
+        self.active.count()
+    }
+
     /// The runs of the chosen rules that have not ended and that no agent is working on, oldest first.
     pub fn open_runs(&self, is_chosen: impl Fn(RuleId) -> bool) -> Result<Vec<Open>> {
         let sql = "SELECT id, attempt, rule_id, status = 'retrying' FROM runs
@@ -216,7 +228,7 @@ impl Journal {
         Ok(open)
     }
 
-    /// Takes an open run over, unless it has moved on. Gives its plan, and whether another process left it.
+    /// Takes an open run over, unless it has moved on. Gives its plan, and whether a process crashed in it.
     pub fn adopt<P: DeserializeOwned>(
         &self,
         open: &Open,
@@ -232,7 +244,7 @@ impl Journal {
                 let (id, rule, attempt) = (open.id, open.rule, open.attempt + 1);
                 let (term, _activity) = (self.term(), Some(self.active.begin(id)));
                 let key = RunKey { id, label, rule, rank, attempt, started, term, _activity };
-                Ok((key, row.json(4)?, row.get::<String>(3)? != self.session()))
+                Ok((key, row.json(4)?, !["", self.session()].contains(&&*row.get::<String>(3)?)))
             })?;
             let sql = "UPDATE runs SET attempt = attempt + 1, session = ?3, agent = coalesce(?4, agent)
                 WHERE id = ?1 AND attempt = ?2";

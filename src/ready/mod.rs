@@ -1,9 +1,7 @@
-//! From folders to ready inputs. Events are hints; only a look at the folder is believed.
+//! From folders to ready inputs: the tracker knows what lies there, and `check` whether it is whole.
 
-mod events;
-mod standing;
 mod tracker;
+mod verdict;
 
-pub use events::{Events, Hint};
-pub use standing::{BLIND_TO_WRITERS, Standing, Wait};
-pub use tracker::Tracker;
+pub use tracker::{Seen, Tracker};
+pub use verdict::{UNSEEN_WRITERS, Verdict, Wait, check};

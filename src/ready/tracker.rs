@@ -4,51 +4,82 @@
 //! server's clock may be anywhere.
 
 use std::{
-    collections::{BTreeSet, HashMap},
+    collections::{BTreeSet, HashMap, HashSet},
     ffi::OsString,
-    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     sync::Arc,
     time::{Duration, Instant},
 };
 
 use crate::{
-    fault::{Code, Fault, OnPath, Result},
-    fs::{self, Stamp},
+    fault::{Code, Fault, Result},
+    fs::{self, Stamp, text::printable},
     input::Candidate,
+    meter::Meter,
     pattern::RelPath,
     rule::Intake,
+    store::{FolderId, Item, Source},
     volume::{Set, Volume},
 };
 
+/// The kernel takes no longer path.
+const LONGEST_PATH: usize = libc::PATH_MAX as usize - 1;
+
+/// A picture of one rule's input folders. [`Self::scan`] draws it afresh, and [`Self::look`] mends
+/// one spot after an event. It tells which paths have changed, and makes a [`Candidate`] of each
+/// input. It knows nothing of the journal, nor of whether an input is whole.
 pub struct Tracker {
     intake: Arc<Intake>,
+    source: Arc<dyn Source>,
+    /// Is told of each file, so that a long scan is not taken for one that hangs.
+    meter: Arc<Meter>,
     /// Keyed by bytes, which hash several times faster than paths.
     files: HashMap<OsString, Sighting>,
     /// The volumes in each folder, but for those with the usual name of a lead: nearly all of
     /// those are plain archives, and one can be found by its name.
-    sets: HashMap<(PathBuf, Set), BTreeSet<(u32, PathBuf)>>,
-    /// Each folder that was listed, with its device and inode.
-    folders: HashMap<PathBuf, (u64, u64)>,
+    sets: HashMap<SetKey, BTreeSet<(u32, PathBuf)>>,
+    /// Each folder that was listed.
+    folders: HashMap<PathBuf, FolderId>,
     changed: BTreeSet<OsString>,
+    changed_sets: HashSet<SetKey>,
+    /// The paths that a warning has named as too long.
+    too_long: HashSet<PathBuf>,
+    /// Counts the scans. A file that the latest has not seen is gone.
     round: u32,
 }
+
+/// A folder, and a volume set in it.
+type SetKey = (PathBuf, Set);
 
 struct Sighting {
     stamp: Stamp,
     since: Instant,
-    /// How long an earlier process had seen it unchanged.
+    /// How long it had been seen unchanged before `since`.
     credit: Duration,
     round: u32,
 }
 
-/// Called for each folder before it is listed, with whether it is new or has been replaced.
-pub type Visit<'a> = &'a mut dyn FnMut(&Path, bool);
+/// One version of a file, and for how long it has been seen unchanged.
+pub type Seen = (PathBuf, Stamp, Duration);
+
+/// Is called for each folder before it is listed.
+pub type Visit<'a> = &'a mut dyn FnMut(&Path);
 
 impl Tracker {
-    pub fn new(intake: Arc<Intake>) -> Self {
-        let (files, sets, folders, changed) = Default::default();
-        Self { intake, files, sets, folders, changed, round: 0 }
+    pub fn new(intake: Arc<Intake>, source: Arc<dyn Source>, meter: Arc<Meter>) -> Self {
+        let (files, sets, folders, changed, changed_sets, too_long) = Default::default();
+        Self {
+            intake,
+            source,
+            meter,
+            files,
+            sets,
+            folders,
+            changed,
+            changed_sets,
+            too_long,
+            round: 0,
+        }
     }
 
     /// Lists every folder. Gives a fault for each that could not be listed; what was in them counts as gone.
@@ -56,19 +87,19 @@ impl Tracker {
         self.round = self.round.wrapping_add(1);
         let intake = Arc::clone(&self.intake);
         intake.selector().resolve_folders();
-        let known = std::mem::take(&mut self.folders);
+        self.folders.clear();
         let (now, mut faults) = (Instant::now(), Vec::new());
         for folder in intake.selector().folders() {
-            self.walk(folder, &known, now, visit, &mut faults);
+            self.walk(folder, now, visit, &mut faults);
         }
         let plain = intake.selector().globs.iter().filter(|glob| glob.group_count() == 0);
-        for path in plain.map(|glob| glob.folder.join(&glob.pattern)).filter(|path| path.is_dir()) {
+        let plain = plain.map(|glob| glob.folder.join(&glob.pattern));
+        for path in plain.filter(|path| self.source.folder_id(path).is_ok()) {
             let cause = format!("{} is a folder, and `input` names files", path.display());
             let remedy = format!("for the files in it, write \"{}/*\"", path.display());
             faults.push(Fault::new(Code::Unavailable, cause, remedy));
         }
-        let round = self.round;
-        let gone = self.files.iter().filter(|(_, seen)| seen.round != round);
+        let gone = self.files.iter().filter(|(_, seen)| seen.round != self.round);
         for file in gone.map(|(file, _)| PathBuf::from(file)).collect::<Vec<_>>() {
             self.note(&file, None, now);
         }
@@ -83,49 +114,43 @@ impl Tracker {
     /// Takes what has been seen in `folder` so far for unchanged.
     pub fn pass_over(&mut self, folder: &Path) {
         self.changed.retain(|file| !Path::new(file).starts_with(folder));
+        self.changed_sets.retain(|(parent, _)| !parent.starts_with(folder));
     }
 
     /// Looks at one path. False if it was a folder that is gone or replaced, which needs a scan.
     pub fn look(&mut self, path: &Path, now: Instant, visit: Visit<'_>) -> bool {
-        let found = path.symlink_metadata().ok();
         if let Some(known) = self.folders.get(path) {
-            return path.metadata().is_ok_and(|found| (found.dev(), found.ino()) == *known);
+            return self.source.folder_id(path).is_ok_and(|id| id == *known);
         }
-        if found.as_ref().is_some_and(|found| found.is_dir())
-            && self.intake.selector().looks_into(path)
-        {
-            // A subfolder that cannot be listed is reported by the next scan.
-            self.walk(path, &HashMap::new(), now, visit, &mut Vec::new());
-        }
-        if self.files.contains_key(path.as_os_str()) || self.is_wanted(path) {
-            self.note(
-                path,
-                found.filter(|found| found.is_file()).map(|found| Stamp::of(&found)),
-                now,
-            );
+        let may_be_folder = self.intake.selector().looks_into(path);
+        let is_wanted = self.is_wanted(path);
+        if (may_be_folder || is_wanted) && self.is_reachable(path) {
+            let found = self.source.look(path).ok().flatten();
+            if may_be_folder && found == Some(Item::Folder) {
+                // A subfolder that cannot be listed is reported by the next scan.
+                self.walk(path, now, visit, &mut Vec::new());
+            }
+            self.note(path, found.and_then(Item::stamp).filter(|_| is_wanted), now);
         }
         true
     }
 
-    /// Looks at a file and at the other volumes of its set, without watching new folders.
-    pub fn refresh(&mut self, path: &Path, now: Instant) {
-        let mut files: Vec<PathBuf> =
-            self.members(path).into_iter().map(|member| member.1).collect();
-        if !files.iter().any(|file| file == path) {
-            files.push(path.to_owned());
-        }
+    /// Looks at these files and at the other volumes of their sets, without watching new folders.
+    pub fn refresh(&mut self, paths: &[PathBuf], now: Instant) {
+        let sets: HashSet<SetKey> = paths.iter().filter_map(|path| self.set_of(path)).collect();
+        let volumes = sets.iter().flat_map(|set| self.volumes(set)).map(|volume| volume.1);
+        let files: HashSet<PathBuf> = volumes.chain(paths.iter().cloned()).collect();
         for file in files {
-            if self.files.contains_key(file.as_os_str()) || self.is_wanted(&file) {
-                self.note(&file, Stamp::at(&file).ok().flatten(), now);
+            if self.is_wanted(&file) {
+                self.note(&file, self.source.stamp(&file).ok().flatten(), now);
             }
         }
     }
 
     /// Whether every folder is still the one that was listed. A mount over one raises no event.
     pub fn folders_are_unchanged(&self) -> bool {
-        self.folders.iter().all(|(folder, known)| {
-            folder.metadata().is_ok_and(|found| (found.dev(), found.ino()) == *known)
-        })
+        let mut folders = self.folders.iter();
+        folders.all(|(folder, known)| self.source.folder_id(folder).is_ok_and(|id| id == *known))
     }
 
     pub fn has_folder(&self, folder: &Path) -> bool {
@@ -134,6 +159,9 @@ impl Tracker {
 
     /// The files that came, changed or went since the last call, and the other volumes of their sets.
     pub fn take_changed(&mut self) -> impl Iterator<Item = PathBuf> + use<> {
+        for set in std::mem::take(&mut self.changed_sets) {
+            self.changed.extend(self.volumes(&set).into_iter().map(|volume| volume.1.into()));
+        }
         std::mem::take(&mut self.changed).into_iter().map(PathBuf::from)
     }
 
@@ -145,18 +173,47 @@ impl Tracker {
         self.files.contains_key(path.as_os_str())
     }
 
-    /// Counts the time for which an earlier process saw the file with this stamp.
-    pub fn credit(&mut self, path: &Path, stamp: Stamp, time: Duration) {
-        if let Some(seen) = self.files.get_mut(path.as_os_str()).filter(|seen| seen.stamp == stamp)
-        {
-            seen.credit = time;
+    /// How long the files of these inputs have been unchanged, for [`Self::credit`].
+    pub fn sightings(&self, inputs: Vec<PathBuf>, now: Instant) -> Vec<Seen> {
+        let candidates = self.candidates(inputs, now).into_iter().filter_map(|found| found.1);
+        let seen = |input: Candidate| {
+            input.files.into_iter().map(move |(file, stamp)| (file, stamp, input.unchanged_for))
+        };
+        candidates.flat_map(seen).collect()
+    }
+
+    /// Counts the time for which an earlier tracker saw these versions of files.
+    pub fn credit(&mut self, sightings: Vec<Seen>) {
+        for (path, stamp, time) in sightings {
+            if let Some(seen) = self.files.get_mut(path.as_os_str()).filter(|s| s.stamp == stamp) {
+                seen.credit = time;
+            }
         }
+    }
+
+    /// For each path, the input that it names. A set is named by its lead, and by no other volume.
+    pub fn candidates(
+        &self,
+        paths: Vec<PathBuf>,
+        now: Instant,
+    ) -> Vec<(PathBuf, Option<Candidate>)> {
+        // Putting a set together for each of its volumes would take quadratic time.
+        let mut further_volumes = HashSet::new();
+        let named = |path: PathBuf| {
+            let found = (!further_volumes.contains(&path)).then(|| self.candidate(&path, now));
+            let found = found.flatten().inspect(|found| {
+                further_volumes.extend(found.further_files().map(Path::to_owned));
+            });
+            let found = found.filter(|found| found.path() == path);
+            (path, found)
+        };
+        paths.into_iter().map(named).collect()
     }
 
     /// The input that this file is, or is a volume of.
     pub fn candidate(&self, path: &Path, now: Instant) -> Option<Candidate> {
         self.files.get(path.as_os_str())?;
-        let mut members = self.members(path);
+        let mut members = self.set_of(path).map(|set| self.volumes(&set)).unwrap_or_default();
         let volume = |file: &Path| self.intake.selector().volume(file);
         let leads = |file: &Path| volume(file).is_some_and(|volume| volume.leads());
         members.dedup_by_key(|member| member.0);
@@ -176,27 +233,44 @@ impl Tracker {
         Some(Candidate {
             gap: is_set.then(|| volume(path)?.set.gap(&numbers)).flatten(),
             unchanged_for: seen.iter().map(age).min()?,
-            ..Candidate::new(stamps.collect(), lead, below, glob.groups(&matched)?)
+            ..Candidate::new(&self.source, stamps.collect(), lead, below, glob.groups(&matched)?)
         })
     }
 
-    /// The known volumes of this file's set, in order. Empty if it is a plain file or archive.
-    fn members(&self, path: &Path) -> Vec<(u32, PathBuf)> {
-        let volume = (!self.sets.is_empty()).then(|| self.intake.selector().volume(path)).flatten();
-        let Some(Volume { set, .. }) = volume else { return Vec::new() };
-        let lead = path.with_file_name(fs::text::to_path(&set.lead_name()));
-        let Some(mut members) = self.sets.get(&(fs::parent(path).to_owned(), set)).cloned() else {
-            return Vec::new();
-        };
+    /// `None` if it is a plain file or archive.
+    fn set_of(&self, path: &Path) -> Option<SetKey> {
+        let volume = (!self.sets.is_empty()).then(|| self.intake.selector().volume(path))??;
+        Some((fs::parent(path).to_owned(), volume.set)).filter(|set| self.sets.contains_key(set))
+    }
+
+    /// The known volumes of a set with their numbers, in order.
+    fn volumes(&self, set: &SetKey) -> Vec<(u32, PathBuf)> {
+        let mut volumes = self.sets.get(set).cloned().unwrap_or_default();
+        let lead = set.0.join(fs::text::to_path(&set.1.lead_name()));
         if let Some(volume) = self.intake.selector().volume(&lead).filter(|_| self.has_file(&lead))
         {
-            members.insert((volume.number, lead));
+            volumes.insert((volume.number, lead));
         }
-        members.into_iter().collect()
+        volumes.into_iter().collect()
     }
 
     fn is_wanted(&self, file: &Path) -> bool {
-        self.intake.takes(file).is_ok() || self.intake.selector().volume(file).is_some()
+        self.meter.beat();
+        self.has_file(file)
+            || self.intake.takes(file).is_ok()
+            || self.intake.selector().volume(file).is_some()
+    }
+
+    fn is_reachable(&mut self, path: &Path) -> bool {
+        let fits = path.as_os_str().len() <= LONGEST_PATH;
+        if !fits && self.too_long.insert(path.to_owned()) {
+            tracing::warn!(
+                rule = self.intake.selector().rule,
+                "cannot take {}: its path is longer than {LONGEST_PATH} bytes; shorten it",
+                printable(&path.to_string_lossy())
+            );
+        }
+        fits
     }
 
     fn note(&mut self, file: &Path, stamp: Option<Stamp>, now: Instant) {
@@ -210,59 +284,50 @@ impl Tracker {
             }
             (Some(_), None) => _ = self.files.remove(file.as_os_str()),
         }
-        if let Some(Volume { set, number }) = self.intake.selector().volume(file)
-            && !file.ends_with(fs::text::to_path(&set.lead_name()))
-        {
-            let (key, member) = ((fs::parent(file).to_owned(), set), (number, file.to_owned()));
-            let members = self.sets.entry(key.clone()).or_default();
-            if stamp.is_some() {
-                members.insert(member);
-            } else if members.remove(&member) && members.is_empty() {
-                self.sets.remove(&key);
-                let lead = file.with_file_name(fs::text::to_path(&key.1.lead_name()));
-                self.changed.insert(lead.into());
-            }
-        }
-        self.changed.extend(self.members(file).into_iter().map(|member| member.1.into()));
         self.changed.insert(file.into());
+        let Some(Volume { set, number }) = self.intake.selector().volume(file) else { return };
+        if file.ends_with(fs::text::to_path(&set.lead_name())) {
+            return self.changed_sets.extend(self.set_of(file));
+        }
+        let (key, volume) = ((fs::parent(file).to_owned(), set), (number, file.to_owned()));
+        let volumes = self.sets.entry(key.clone()).or_default();
+        if stamp.is_some() {
+            volumes.insert(volume);
+        } else if volumes.remove(&volume) && volumes.is_empty() {
+            self.sets.remove(&key);
+        }
+        self.changed_sets.insert(key);
     }
 
-    fn walk(
-        &mut self,
-        top: &Path,
-        known: &HashMap<PathBuf, (u64, u64)>,
-        now: Instant,
-        visit: Visit<'_>,
-        faults: &mut Vec<Fault>,
-    ) {
+    fn walk(&mut self, top: &Path, now: Instant, visit: Visit<'_>, faults: &mut Vec<Fault>) {
         let mut queue = vec![top.to_owned()];
         while let Some(folder) = queue.pop() {
             if self.folders.contains_key(&folder) {
                 continue;
             }
-            let listed = folder.metadata().on("list", &folder).and_then(|found| {
-                let identity = (found.dev(), found.ino());
-                visit(&folder, known.get(&folder) != Some(&identity));
-                self.list(&folder, now, &mut queue).map(|()| identity)
+            self.meter.beat();
+            let listed = self.source.folder_id(&folder).and_then(|id| {
+                visit(&folder);
+                self.list(&folder, now, &mut queue).map(|()| id)
             });
             match listed {
-                Ok(identity) => _ = self.folders.insert(folder, identity),
-                Err(fault) if folder == top || folder.exists() => faults.push(fault),
+                Ok(id) => _ = self.folders.insert(folder, id),
+                Err(fault) if folder == top || self.source.exists(&folder) => faults.push(fault),
                 Err(_) => {}
             }
         }
     }
 
     fn list(&mut self, folder: &Path, now: Instant, queue: &mut Vec<PathBuf>) -> Result<()> {
-        for entry in folder.read_dir().on("list", folder)? {
-            let entry = entry.on("list", folder)?;
-            let path = entry.path();
-            let Some(kind) = fs::optional(entry.file_type()).on("list", folder)? else { continue };
-            if kind.is_dir() && self.intake.selector().looks_into(&path) {
-                queue.push(path);
-            } else if kind.is_file() && (self.has_file(&path) || self.is_wanted(&path)) {
-                let found = fs::optional(entry.metadata()).on("list", folder)?;
-                self.note(&path, found.map(|found| Stamp::of(&found)), now);
+        for (path, item) in self.source.list(folder, &mut |file| self.is_wanted(file))? {
+            match item {
+                Item::File(stamp) if self.is_reachable(&path) => self.note(&path, Some(stamp), now),
+                Item::Folder
+                    if self.intake.selector().looks_into(&path) && self.is_reachable(&path) =>
+                {
+                    queue.push(path);
+                }
+                _ => {}
             }
         }
         Ok(())

@@ -16,10 +16,11 @@ use super::{
 };
 use crate::{
     entry::Input,
-    fault::{OnPath, Result},
-    fs::{self, HIDDEN, Stamp},
+    fault::Result,
+    fs::{self, HIDDEN},
     pattern::{EntryGlobs, InputGlob, RelPath},
     setting::Mistake,
+    store::Source,
 };
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
@@ -49,7 +50,8 @@ pub struct Intake {
     /// This rule's place among them.
     pub index: usize,
     pub existing: Existing,
-    pub settle: Duration,
+    /// `None` leaves it to whether the writers of a file can be seen.
+    pub settle: Option<Duration>,
     pub incomplete_timeout: Duration,
     pub require: Vec<PathBuf>,
     pub watch: Watch,
@@ -76,8 +78,8 @@ impl Intake {
     }
 
     /// The first path of `require` that does not exist.
-    pub fn missing_requirement(&self) -> Option<&PathBuf> {
-        self.require.iter().find(|path| !path.exists())
+    pub fn missing_requirement(&self, source: &dyn Source) -> Option<&PathBuf> {
+        self.require.iter().find(|path| !source.exists(path))
     }
 
     /// The glob by which this rule takes the file, and its path below the input folder.
@@ -110,17 +112,17 @@ impl Intake {
     }
 
     /// The markers and checksum files, of those that inputs can share, that the inputs in `folder` name.
-    pub fn named_in(&self, folder: &Path) -> Result<HashSet<PathBuf>> {
+    pub fn named_in(&self, source: &dyn Source, folder: &Path) -> Result<HashSet<PathBuf>> {
         let mut named = HashSet::new();
         let shared: Vec<&Companion> =
             self.selector().companions().filter(|c| c.is_shared()).collect();
-        if shared.is_empty() {
+        if shared.is_empty() || !source.exists(folder) {
             return Ok(named);
         }
-        for entry in fs::optional(folder.read_dir()).on("list", folder)?.into_iter().flatten() {
-            let file = entry.on("list", folder)?.path();
-            let Ok((glob, path)) = self.takes(&file) else { continue };
-            let Some(stamp) = Stamp::at(&file).on("open", &file)? else { continue };
+        for (file, item) in source.list(folder, &mut |file| self.takes(file).is_ok())? {
+            let (Ok((glob, path)), Some(stamp)) = (self.takes(&file), item.stamp()) else {
+                continue;
+            };
             let groups = glob.groups(&path).unwrap_or_default();
             let input =
                 Arc::new(Input { file, path, size: stamp.size, mtime: stamp.modified(), groups });

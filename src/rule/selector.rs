@@ -135,6 +135,11 @@ impl Selector {
         Volume::parse(&fs::text::of(name.as_ref()))
     }
 
+    /// Whether a marker or checksum file tells that an input is whole.
+    pub fn is_vouched_for(&self) -> bool {
+        self.marker.is_some() || self.checksum.is_some()
+    }
+
     pub fn companions(&self) -> impl Iterator<Item = &Companion> {
         self.marker.iter().chain(&self.checksum)
     }

@@ -77,7 +77,7 @@ fn check(input: &mut Claimed, rule: &Rule, meter: &Meter, wants_hash: bool) -> R
         input.identities = identify(ready, meter)?;
     }
     match &ready.checksum {
-        Some((list, _)) => checksum::verify(&ready.candidate, list, meter),
+        Some(list) => checksum::verify(&ready.candidate, list, meter),
         None => Ok(()),
     }
 }

@@ -10,4 +10,4 @@ mod runner;
 mod stage;
 
 pub use retry::{RetryOptions, make_way, retry, unmended_failures};
-pub use runner::Runner;
+pub use runner::{Runner, most_open_runs};

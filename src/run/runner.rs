@@ -2,6 +2,8 @@
 
 use std::{path::PathBuf, sync::Arc};
 
+use rustix::process::{Resource, getrlimit};
+
 use super::stage::stage;
 use crate::{
     commit::{Attempt, Committer, Ended, Outcome, Report, account_for},
@@ -11,6 +13,12 @@ use crate::{
     rule::Rule,
     services::Services,
 };
+
+/// How many runs may be open at one time. Each holds a descriptor or two until it is committed.
+pub fn most_open_runs() -> usize {
+    let descriptors = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+    (descriptors / 16).clamp(4, 512) as usize
+}
 
 /// Makes the runs of one rule. Any number of workers may call [`Self::run`] at the same time.
 pub struct Runner {
@@ -29,9 +37,10 @@ impl Runner {
 
     /// Makes one run of these inputs, and returns when the calling worker is free for the next.
     ///
-    /// That is when the run is staged, but for two cases in which it waits for the commit. A large
+    /// That is when the run is staged, but for three cases in which it waits for the commit. A large
     /// run does, so that large runs do not pile up in memory. So does one that may have crashed the
-    /// process before, so that another crash can be put down to it.
+    /// process before, so that another crash can be put down to it. And any run does while more
+    /// than [`most_open_runs`] are open.
     pub fn run(&self, inputs: Vec<Ready>, meter: &Arc<Meter>) {
         let paths = inputs.iter().map(|input| input.path().to_owned()).collect();
         let is_suspect = inputs.iter().any(Ready::is_suspect);
@@ -48,7 +57,9 @@ impl Runner {
             };
             let handed_on = attempts.iter().flat_map(Attempt::input_paths).collect();
             for attempt in attempts {
-                let must_wait = is_suspect || attempt.is_large();
+                let must_wait = is_suspect
+                    || attempt.is_large()
+                    || self.services.journal.active_runs() > most_open_runs();
                 let receipt = self.committer.submit(attempt);
                 awaited.extend(must_wait.then_some(receipt));
             }

@@ -10,9 +10,10 @@ use super::{
 use crate::{
     commit::{Attempt, Outcome, ResultRow, Staged, check_targets, give_up},
     fault::{Blame, Code, Fault, Result, contained},
-    input::{changed, identify},
+    input::identify,
     journal::{Action, Status},
     services::Services,
+    store::changed,
 };
 
 /// A larger input is hashed on a thread of its own while the pipeline runs.

@@ -9,6 +9,9 @@ mod flush;
 mod local;
 mod moves;
 pub mod names;
+mod source;
+#[cfg(test)]
+mod source_suite;
 mod style;
 #[cfg(test)]
 mod suite;
@@ -19,8 +22,9 @@ mod writer;
 
 pub use dry_run::DryRun;
 pub use flush::Flush;
-pub use local::{Local, Memory, Mount, Upload, waits_for_mount};
+pub use local::{Local, LocalSource, Memory, Mount, Upload, waits_for_mount};
 pub use moves::{Applied, Disposal, FolderMode, How, Identity, Late, Move, Spot, StagingFolder};
+pub use source::{Events, Features, FolderId, Item, Share, Source, changed};
 pub use style::{FromInput, Mtime, Style, TargetNames};
 pub use target::{Destination, Locations, Overwrite, Target};
 pub use traits::{Found, Kind, NewFolder, OldRoot, Phase, Sentinel, Staging, Store, Survey};

@@ -70,6 +70,10 @@ async fn dispatch(site: Arc<Site>, request: &Parts, body: Incoming) -> Answer {
         Route::Health if let Some(trouble) = crate::stdio::trouble() => {
             Err(Refusal(StatusCode::SERVICE_UNAVAILABLE, trouble.into()))
         }
+        Route::Health if site.agent.board.has_failure() => {
+            let message = "a rule stands still, or cannot write the journal; see the log";
+            Err(Refusal(StatusCode::SERVICE_UNAVAILABLE, message.into()))
+        }
         Route::Health => Ok(reply::whole("text/plain", "ok\n")),
         Route::Metrics => blocking(move || Ok(metrics::reply(&site))).await,
         Route::Status => blocking(move || Ok(status::reply(&site))).await,

@@ -35,7 +35,7 @@ pub struct Standing {
 }
 
 pub fn standings(site: &Site) -> Vec<Standing> {
-    let (running, queued) = (site.agent.dispatcher.running(), site.agent.dispatcher.queued());
+    let (running, queued) = (site.agent.workers.running(), site.agent.workers.queued());
     let mut standings = Vec::new();
     for (rule, health) in site.agent.board.rules() {
         let last_success = site.journal.last_success(rule.id).ok().flatten();

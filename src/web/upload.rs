@@ -124,7 +124,7 @@ fn store(
     ready: oneshot::Sender<()>,
     mut pieces: mpsc::Receiver<Piece>,
 ) -> Answer<PathBuf> {
-    if let Some(path) = rule.intake.missing_requirement() {
+    if let Some(path) = rule.intake.missing_requirement(&*services.source) {
         let message = format!("{}; try again later", Wait::Required(path.clone()));
         return Err(Refusal(StatusCode::SERVICE_UNAVAILABLE, message));
     }

@@ -17,3 +17,6 @@ UPDATE expiries SET input = path WHERE is_moved = 1;
 -- A run now takes the files that it delivers off the lists of other rules. Format 1 left that to the history.
 DELETE FROM expiries WHERE EXISTS (SELECT 1 FROM results JOIN runs ON runs.id = results.run_id
     WHERE results.target = expiries.path AND results.run_id > expiries.run_id AND runs.rule_id <> expiries.rule_id);
+
+-- When the first of the inputs that a `collect` rule is gathering was ready.
+ALTER TABLE rules ADD COLUMN window_opened BIGINT;

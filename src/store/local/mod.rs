@@ -10,6 +10,7 @@ mod mounts;
 mod places;
 mod shared_folders;
 mod spellings;
+mod source;
 mod staging;
 mod staging_folders;
 mod store;
@@ -19,5 +20,6 @@ mod tree;
 mod upload;
 
 pub use mounts::{Memory, Mount, waits_for_mount};
+pub use source::LocalSource;
 pub use store::Local;
 pub use upload::Upload;

@@ -9,6 +9,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use crate::store::Share;
+
 const FSTAB: &str = "/etc/fstab";
 const MOUNTED: &str = "/proc/self/mountinfo";
 
@@ -145,4 +147,29 @@ impl Changes {
         }
         Ok(())
     }
+}
+
+/// The mounts that a server or a daemon stands behind, by their mount points.
+pub fn shares() -> BTreeMap<PathBuf, Share> {
+    const TYPES: [&str; 15] = [
+        "nfs", "nfs4", "cifs", "smb3", "ceph", "9p", "afs", "gfs2", "ocfs2", "lustre", "gpfs",
+        "fuse", "fuseblk", "virtiofs", "autofs",
+    ];
+    let lines = lines(MOUNTED);
+    // The type follows a lone `-`. FUSE adds its daemon's name: `fuse.sshfs`.
+    let mounts = lines.iter().filter_map(|line| {
+        let kind = line.iter().skip_while(|field| field.as_os_str() != "-").nth(1)?;
+        Some((line.get(4)?, kind.to_str()?.split('.').next()?))
+    });
+    let mounts: Vec<_> = mounts.filter(|(_, kind)| TYPES.contains(kind)).collect();
+    let share = |point: &PathBuf| Share {
+        name: point.clone(),
+        is_automounted: mounts.iter().any(|(at, kind)| *kind == "autofs" && point.starts_with(at)),
+    };
+    mounts.iter().map(|(point, _)| (point.to_path_buf(), share(point))).collect()
+}
+
+/// The folders that the NFS server of this machine exports, as exportfs(8) lists them.
+pub fn exports() -> Vec<PathBuf> {
+    lines("/var/lib/nfs/etab").into_iter().filter_map(|line| line.into_iter().next()).collect()
 }
