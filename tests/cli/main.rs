@@ -1,6 +1,7 @@
 //! Tests through the binary. Those marked `#[ignore]` need other programs, root or a server;
 //! `.ci/run` installs what they need and runs them too.
 
+mod agent;
 mod cluster;
 mod commands;
 mod config;

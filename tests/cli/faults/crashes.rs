@@ -1,5 +1,6 @@
 //! An agent that ends: by a signal, by an input that takes it down, or because another runs.
 
+use super::{Resumed, bindfs, isolated};
 use crate::{readiness::GATE, support::Site};
 
 #[test]
@@ -88,4 +89,23 @@ fn a_state_dir_has_one_agent_and_a_killed_one_lets_go() {
     assert_eq!(site.history_of_statuses(), ["succeeded"]);
     drop(agent);
     site.write("in/b", "2").once().succeeded();
+}
+
+#[test]
+#[ignore = "needs root and bindfs"]
+fn a_run_that_outlasts_the_stop_is_no_crash() {
+    isolated(|| {
+        let site = Site::rule(&format!(
+            "pipeline = [{GATE}]\ntarget = 'share/out/'\nlimits.max-crashes = 0"
+        ));
+        let share = Resumed(bindfs(&site, &[], "server", "share"));
+        let agent = site.write("in/a", "1").watch();
+        site.until_exists("reached");
+        share.0.signal(libc::SIGSTOP);
+        agent.signal(libc::SIGTERM);
+        site.until_logged(&["stopped"]);
+        share.0.signal(libc::SIGCONT);
+        agent.stop();
+        site.write("go", "").once().succeeded();
+    });
 }

@@ -1,9 +1,9 @@
 //! Disks that fill up, and mounts that go away, come back or hang.
 
-use super::{bindfs, isolated};
+use super::{Resumed, bindfs, isolated};
 use crate::{
     readiness::GATE,
-    support::{Agent, Site, zip},
+    support::{Site, zip},
 };
 
 #[test]
@@ -160,15 +160,6 @@ fn kept_inputs_do_not_run_again_after_a_remount() {
         let _share = bindfs(&site, &[], "server", "in");
         site.once().did_nothing();
     });
-}
-
-/// Lets a stopped daemon go on, so that a test which fails does not hang.
-struct Resumed(Agent);
-
-impl Drop for Resumed {
-    fn drop(&mut self) {
-        self.0.signal(libc::SIGCONT);
-    }
 }
 
 #[test]

@@ -23,7 +23,7 @@ use crate::support::{Agent, Site};
 
 /// Runs the calling test again in mount, process and network namespaces of its own, where it does
 /// `test`. No mount and no server outlives it, and no other process can reach them.
-fn isolated(test: impl FnOnce()) {
+pub fn isolated(test: impl FnOnce()) {
     const INSIDE: &str = "DROPWRIGHT_TEST_ISOLATED";
     if env::var_os(INSIDE).is_some() {
         return test();
@@ -47,10 +47,19 @@ fn open_to_all(folder: &Path) {
 }
 
 /// Shows the folder `behind` at `share` through FUSE: without events, and without rename flags.
-fn bindfs(site: &Site, options: &[&str], behind: &str, share: &str) -> Agent {
+pub fn bindfs(site: &Site, options: &[&str], behind: &str, share: &str) -> Agent {
     site.sh(&format!("mkdir -p {behind} {share}"));
     let daemon = site.spawn(site.program("bindfs").arg("-f").args(options).args([behind, share]));
     let is_mounted = || site.program("mountpoint").args(["-q", share]).status().unwrap().success();
     site.until("the share is mounted", is_mounted);
     daemon
+}
+
+/// Lets a stopped daemon go on, so that a test which fails does not hang.
+pub struct Resumed(pub Agent);
+
+impl Drop for Resumed {
+    fn drop(&mut self) {
+        self.0.signal(libc::SIGCONT);
+    }
 }

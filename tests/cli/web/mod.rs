@@ -4,6 +4,7 @@ mod access;
 mod agents;
 mod api;
 mod connections;
+mod health;
 mod metrics;
 mod upload;
 
