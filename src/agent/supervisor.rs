@@ -291,7 +291,7 @@ mod tests {
         fs::{Stamp, Writers},
         journal::Journal,
         services::Services,
-        store::{Events, Features, FolderId, Item, Source},
+        store::{Attributes, Events, Features, FolderId, Item, Source},
     };
 
     /// An empty folder whose listing panics while the flag is set.
@@ -314,6 +314,9 @@ mod tests {
         }
         fn look(&self, _: &Path) -> Result<Option<Item>> {
             Ok(None)
+        }
+        fn attributes(&self, _: &Path) -> Result<Attributes> {
+            Ok(Attributes::default())
         }
         fn writers(&self, _: &Path) -> Writers {
             Writers::None

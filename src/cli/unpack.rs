@@ -16,7 +16,7 @@ use crate::{
     config::Config,
     entry::{Head, RunValues, Values},
     fault::{Code, Fault, OnPath, Result},
-    fs::{self, Stamp, text::printable},
+    fs::{self, text::printable},
     input::{Candidate, Ready},
     journal::Journal,
     meter::Meter,
@@ -150,7 +150,7 @@ fn candidate(
             return Ok(candidate);
         }
     }
-    let stamp = Stamp::at(&file).on("read", archive)?.ok_or_else(|| {
+    let stamp = source.stamp(&file)?.ok_or_else(|| {
         Fault::new(
             Code::BadPath,
             format!("{} is not a regular file", archive.display()),

@@ -64,9 +64,10 @@ pub fn compile(
     let pipeline =
         parts.take_tables("pipeline").and_then(|steps| Pipeline::compile(steps, &mut scope));
     let pipeline = pipeline.map_err(|mistake| merged.error_below("pipeline", mistake))?;
-    let selector =
+    let mut selector =
         selector(&identity.name, &settings, globs, &pipeline, &scope).map_err(located)?;
     let rule = rule(identity.name, &settings, pipeline, &scope, around).map_err(located)?;
+    selector.destinations = rule.fixed_folders().map(Path::to_owned).collect();
     Ok((selector, rule))
 }
 
@@ -99,9 +100,12 @@ fn selector(
     scope: &Scope<'_>,
 ) -> Result<Selector, Mistake> {
     let reach = scope.reach.at(Level::Input);
-    let companion = |typed: &Option<String>| {
-        typed.as_deref().map(|text| Companion::compile(text, name, &reach)).transpose()
-    };
+    let compile = |typed: &String| Companion::compile(typed, name, &reach, settings.case_sensitive);
+    let companion = |typed: &Option<String>| typed.as_ref().map(compile).transpose();
+    if !settings.companions.0.is_empty() && globs.iter().any(|glob| glob.takes_folders) {
+        let mistake = Mistake::new("a folder input has no companions");
+        return Err(mistake.hint("put those files into the folder").key("companions"));
+    }
     // The first step that does something with every input decides what an input is.
     let decides = |placed: &&Placed| {
         placed.step.opens_archives()
@@ -118,7 +122,8 @@ fn selector(
             .is_some_and(|first| first.step.opens_archives()),
         marker: companion(&settings.ready_marker).at("ready-marker")?,
         checksum: companion(&settings.checksum_file).at("checksum-file")?,
-        real_folders: Default::default(),
+        companions: settings.companions.0.iter().map(compile).collect::<Result<_, _>>().at("companions")?,
+        ..Selector::default()
     })
 }
 
@@ -219,6 +224,7 @@ fn intake(settings: &RuleSettings, base: &Path) -> Result<Intake, Mistake> {
     Ok(Intake {
         existing: settings.existing,
         settle: settings.settle.map(|span| span.0),
+        min_age: settings.min_age.map(|span| span.0).unwrap_or_default(),
         incomplete_timeout: settings.incomplete_timeout.unwrap_or(Span::secs(600)).0,
         require: require.collect::<Result<_, _>>().at("require")?,
         watch: settings.watch,

@@ -49,7 +49,7 @@ pub struct TopSettings {
 pub struct RuleIdentity {
     /// Unique. A renamed rule with the same `input` keeps its history.
     pub name: String,
-    /// Globs. A file belongs to the first rule that matches it.
+    /// Globs. A file belongs to the first rule that matches it. With a `/` at its end, a glob takes whole folders.
     pub input: List,
 }
 
@@ -68,12 +68,16 @@ pub struct RuleSettings {
     pub case_sensitive: bool,
     /// What to do with files that lie there when the rule first sees its folder.
     pub existing: Existing,
-    /// How long an input must stay unchanged. The default is `"2s"`.
+    /// How long an input must stay unchanged. The default is `"2s"`, or a minute where open writers cannot be seen.
     pub settle: Option<Span>,
-    /// Template of a file, beside the input, that must exist first.
+    /// How old the mtime of an input must be.
+    pub min_age: Option<Span>,
+    /// Template of a file that must exist first, beside the input or inside a folder input. It may hold wildcards.
     pub ready_marker: Option<String>,
-    /// Template of a `sha256sum` or `md5sum` file, beside the input, that must agree with it.
+    /// Likewise, a file of SHA-256, SHA-512, SHA-1, MD5 or SFV sums that must agree with the input.
     pub checksum_file: Option<String>,
+    /// Templates of files beside the input that it waits for. They enter the pipeline after it, and leave with it.
+    pub companions: List,
     /// How long an incomplete input may stay unchanged before it has failed. The default is `"10m"`.
     pub incomplete_timeout: Option<Span>,
     /// Paths that must exist, such as a file on a mounted share. Otherwise the rule waits.

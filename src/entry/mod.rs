@@ -73,7 +73,7 @@ pub enum Kind {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Origin(Vec<u64>);
 
-/// The dropped file, or volume set, that an entry comes from.
+/// The dropped file, volume set or folder that an entry comes from.
 #[derive(Debug)]
 pub struct Input {
     /// Absolute; for a volume set, the volume that stands for it.
@@ -85,6 +85,7 @@ pub struct Input {
     pub mtime: Timestamp,
     /// The groups of the input glob, from group 0.
     pub groups: Vec<String>,
+    pub is_folder: bool,
 }
 
 /// An archive that a step opened.
@@ -103,7 +104,7 @@ impl Origin {
         Self(vec![index.into()])
     }
 
-    /// Whether this is a dropped file itself, which may still be growing.
+    /// Whether this is an input itself, and nothing that is in it or made of it.
     pub fn is_input(&self) -> bool {
         self.0.len() == 1
     }
@@ -143,6 +144,11 @@ impl Head {
             times_kept: 0,
             is_converted: false,
         }
+    }
+
+    /// Whether this is a file as its sender dropped it, which may still be growing.
+    pub fn is_dropped_file(&self) -> bool {
+        self.origin.is_input() || self.archive.is_none() && !self.is_converted
     }
 
     pub fn is_executable(&self) -> bool {

@@ -78,6 +78,8 @@ impl Lookup for Values<'_> {
         };
         match variable {
             Variable::InputName => out.push_str(input.path.name()),
+            Variable::InputLogicalName if input.is_folder => out.push_str(input.path.name()),
+            Variable::InputExtension if input.is_folder => {}
             Variable::InputLogicalName => out.push_str(pattern::logical(input.path.name()).0),
             Variable::InputExtension => out.push_str(pattern::logical(input.path.name()).1),
             Variable::InputPath => out.push_str(input.path.as_str()),

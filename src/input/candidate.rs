@@ -6,16 +6,27 @@ use std::{
     time::Duration,
 };
 
-use crate::{entry::Input, fs::Stamp, pattern::RelPath, store::Source};
+use xxhash_rust::xxh3::xxh3_128;
 
-/// A file, or the volumes of a set, that the rule takes.
+use crate::{
+    entry::Input,
+    fault::Result,
+    fs::Stamp,
+    meter::Meter,
+    pattern::RelPath,
+    store::{Contents, Identity, Source, changed},
+};
+
+/// A file, the volumes of a set, or a folder, that the rule takes.
 #[derive(Clone, Debug)]
 pub struct Candidate {
     pub input: Arc<Input>,
     /// Where its files are read from.
     pub source: Arc<dyn Source>,
-    /// In the order of their data.
+    /// In the order of their data. There is at least one.
     pub files: Vec<(PathBuf, Stamp)>,
+    /// Set for a folder.
+    pub contents: Option<Arc<Contents>>,
     pub stamp: Stamp,
     /// The name of a volume that is missing.
     pub gap: Option<String>,
@@ -33,23 +44,45 @@ impl Candidate {
     ) -> Self {
         let stamp = files.iter().map(|file| file.1).reduce(Stamp::and).unwrap_or_default();
         let (file, size, mtime) = (lead.to_owned(), stamp.size, stamp.modified());
-        let input = Arc::new(Input { file, path, size, mtime, groups });
-        Self {
-            input,
-            source: Arc::clone(source),
-            files,
-            stamp,
-            gap: None,
-            unchanged_for: Duration::ZERO,
-        }
+        let input = Arc::new(Input { file, path, size, mtime, groups, is_folder: false });
+        let (source, (contents, gap, unchanged_for)) = (Arc::clone(source), Default::default());
+        Self { input, source, files, contents, stamp, gap, unchanged_for }
+    }
+
+    /// `None` if no file lies in the folder yet.
+    pub fn of_folder(source: &Arc<dyn Source>, input: Arc<Input>, contents: &Arc<Contents>, stamp: Stamp) -> Option<Self> {
+        let files: Vec<_> = contents.files().map(|(path, stamp)| (path.to_owned(), stamp)).collect();
+        let (source, contents) = (Arc::clone(source), Some(Arc::clone(contents)));
+        let (gap, unchanged_for) = Default::default();
+        (!files.is_empty()).then_some(Self { input, source, files, contents, stamp, gap, unchanged_for })
     }
 
     pub fn path(&self) -> &Path {
         &self.input.file
     }
 
-    /// Its files, but for the one that names it.
+    /// The volumes of its set, but for the one that names it.
     pub fn further_files(&self) -> impl Iterator<Item = &Path> {
-        self.files.iter().map(|file| &*file.0).filter(|file| file.as_os_str() != self.path())
+        let volumes = if self.input.is_folder { &[][..] } else { &self.files };
+        volumes.iter().map(|file| &*file.0).filter(|file| file.as_os_str() != self.path())
+    }
+
+    /// Stands for its content, given the identity of each of its files. In a folder, the names count too.
+    pub fn hash(&self, identities: &[Identity]) -> String {
+        let hashes: String = identities.iter().map(|identity| identity.hash.as_str()).collect();
+        match &self.contents {
+            Some(contents) => format!("{:032x}", xxh3_128(hashes.as_bytes()) ^ contents.hash_of_names(self.path())),
+            None => hashes,
+        }
+    }
+
+    /// Fails if it is a folder in which something has come, gone or changed.
+    pub fn check_contents(&self, meter: &Meter) -> Result<()> {
+        let Some(known) = &self.contents else { return Ok(()) };
+        match Contents::read(&*self.source, self.path(), meter, &mut |_| {}) {
+            Ok(contents) if contents == **known => Ok(()),
+            Err(fault) if self.source.exists(self.path()) => Err(fault),
+            _ => Err(changed(self.path())),
+        }
     }
 }

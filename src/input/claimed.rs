@@ -1,12 +1,10 @@
 //! An input that a run holds.
 
-use std::{os::unix::fs::PermissionsExt, path::Path, sync::Arc};
+use std::{path::Path, sync::Arc};
 
 use super::ready::Ready;
 use crate::{
-    entry::{Body, Entry, Head, RunValues, Source},
-    fault::{OnPath, Result},
-    meter::Meter,
+    entry::{Head, RunValues},
     store::Identity,
 };
 
@@ -18,8 +16,10 @@ pub struct Claimed {
     pub ready: Ready,
     /// The input as the first step of the pipeline sees it.
     pub head: Head,
-    /// One for each volume. It is empty until the input has been hashed.
+    /// One for each of its files. It is empty until the input has been hashed.
     pub identities: Vec<Identity>,
+    /// Only for `duplicates = "skip"`.
+    pub companion_identities: Vec<Identity>,
     /// It is a duplicate of an input of which some entry was skipped.
     pub is_partly_delivered: bool,
 }
@@ -28,7 +28,8 @@ impl Claimed {
     /// `index` is its place among the inputs of its run.
     pub fn new(index: usize, ready: Ready) -> Self {
         let head = Head::of_input(index as u32, Arc::clone(&ready.candidate.input));
-        Self { ready, head, identities: Vec::new(), is_partly_delivered: false }
+        let (identities, companion_identities) = Default::default();
+        Self { ready, head, identities, companion_identities, is_partly_delivered: false }
     }
 
     pub fn path(&self) -> &Path {
@@ -39,26 +40,14 @@ impl Claimed {
         self.head.origin.input_index()
     }
 
-    /// Opens the input for the pipeline.
-    pub fn entry(&self, meter: &Arc<Meter>) -> Result<Entry<'static>> {
-        let mut head = self.head.clone();
-        let mut volumes = Vec::new();
-        for (path, stamp) in &self.ready.candidate.files {
-            let file = self.ready.candidate.source.open(path, stamp, meter)?;
-            let found = file.metadata().on("read", path)?;
-            head.mode = Some(head.mode.unwrap_or(0o777) & found.permissions().mode());
-            volumes.push((Arc::new(file), path.clone(), stamp.size));
-        }
-        Ok(Entry { head, body: Body::Source(Source::of_input(volumes, Arc::clone(meter))) })
-    }
-
     pub fn hash(&self) -> String {
-        self.identities.iter().map(|identity| identity.hash.as_str()).collect()
+        self.ready.candidate.hash(&self.identities)
     }
 
     /// The subfolder and the hash, which `duplicates = "skip"` compares.
     pub fn content(&self) -> (String, String) {
-        (self.head.path.dir().to_owned(), self.hash())
+        let companions = self.companion_identities.iter().map(|identity| identity.hash.as_str());
+        (self.head.path.dir().to_owned(), self.hash() + &companions.collect::<String>())
     }
 
     /// Names this version of the input, and the first run that was decided for it.

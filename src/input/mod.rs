@@ -3,10 +3,15 @@
 mod candidate;
 pub mod checksum;
 mod claimed;
+mod entries;
+mod finder;
 mod ready;
+mod sums;
 mod verify;
 
 pub use candidate::Candidate;
 pub use claimed::{Claimed, LONGEST_CHAIN};
+pub use entries::{Member, missing};
+pub use finder::{Finder, Named};
 pub use ready::Ready;
-pub use verify::{identify, verify};
+pub use verify::{identify, identify_companions, verify};

@@ -8,13 +8,17 @@ use crate::{
     journal::{Approval, Claim, Known},
 };
 
-/// One version of an input, with the marker and checksum file that vouch for it. A run reads this
-/// version or nothing: if a file changes after this, the input waits again.
+/// One version of an input, with the files that go with it. A run reads this version or nothing:
+/// if a file changes after this, the input waits again.
 #[derive(Clone, Debug)]
 pub struct Ready {
     pub candidate: Candidate,
-    pub marker: Option<(PathBuf, Stamp)>,
-    pub checksum: Option<(PathBuf, Stamp)>,
+    pub markers: Vec<(PathBuf, Stamp)>,
+    pub checksums: Vec<(PathBuf, Stamp)>,
+    /// They enter the pipeline after it.
+    pub companions: Vec<(PathBuf, Stamp)>,
+    /// A companion that has not come within `incomplete-timeout`.
+    pub missing_companion: Option<PathBuf>,
     /// What the journal knows of this same version.
     pub known: Option<Known>,
     /// Its place in the rule's order; 0 until it has been given one.
@@ -29,8 +33,24 @@ pub struct Ready {
 
 impl Ready {
     pub fn new(candidate: Candidate) -> Self {
-        let (marker, checksum, known, rank, depth, is_final, is_unchecked) = Default::default();
-        Self { candidate, marker, checksum, known, rank, depth, is_final, is_unchecked }
+        let (markers, checksums, companions, missing_companion) = Default::default();
+        let (known, rank, depth, is_final, is_unchecked) = Default::default();
+        Self { candidate, markers, checksums, companions, missing_companion, known, rank, depth, is_final, is_unchecked }
+    }
+
+    /// One stamp for all its markers.
+    pub fn marker(&self) -> Option<Stamp> {
+        self.markers.iter().map(|file| file.1).reduce(Stamp::and)
+    }
+
+    /// One stamp for all its checksum files.
+    pub fn checksum(&self) -> Option<Stamp> {
+        self.checksums.iter().map(|file| file.1).reduce(Stamp::and)
+    }
+
+    /// Its markers, checksum files and companions.
+    pub fn files_beside(&self) -> impl Iterator<Item = &(PathBuf, Stamp)> {
+        self.markers.iter().chain(&self.checksums).chain(&self.companions)
     }
 
     pub fn path(&self) -> &Path {
@@ -43,7 +63,7 @@ impl Ready {
     }
 
     pub fn approval(&self) -> Option<(&Path, Approval)> {
-        let marker = self.marker.as_ref()?.1;
+        let marker = self.marker()?;
         Some((self.path(), Approval { input: self.candidate.stamp, marker }))
     }
 

@@ -21,6 +21,8 @@ pub struct InputGlob {
     pub folder: PathBuf,
     /// The part below the folder, as typed.
     pub pattern: String,
+    /// The pattern ends in `/`, so it matches folders instead of files.
+    pub takes_folders: bool,
     regex: Regex,
     /// One for each folder level of the pattern before its first `**`.
     levels: Vec<Regex>,
@@ -38,11 +40,13 @@ struct EntryGlob {
 }
 
 impl InputGlob {
-    /// `base` is the folder that a relative glob starts from. A glob that ends in `/` takes every file there.
+    /// `base` is the folder that a relative glob starts from. A folder with no wildcard, such as
+    /// `inbox/`, takes every file there.
     pub fn new(glob: &str, base: &Path, case_sensitive: bool) -> Result<Self, Mistake> {
         let literal = &glob[..glob.find(WILDCARDS).unwrap_or(glob.len())];
         let (folder, pattern) = glob.split_at(literal.rfind('/').map_or(0, |slash| slash + 1));
-        let pattern = if pattern.is_empty() { "*" } else { pattern };
+        let typed = if pattern.is_empty() { "*" } else { pattern };
+        let pattern = typed.strip_suffix('/').unwrap_or(typed);
         if glob.is_empty() || pattern.split('/').any(|name| matches!(name, "" | "." | "..")) {
             return Err(Mistake::new(format!("the glob `{glob}` can match no file"))
                 .hint("end it in a file name or a wildcard, as in \"inbox/*.zip\""));
@@ -59,7 +63,8 @@ impl InputGlob {
             regex: compile(pattern, false, case_sensitive)?,
             unbounded: pattern.contains("**") || levels.is_none(),
             levels: levels.unwrap_or_default(),
-            pattern: pattern.to_owned(),
+            pattern: typed.to_owned(),
+            takes_folders: typed.ends_with('/'),
         })
     }
 
@@ -108,6 +113,7 @@ impl InputGlob {
                 other => example.push(other),
             }
         }
+        example.extend(self.takes_folders.then_some(any_char));
         example
     }
 }

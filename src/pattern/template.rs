@@ -113,16 +113,6 @@ impl Template {
         end.rsplit_once('.').map(|(_, extension)| extension)
     }
 
-    /// A glob that every result matches, unless the template is nothing but variables.
-    pub fn as_glob(&self) -> Option<String> {
-        let piece = |piece: &Piece| match piece {
-            Piece::Text(text) => text.chars().flat_map(|char| ['\\', char]).collect(),
-            Piece::Variable(_) => "*".to_owned(),
-        };
-        let has_text = self.pieces.iter().any(|piece| matches!(piece, Piece::Text(_)));
-        has_text.then(|| self.pieces.iter().map(piece).collect())
-    }
-
     /// How often the result can change.
     pub fn level(&self) -> Level {
         self.variables().map(Variable::level).max().unwrap_or(Level::Run)

@@ -1,7 +1,7 @@
 //! Which files a rule takes, and when.
 
 use std::{
-    collections::HashSet,
+    collections::BTreeSet,
     path::{Path, PathBuf},
     sync::Arc,
     time::Duration,
@@ -10,17 +10,13 @@ use std::{
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{
-    companion::Companion,
-    selector::{Refusal, Selector},
-};
+use super::selector::{Refusal, Selector};
 use crate::{
     entry::Input,
-    fault::Result,
-    fs::{self, HIDDEN},
-    pattern::{EntryGlobs, InputGlob, RelPath},
+    fs::{HIDDEN, Stamp},
+    pattern::{InputGlob, RelPath},
     setting::Mistake,
-    store::Source,
+    store::{Share, Source},
 };
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
@@ -52,6 +48,7 @@ pub struct Intake {
     pub existing: Existing,
     /// `None` leaves it to whether the writers of a file can be seen.
     pub settle: Option<Duration>,
+    pub min_age: Duration,
     pub incomplete_timeout: Duration,
     pub require: Vec<PathBuf>,
     pub watch: Watch,
@@ -61,15 +58,8 @@ pub struct Intake {
 impl Intake {
     /// Takes every file of one folder at once, and joins volumes.
     pub fn of_folder(folder: &Path) -> Result<Self, Mistake> {
-        let selector = Selector {
-            rule: String::new(),
-            globs: vec![InputGlob::new("*", folder, true)?],
-            exclude: EntryGlobs::default(),
-            joins_volumes: true,
-            marker: None,
-            checksum: None,
-            real_folders: Default::default(),
-        };
+        let globs = vec![InputGlob::new("*", folder, true)?];
+        let selector = Selector { globs, joins_volumes: true, ..Selector::default() };
         Ok(Self { selectors: [selector].into(), ..Self::default() })
     }
 
@@ -82,52 +72,68 @@ impl Intake {
         self.require.iter().find(|path| !source.exists(path))
     }
 
-    /// The glob by which this rule takes the file, and its path below the input folder.
-    pub fn takes(&self, file: &Path) -> Result<(&InputGlob, RelPath), Refusal> {
-        let found = self.selector().matching(file)?;
-        let is_companion = |selector: &&Selector| {
-            selector.could_vouch(found.1.name())
-                && selector.looks_into(fs::parent(file))
+    /// Looks where the rule's input folders lead through links. It does so once for earlier rules
+    /// too, unless that could block on a share which this rule does not use.
+    pub fn resolve_folders(&self, source: &dyn Source) {
+        let shares = |selector: &Selector| -> BTreeSet<Share> {
+            selector.folders().into_iter().filter_map(|folder| source.share(folder)).collect()
         };
-        if let Some(selector) = self.selectors.iter().find(is_companion) {
-            return Err(Refusal::Companion(selector.rule.clone()));
-        }
-        match self.selectors[..self.index].iter().find(|earlier| earlier.claims(file)) {
-            Some(earlier) => Err(Refusal::Earlier(earlier.rule.clone())),
-            None => Ok(found),
+        self.selector().resolve_folders();
+        for earlier in self.selectors[..self.index].iter().filter(|earlier| !earlier.is_resolved()) {
+            if shares(earlier).is_subset(&shares(self.selector())) {
+                earlier.resolve_folders();
+            }
         }
     }
 
-    /// Whether the rule has a use for the file: as an input, a further volume, a marker or a checksum file.
+    /// The glob by which this rule takes the file, and its path below the input folder.
+    pub fn takes(&self, file: &Path) -> Result<(&InputGlob, RelPath), Refusal> {
+        let found = self.selector().matching(file, false)?;
+        if let Some(selector) = self.selectors.iter().find(|selector| selector.could_accompany(file)) {
+            return Err(Refusal::Companion(selector.rule.clone()));
+        }
+        self.check_is_first(file, Selector::claims).map(|()| found)
+    }
+
+    /// Likewise, for a folder that is one input.
+    pub fn takes_folder(&self, folder: &Path) -> Result<(&InputGlob, RelPath), Refusal> {
+        let found = self.selector().matching(folder, true)?;
+        if self.selector().folder_input(folder) != Some(folder) {
+            return Err(Refusal::NoMatch);
+        }
+        self.check_is_first(folder, |selector, path| selector.folder_input(path).is_some()).map(|()| found)
+    }
+
+    /// What templates know of the file or folder, if the rule takes it.
+    pub fn input(&self, file: &Path, is_folder: bool, stamp: Stamp) -> Option<Arc<Input>> {
+        let (glob, path) = if is_folder { self.takes_folder(file) } else { self.takes(file) }.ok()?;
+        let (file, groups) = (file.to_owned(), glob.groups(&path)?);
+        Some(Arc::new(Input { file, path, size: stamp.size, mtime: stamp.modified(), groups, is_folder }))
+    }
+
+    /// Whether the rule has a use for the file: as an input, as a part of one, or to go with one.
     pub fn welcomes(&self, file: &Path) -> Result<(), Refusal> {
         let (own, name) = (self.selector(), file.file_name().unwrap_or_default().to_string_lossy());
-        let is_companion = own.could_vouch(&name)
-            && own.looks_into(fs::parent(file))
-            && !name.starts_with(HIDDEN);
         match self.takes(file) {
-            Err(_) if is_companion => Ok(()),
-            Err(Refusal::NoMatch) if own.claims(file) => Ok(()),
+            Err(_) if own.could_accompany(file) && !name.starts_with(HIDDEN) => Ok(()),
+            Err(Refusal::NoMatch) if own.claims(file) && !name.starts_with(HIDDEN) => Ok(()),
             taken => taken.map(drop),
         }
     }
 
-    /// The markers and checksum files, of those that inputs can share, that the inputs in `folder` name.
-    pub fn named_in(&self, source: &dyn Source, folder: &Path) -> Result<HashSet<PathBuf>> {
-        let mut named = HashSet::new();
-        let shared: Vec<&Companion> =
-            self.selector().companions().filter(|c| c.is_shared()).collect();
-        if shared.is_empty() || !source.exists(folder) {
-            return Ok(named);
+    /// Fails if an earlier rule `claims` the path, also through a link, or if this rule reaches it
+    /// through another of its input folders first.
+    fn check_is_first(&self, path: &Path, claims: fn(&Selector, &Path) -> bool) -> Result<(), Refusal> {
+        let own = self.selector();
+        let real = own.resolve(path).unwrap_or_else(|| path.to_owned());
+        let is_claimed_by = |selector: &&Selector| {
+            claims(selector, path)
+                || selector.spellings(&real).iter().any(|other| other != path && claims(selector, other))
+        };
+        let is_own_alias = || own.spellings(&real).iter().take_while(|other| *other != path).any(|other| claims(own, other));
+        match self.selectors[..self.index].iter().find(is_claimed_by).or_else(|| is_own_alias().then_some(own)) {
+            Some(first) => Err(Refusal::Earlier(first.rule.clone())),
+            None => Ok(()),
         }
-        for (file, item) in source.list(folder, &mut |file| self.takes(file).is_ok())? {
-            let (Ok((glob, path)), Some(stamp)) = (self.takes(&file), item.stamp()) else {
-                continue;
-            };
-            let groups = glob.groups(&path).unwrap_or_default();
-            let input =
-                Arc::new(Input { file, path, size: stamp.size, mtime: stamp.modified(), groups });
-            named.extend(shared.iter().flat_map(|shared| shared.path(&input)));
-        }
-        Ok(named)
     }
 }

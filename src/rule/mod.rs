@@ -3,9 +3,11 @@
 mod companion;
 mod compiled;
 mod intake;
+mod names;
 mod selector;
 
 pub use companion::Companion;
 pub use compiled::{Collect, Disposition, Protected, ResultsFormat, Rule};
 pub use intake::{Existing, Intake, Watch};
+pub use names::{is_download_of, is_unfinished};
 pub use selector::{Refusal, Selector};

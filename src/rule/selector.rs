@@ -8,15 +8,16 @@ use std::{
 
 use parking_lot::RwLock;
 
-use super::companion::Companion;
+use super::{companion::Companion, names};
 use crate::{
-    fs::{self, HIDDEN, RealPaths},
+    fs::{self, RealPaths},
     pattern::{EntryGlobs, InputGlob, RelPath},
     volume::Volume,
 };
 
-const TEMPORARY_ENDINGS: [&str; 5] = ["part", "partial", "filepart", "tmp", "crdownload"];
-
+/// The paths that one rule takes. The selectors of all rules are shared among them, since a file
+/// belongs to the first rule that matches it.
+#[derive(Default)]
 pub struct Selector {
     pub rule: String,
     pub globs: Vec<InputGlob>,
@@ -25,6 +26,9 @@ pub struct Selector {
     pub joins_volumes: bool,
     pub marker: Option<Companion>,
     pub checksum: Option<Companion>,
+    pub companions: Vec<Companion>,
+    /// The folders that the rule writes below. A folder that holds one of them is no input.
+    pub destinations: Vec<PathBuf>,
     /// Each input folder with its links resolved, and as the rule spells it. Only the rule's own
     /// work fills this in, since the folder may lie on a mount that hangs.
     pub real_folders: RwLock<Vec<(PathBuf, PathBuf)>>,
@@ -36,6 +40,7 @@ pub enum Refusal {
     Elsewhere,
     NoMatch,
     Temporary,
+    System,
     Excluded,
     Companion(String),
     Earlier(String),
@@ -49,8 +54,9 @@ impl fmt::Display for Refusal {
             Self::Temporary => {
                 write!(f, "it has a hidden or temporary name, as an upload under way has")
             }
+            Self::System => write!(f, "it belongs to a file server or a desktop"),
             Self::Excluded => write!(f, "it matches the rule's `exclude`"),
-            Self::Companion(rule) => write!(f, "it is a marker or checksum file of rule `{rule}`"),
+            Self::Companion(rule) => write!(f, "it is a marker, checksum file or companion of rule `{rule}`"),
             Self::Earlier(rule) => write!(f, "it belongs to the earlier rule `{rule}`"),
         }
     }
@@ -82,30 +88,53 @@ impl Selector {
         is_inside || self.spell(real).is_some()
     }
 
+    pub(super) fn is_resolved(&self) -> bool {
+        !self.real_folders.read().is_empty()
+    }
+
+    /// `path`, with the links on the way to its input folder resolved.
+    pub(super) fn resolve(&self, path: &Path) -> Option<PathBuf> {
+        let folders = self.real_folders.read();
+        folders.iter().rev().find_map(|(top, own)| Some(top.join(path.strip_prefix(own).ok()?)))
+    }
+
+    /// Each path by which the rule's input folders lead to the resolved path `real`.
+    pub(super) fn spellings(&self, real: &Path) -> Vec<PathBuf> {
+        let folders = self.real_folders.read();
+        folders.iter().filter_map(|(top, own)| Some(own.join(real.strip_prefix(top).ok()?))).collect()
+    }
+
     /// The folder whose resolved path is `real`, as this rule spells it, if the rule looks into it.
     pub fn spell(&self, real: &Path) -> Option<PathBuf> {
-        let folders = self.real_folders.read();
-        let spell = |(top, own): &(PathBuf, PathBuf)| Some(own.join(real.strip_prefix(top).ok()?));
-        folders.iter().filter_map(spell).find(|own| self.looks_into(own))
+        self.spellings(real).into_iter().find(|own| self.looks_into(own))
     }
 
-    /// Whether an input can lie in `folder` or below it.
+    /// Whether an input, or a part of one, can lie in `folder` or below it.
     pub fn looks_into(&self, folder: &Path) -> bool {
-        self.below(folder).any(|(glob, path)| {
-            glob.reaches_into(&path) && !path.names().any(|name| is_hidden_folder(name, glob))
-        })
+        let is_reached = |(glob, path): (&InputGlob, RelPath)| {
+            glob.reaches_into(&path)
+                && !names::is_of_system(&path, glob)
+                && !path.names().any(|name| names::is_temporary_folder(name, glob))
+        };
+        self.below(folder).any(is_reached) || self.folder_input(folder).is_some()
     }
 
-    /// The glob that takes this file, and its path below that glob's folder.
-    pub(super) fn matching(&self, file: &Path) -> Result<(&InputGlob, RelPath), Refusal> {
+    /// The highest folder that the rule takes as one input, among `folder` and those above it.
+    pub fn folder_input<'a>(&self, folder: &'a Path) -> Option<&'a Path> {
+        self.globs.iter().find(|glob| glob.takes_folders)?;
+        folder.ancestors().filter(|above| self.matching(above, true).is_ok()).last()
+    }
+
+    /// The glob that takes this file or folder, and its path below that glob's folder.
+    pub(super) fn matching(&self, file: &Path, is_folder: bool) -> Result<(&InputGlob, RelPath), Refusal> {
         let mut refusal = Refusal::Elsewhere;
-        for (glob, path) in self.below(file) {
-            refusal = if !glob.is_match(&path) {
+        let is_destination = is_folder && self.destinations.iter().any(|own| own.starts_with(file));
+        for (glob, path) in self.below(file).filter(|(_, path)| !path.is_empty()) {
+            let is_match = glob.is_match(&path);
+            refusal = if !is_match || glob.takes_folders != is_folder || is_destination {
                 if refusal == Refusal::Elsewhere { Refusal::NoMatch } else { refusal }
-            } else if is_temporary(&path, glob) {
-                Refusal::Temporary
-            } else if self.exclude.is_match(path.as_str()) {
-                Refusal::Excluded
+            } else if let Some(refusal) = self.passes_over(glob, &path) {
+                refusal
             } else {
                 return Ok((glob, path));
             };
@@ -113,10 +142,25 @@ impl Selector {
         Err(refusal)
     }
 
-    /// Also true for a further volume of a set whose first would match.
+    /// Why the rule leaves a path alone on purpose, whether or not the glob matches it.
+    fn passes_over(&self, glob: &InputGlob, path: &RelPath) -> Option<Refusal> {
+        let is_excluded = self.exclude.is_match(path.as_str())
+            || glob.takes_folders && self.exclude.is_match(&format!("{path}/"));
+        if names::is_temporary(path, glob) {
+            Some(Refusal::Temporary)
+        } else if names::is_of_system(path, glob) {
+            Some(Refusal::System)
+        } else {
+            is_excluded.then_some(Refusal::Excluded)
+        }
+    }
+
+    /// Also true for a further volume of a set whose first would match, and for a file in a folder input.
     pub fn claims(&self, file: &Path) -> bool {
-        let lead = |volume: Volume| self.matching(&file.with_file_name(volume.set.lead_name()));
-        self.matching(file).is_ok() || self.volume(file).is_some_and(|volume| lead(volume).is_ok())
+        let lead = |volume: Volume| self.matching(&file.with_file_name(volume.set.lead_name()), false);
+        self.matching(file, false).is_ok()
+            || self.volume(file).is_some_and(|volume| lead(volume).is_ok())
+            || self.folder_input(fs::parent(file)).is_some()
     }
 
     /// The file that names the input which `file` belongs to.
@@ -140,8 +184,15 @@ impl Selector {
         self.marker.is_some() || self.checksum.is_some()
     }
 
-    pub fn companions(&self) -> impl Iterator<Item = &Companion> {
-        self.marker.iter().chain(&self.checksum)
+    /// Its marker, its checksum file and its companions.
+    pub fn all_companions(&self) -> impl Iterator<Item = &Companion> {
+        self.marker.iter().chain(&self.checksum).chain(&self.companions)
+    }
+
+    /// Whether the file could be a marker, checksum file or companion of one of the rule's inputs.
+    pub fn could_accompany(&self, file: &Path) -> bool {
+        let could_be = |one: &Companion| one.could_be(file) && (one.is_absolute || self.looks_into(fs::parent(file)));
+        self.all_companions().any(could_be)
     }
 
     fn below(&self, path: &Path) -> impl Iterator<Item = (&InputGlob, RelPath)> {
@@ -151,23 +202,3 @@ impl Selector {
     }
 }
 
-fn is_hidden_folder(name: &str, glob: &InputGlob) -> bool {
-    let spelled_out = || glob.pattern.rsplit('/').skip(1).any(|folder| folder.starts_with('.'));
-    name.starts_with(HIDDEN) || name.starts_with('.') && !spelled_out()
-}
-
-/// A name that senders give a file while they write it, unless the glob spells that name out.
-fn is_temporary(path: &RelPath, glob: &InputGlob) -> bool {
-    let typed = glob.pattern.rsplit('/').next().unwrap_or_default();
-    let name = path.name();
-    let spells = |ending: &str| {
-        let mut words = typed.split(['.', ',', '{', '}']).skip(1);
-        words.any(|word| word.eq_ignore_ascii_case(ending))
-    };
-    let has_ending =
-        |ending: &&str| path.extension().eq_ignore_ascii_case(ending) && !spells(ending);
-    name.starts_with(HIDDEN)
-        || [".", "~$"].iter().any(|start| name.starts_with(start) && !typed.starts_with(start))
-        || TEMPORARY_ENDINGS.iter().any(has_ending)
-        || path.names().rev().skip(1).any(|folder| is_hidden_folder(folder, glob))
-}

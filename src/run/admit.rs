@@ -6,7 +6,7 @@ use crate::{
     commit::Attempt,
     fault::{Code, Fault, Result},
     fs,
-    input::{Claimed, LONGEST_CHAIN, checksum, identify},
+    input::{Claimed, LONGEST_CHAIN, checksum, identify, identify_companions, missing},
     meter::Meter,
     rule::Rule,
     services::Services,
@@ -63,8 +63,10 @@ fn check(input: &mut Claimed, rule: &Rule, meter: &Meter, wants_hash: bool) -> R
         return Err(Fault::new(Code::Limit, cause, remedy));
     }
     if let Some(name) = &ready.candidate.gap {
-        let cause = format!("the volume {name} is missing");
-        return Err(Fault::new(Code::Truncated, cause, "send it too"));
+        return Err(missing(&format!("the volume {name}")));
+    }
+    if let Some(path) = &ready.missing_companion {
+        return Err(missing(&format!("its companion {}", path.display())));
     }
     // Another attempt would only fill the disk again.
     if let Some((folder, needed)) = ready.known.as_ref().and_then(|known| known.full.as_ref())
@@ -76,8 +78,8 @@ fn check(input: &mut Claimed, rule: &Rule, meter: &Meter, wants_hash: bool) -> R
     if wants_hash {
         input.identities = identify(ready, meter)?;
     }
-    match &ready.checksum {
-        Some(list) => checksum::verify(&ready.candidate, list, meter),
-        None => Ok(()),
+    if rule.skips_duplicates {
+        input.companion_identities = identify_companions(ready, meter)?;
     }
+    ready.checksums.iter().try_for_each(|list| checksum::verify(&ready.candidate, list, meter))
 }

@@ -11,7 +11,7 @@ use crate::{
     commit::{Attempt, ResultRow, Staged},
     entry::{Body, Entry, Head, Kind, Origin, RunValues, Sink, Spool, Values},
     fault::{Blame, Code, Fault, Result},
-    input::{Claimed, verify},
+    input::{Claimed, Member, verify},
     journal::Action,
     meter::Meter,
     pattern::RelPath,
@@ -97,7 +97,14 @@ impl Pass<'_> {
         let mut stages: Vec<_> = steps.map(|placed| (placed, placed.step.start(&self))).collect();
         let mut pipeline = Rest { pass: &self, stages: &mut stages, is_after_conversion: false };
         for input in inputs {
-            let put = input.entry(self.meter).and_then(|entry| pipeline.put(entry));
+            let put = input.for_each_member(self.rule.intake.selector(), self.meter, &mut |member| match member {
+                Member::Entry(entry) => pipeline.put(entry),
+                Member::Skipped(head, why) => {
+                    self.skip(&head, why);
+                    Ok(())
+                }
+            });
+            let put = put.or_else(|fault| self.absorb(&input.head.origin, None, fault));
             match put.and_then(|()| verify(&input.ready)) {
                 Err(fault) if fault.code() == Code::Changed => {
                     self.lessons.borrow_mut().failed_inputs.insert(input.index(), fault);

@@ -7,9 +7,10 @@ use crate::{
     fault::{Code, Fault, OnPath, Result},
     fs::{self, Stamp},
     journal::{Filter, Moved, Run, RunInput, State, Status},
+    meter::Meter,
     rule::Rule,
     services::Services,
-    store::{names::error_file, waits_for_mount},
+    store::{Contents, Item, names::error_file, waits_for_mount},
 };
 
 #[derive(Clone, Copy, Default)]
@@ -33,7 +34,9 @@ pub fn retry(
     }
     // It would come back from where it was moved, and then just lie there.
     let selectors = any_rule.map_or(&[][..], |rule| &rule.intake.selectors);
-    let is_unwanted = |input: &&RunInput| !selectors.iter().any(|s| s.claims(&input.path));
+    let is_unwanted = |RunInput { path, .. }: &&RunInput| {
+        !selectors.iter().any(|s| s.claims(path) || s.folder_input(path).is_some())
+    };
     if let Some(input) = run.inputs.iter().find(is_unwanted)
         && run.status != Status::Retrying
     {
@@ -45,7 +48,13 @@ pub fn retry(
         let moved = input.moved.as_deref();
         let files = moved.map(|moved| check_moved(&input.path, moved)).transpose()?;
         let lies_at = files.unwrap_or(&input.path);
-        let stamp = Stamp::at(lies_at).on("open", lies_at)?;
+        let stamp = match services.source.look(lies_at)? {
+            Some(Item::Folder) => {
+                let contents = Contents::read(&*services.source, lies_at, &Meter::default(), &mut |_| {});
+                Some(contents?.stamp(lies_at))
+            }
+            found => found.and_then(Item::stamp),
+        };
         if stamp.is_none() && run.status != Status::Retrying {
             return Err(gone(format!("{} is gone", lies_at.display())));
         }

@@ -4,6 +4,7 @@
 //! [`Move`]s that publish them. A move uses up its staged file, so a plan can be applied any number
 //! of times, by any process, and each file is still published once.
 
+mod contents;
 mod dry_run;
 mod flush;
 mod local;
@@ -20,11 +21,12 @@ mod traits;
 mod transaction;
 mod writer;
 
+pub use contents::Contents;
 pub use dry_run::DryRun;
 pub use flush::Flush;
 pub use local::{Local, LocalSource, Memory, Mount, Upload, waits_for_mount};
-pub use moves::{Applied, Disposal, FolderMode, How, Identity, Late, Move, Spot, StagingFolder};
-pub use source::{Events, Features, FolderId, Item, Share, Source, changed};
+pub use moves::{Applied, Disposal, FolderMode, How, Identity, Late, Move, Part, Spot, StagingFolder};
+pub use source::{Attributes, Events, Features, FolderId, Item, Share, Source, changed};
 pub use style::{FromInput, Mtime, Style, TargetNames};
 pub use target::{Destination, Locations, Overwrite, Target};
 pub use traits::{Found, Kind, NewFolder, OldRoot, Phase, Sentinel, Staging, Store, Survey};

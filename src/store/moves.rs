@@ -60,14 +60,14 @@ pub struct Applied {
 }
 
 /// Which version of which file was read.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Identity {
     pub stamp: Stamp,
     pub birth: Option<i64>,
     pub hash: String,
 }
 
-/// Moves or deletes one file of an input.
+/// Moves or deletes one part of an input.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Disposal {
     #[serde(with = "fs::text")]
@@ -77,6 +77,27 @@ pub struct Disposal {
     pub token: String,
     /// `None` deletes.
     pub to: Option<Spot>,
+    #[serde(default)]
+    pub part: Part,
+}
+
+/// What a [`Disposal`] is about. Only a folder input has other parts than files.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Part {
+    #[default]
+    File,
+    /// The input itself. It is moved in one step, if it is unchanged and stays on its file system.
+    WholeFolder,
+    Subfolder,
+    /// Or anything else that is neither a file nor a folder.
+    Link,
+}
+
+impl Part {
+    pub fn is_folder(self) -> bool {
+        matches!(self, Self::WholeFolder | Self::Subfolder)
+    }
 }
 
 /// Where an input is moved to.

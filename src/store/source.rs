@@ -6,6 +6,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use jiff::Timestamp;
+
 use crate::{
     fault::{Code, Fault, Result},
     fs::{Stamp, Writers},
@@ -46,6 +48,9 @@ pub trait Source: fmt::Debug + Send + Sync {
     fn exists(&self, path: &Path) -> bool {
         self.look(path).is_ok_and(|found| found.is_some())
     }
+
+    /// Describes a folder, or something that is neither a file nor a folder, in a folder input.
+    fn attributes(&self, path: &Path) -> Result<Attributes>;
 
     /// Whether someone is still writing the file.
     fn writers(&self, file: &Path) -> Writers;
@@ -95,6 +100,16 @@ pub enum Item {
     Folder,
     /// A link, or anything else that is neither a file nor a folder.
     Other,
+}
+
+/// A source leaves out what it cannot tell.
+#[derive(Clone, Debug, Default)]
+pub struct Attributes {
+    /// The permission bits.
+    pub mode: Option<u32>,
+    pub mtime: Option<Timestamp>,
+    /// Where it leads, if it is a link.
+    pub link: Option<PathBuf>,
 }
 
 /// Changes when another folder takes a folder's path. A source that cannot tell gives the default.

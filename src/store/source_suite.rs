@@ -26,6 +26,7 @@ fn listings_agree_with_looks(source: &dyn Source, folder: &Path, put: Put<'_>) {
     assert_eq!(listed, [(file.clone(), Item::File(stamp)), (subfolder.clone(), Item::Folder)]);
     assert_eq!(source.look(&subfolder).unwrap(), Some(Item::Folder));
     assert_eq!(source.folder_id(&subfolder).unwrap(), source.folder_id(&subfolder).unwrap());
+    assert_eq!(source.attributes(&subfolder).unwrap().link, None);
     assert!(source.exists(&file) && source.exists(&subfolder));
 
     for missing in [folder.join("a"), folder.join("none/a"), file.join("a")] {

@@ -150,7 +150,7 @@ fn convert(
     let (mut stage, mut files) = (step.start(&run), Vec::new());
     for (index, bytes) in (0..).zip(entries) {
         let path = RelPath::new(&format!("{index}.csv")).unwrap();
-        let input = Input { file: "/in".into(), path, size: 0, mtime, groups: Vec::new() };
+        let input = Input { file: "/in".into(), path, size: 0, mtime, groups: Vec::new(), is_folder: false };
         let head = Head::of_input(index, Arc::new(input));
         let entry = Entry { head, body: Body::Bytes(bytes.clone()) };
         stage.put(entry, &mut files).map_err(|fault| fault.to_string())?;

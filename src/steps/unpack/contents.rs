@@ -25,9 +25,9 @@ pub fn unpack(route: &mut Route<'_>, entry: Entry<'_>, folder: RelPath, level: u
     if level == 1 {
         route.outermost.size = Some(source.len());
     }
+    let may_grow = parent.is_dropped_file();
     let (name, step) = (parent.path.name().to_owned(), route.step.id.clone());
     parent.archive = Some(Arc::new(Archive { name, step, outer: parent.archive.take() }));
-    let may_grow = parent.origin.is_input();
     let contents = Contents {
         route,
         parent,

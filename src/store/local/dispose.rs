@@ -17,6 +17,7 @@ use rustix::{fs::CWD, io::Errno};
 
 use super::{
     apply::{rename_free, try_rename_free},
+    dispose_folder::move_tree,
     folders::open_folder,
     places::Places,
 };
@@ -24,7 +25,7 @@ use crate::{
     fault::{Code, Fault, OnPath, Result},
     fs::{self, HIDDEN, Stamp, Writers},
     meter::Meter,
-    store::{Disposal, Flush, FolderMode, Identity, Spot, Style, flush::sync_folder, names},
+    store::{Disposal, Flush, FolderMode, Identity, Part, Spot, Style, flush::sync_folder, names},
 };
 
 /// A stop ends a copy between two pieces, and lets the last one finish.
@@ -55,19 +56,20 @@ impl Identity {
 
 /// Brings a moved input back to where it was dropped.
 pub fn move_back(from: &Path, to: &Path, places: &Places) -> Result<()> {
-    let meter = Meter::default();
-    let identity = Identity::of(from, &meter)?.ok_or_else(|| {
-        Fault::new(Code::Unavailable, format!("{} is gone", from.display()), "drop the file again")
-    })?;
-    let (path, token) = (from.to_owned(), uuid::Uuid::new_v4().simple().to_string());
+    if !fs::exists(from).on("open", from)? {
+        let cause = format!("{} is gone", from.display());
+        return Err(Fault::new(Code::Unavailable, cause, "drop the file again"));
+    }
     places.check_mounted(fs::parent(to))?;
     let mode = Style::default().mode_for_move([fs::parent(from)].into_iter())?;
     let folder = open_folder(fs::parent(to), usize::MAX, mode, &mut Flush::default())?;
-    let back = Disposal { path, identity, token, to: None };
     // Nothing would replay this after a crash, so the file must have a visible name throughout.
     match fs::rename_new(from, &folder, to) {
+        Err(Errno::XDEV) if from.is_dir() => move_tree(from, to, &|from, to| move_back(from, to, places)),
         Err(Errno::XDEV) => {
-            let copy = back.copy(from, to, &meter)?;
+            let (path, token) = (from.to_owned(), uuid::Uuid::new_v4().simple().to_string());
+            let back = Disposal { path, identity: Identity::default(), token, to: None, part: Part::File };
+            let copy = back.copy(from, to, &Meter::default())?;
             fs::rename_new(&copy, &folder, to).on("move a file to", to)?;
             sync_folder(fs::parent(to))?;
             std_fs::remove_file(from).on("remove", from)

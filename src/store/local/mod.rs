@@ -4,6 +4,7 @@
 
 mod apply;
 mod dispose;
+mod dispose_folder;
 mod folders;
 mod mount_table;
 mod mounts;

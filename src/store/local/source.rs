@@ -17,7 +17,7 @@ use crate::{
     fault::{OnPath, Result},
     fs::{self, Stamp, System, Writers},
     meter::Meter,
-    store::{Events, Features, FolderId, Item, Share, Source, changed},
+    store::{Attributes, Events, Features, FolderId, Item, Share, Source, changed},
 };
 
 /// The tables are read again after this long, since other programs change them.
@@ -132,6 +132,12 @@ impl Source for LocalSource {
         path.exists()
     }
 
+    fn attributes(&self, path: &Path) -> Result<Attributes> {
+        let found = fs::optional(path.symlink_metadata()).on("open", path)?.ok_or_else(|| changed(path))?;
+        let link = found.is_symlink().then(|| path.read_link()).transpose().on("read", path)?;
+        Ok(Attributes { mode: Some(found.mode() & 0o777), mtime: Some(Stamp::of(&found).modified()), link })
+    }
+
     fn writers(&self, path: &Path) -> Writers {
         // FUSE grants a lease, and knows nothing of the writers behind it.
         let is_local = || System::of(path).is_ok_and(|system| system == System::Local);
@@ -159,17 +165,24 @@ impl Source for LocalSource {
 
 fn item(found: Metadata) -> Item {
     match (found.is_file(), found.is_dir()) {
-        (true, _) => Item::File(Stamp::of(&found)),
+        (true, _) => Item::File(stamp_of(&found)),
         (_, true) => Item::Folder,
         _ => Item::Other,
     }
+}
+
+/// Removing one hard link changes the ctime of the others, which would make them settle again.
+/// So the ctime of a file with several links does not count.
+fn stamp_of(file: &Metadata) -> Stamp {
+    let stamp = Stamp::of(file);
+    if file.nlink() > 1 { Stamp { ctime: stamp.mtime, ..stamp } } else { stamp }
 }
 
 /// The stamp is taken of the open file, since NFS refreshes what it knows on open.
 fn open(path: &Path, stamp: &Stamp) -> Result<File> {
     let file = match fs::open_plain(path) {
         Err(error)
-            if Stamp::at(path).is_ok_and(|now| now != Some(*stamp))
+            if fs::optional(path.symlink_metadata()).is_ok_and(|now| now.map(item) != Some(Item::File(*stamp)))
                 || error.kind() == io::ErrorKind::WouldBlock =>
         {
             return Err(changed(path));
@@ -177,7 +190,7 @@ fn open(path: &Path, stamp: &Stamp) -> Result<File> {
         opened => opened.on("read", path)?,
     };
     let found = file.metadata().on("read", path)?;
-    if Stamp::of(&found) == *stamp { Ok(file) } else { Err(changed(path)) }
+    if stamp_of(&found) == *stamp { Ok(file) } else { Err(changed(path)) }
 }
 
 #[cfg(test)]

@@ -9,7 +9,7 @@ use std::{
 use rustix::io::Errno;
 
 use super::{
-    apply, dispose,
+    apply, dispose, dispose_folder,
     mounts::Memory,
     places::{Places, remove_staging, sentinel},
     shared_folders::SharedFolders,
@@ -23,7 +23,7 @@ use crate::{
     fs::{self, Stamp},
     meter::Meter,
     store::{
-        Applied, Disposal, Flush, Found, Identity, Move, Sentinel, Staging, StagingFolder, Store,
+        Applied, Disposal, Flush, Found, Identity, Move, Part, Sentinel, Staging, StagingFolder, Store,
         Style,
         traits::{IsSuperseded, Needed},
     },
@@ -147,7 +147,10 @@ impl Store for Local {
         meter: &Meter,
         flush: &mut Flush,
     ) -> Result<Option<PathBuf>> {
-        disposal.apply(is_replay, &self.places, meter, flush)
+        match disposal.part {
+            Part::File => disposal.apply(is_replay, &self.places, meter, flush),
+            _ => dispose_folder::apply(disposal, &self.places, meter, flush),
+        }
     }
 
     fn has_left(&self, disposal: &Disposal, meter: &Meter) -> Result<bool> {

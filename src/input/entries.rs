@@ -1,0 +1,152 @@
+//! What an input gives to the first step of the pipeline.
+
+use std::{
+    collections::{BTreeMap, HashMap, HashSet},
+    os::unix::fs::PermissionsExt,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use super::claimed::Claimed;
+use crate::{
+    entry::{Body, Entry, Head, Kind, Source},
+    fault::{Code, Fault, OnPath, Result},
+    fs::{self, Stamp},
+    meter::Meter,
+    pattern::RelPath,
+    rule::Selector,
+    store::{Contents, Item},
+};
+
+/// The permission bits of users who are neither the owner nor in the group.
+const OTHERS: u32 = 0o007;
+const OTHERS_ENTER: u32 = 0o001;
+
+/// One of the things that an input consists of.
+pub enum Member {
+    Entry(Entry<'static>),
+    /// No entry can hold it, for this reason.
+    Skipped(Head, &'static str),
+}
+
+type Files = Vec<(PathBuf, Stamp)>;
+
+impl Claimed {
+    /// Opens each member in turn: the input and its companions, or all that is in a folder input.
+    pub fn for_each_member(
+        &self,
+        selector: &Selector,
+        meter: &Arc<Meter>,
+        put: &mut dyn FnMut(Member) -> Result<()>,
+    ) -> Result<()> {
+        let (input, companions) = (&self.ready.candidate, &self.ready.companions);
+        if let Some(contents) = &input.contents {
+            return self.for_each_in_folder(contents, selector, meter, put);
+        }
+        let head = if companions.is_empty() { self.head.clone() } else { self.member(0, input.path()) };
+        put(Member::Entry(self.open(head, &input.files, meter)?))?;
+        (1..).zip(companions).try_for_each(|(index, file)| {
+            let head = self.member(index, &file.0);
+            put(Member::Entry(self.open(head, std::slice::from_ref(file), meter)?))
+        })
+    }
+
+    fn for_each_in_folder(
+        &self,
+        contents: &Contents,
+        selector: &Selector,
+        meter: &Arc<Meter>,
+        put: &mut dyn FnMut(Member) -> Result<()>,
+    ) -> Result<()> {
+        let source = &self.ready.candidate.source;
+        let sets = volume_sets(contents, selector)?;
+        let in_sets: HashSet<&Path> = sets.values().flatten().map(|volume| &*volume.0).collect();
+        // The folders that other users cannot enter, so that they cannot read what is in them.
+        let mut closed = HashSet::new();
+        let all = [(self.path(), Item::Folder)].into_iter().chain(contents.iter());
+        for (index, (path, item)) in (0..).zip(all) {
+            meter.check()?;
+            let mut head = self.member(index, path);
+            let mut entry = match item {
+                Item::File(_) if let Some(volumes) = sets.get(path) => self.open(head, volumes, meter)?,
+                Item::File(_) if in_sets.contains(path) => continue,
+                Item::File(stamp) => self.open(head, &[(path.to_owned(), stamp)], meter)?,
+                Item::Folder | Item::Other => {
+                    let found = source.attributes(path)?;
+                    (head.mode, head.mtime) = (found.mode, found.mtime.unwrap_or(head.mtime));
+                    let is_closed = found.mode.is_some_and(|mode| mode & OTHERS_ENTER == 0);
+                    if is_closed || closed.contains(fs::parent(path)) {
+                        closed.insert(path);
+                    }
+                    head.kind = match found.link.as_deref().map(Path::to_str) {
+                        Some(Some(to)) => Kind::Link(to.to_owned()),
+                        None if item == Item::Folder && contents.below(path).next().is_some() => continue,
+                        None if item == Item::Folder => Kind::Folder,
+                        Some(None) => {
+                            put(Member::Skipped(head, "the link leads to a name that is not UTF-8"))?;
+                            continue;
+                        }
+                        None => {
+                            put(Member::Skipped(head, "it is a pipe, a socket or a device"))?;
+                            continue;
+                        }
+                    };
+                    Entry { head, body: Body::empty() }
+                }
+            };
+            entry.head.mode_in_archive = entry.head.mode;
+            if closed.contains(fs::parent(path)) {
+                entry.head.restrict_mode(Some(!OTHERS));
+            }
+            put(Member::Entry(entry))?;
+        }
+        Ok(())
+    }
+
+    /// The head of a file in or beside the input. Its path starts at the input folder, as the input's does.
+    fn member(&self, index: u32, file: &Path) -> Head {
+        let name = Path::new(file.file_name().unwrap_or_default());
+        let below = file.strip_prefix(fs::parent(self.path())).unwrap_or(name);
+        let path = self.head.path.parent().join(&RelPath::found(below));
+        Head { source_entry: path.to_string(), ..self.head.child(index, path) }
+    }
+
+    /// One entry of a file, or of the volumes of a set.
+    fn open(&self, mut head: Head, files: &[(PathBuf, Stamp)], meter: &Arc<Meter>) -> Result<Entry<'static>> {
+        let mut volumes = Vec::new();
+        for (path, stamp) in files {
+            let file = self.ready.candidate.source.open(path, stamp, meter)?;
+            let found = file.metadata().on("read", path)?;
+            head.mode = Some(head.mode.unwrap_or(0o777) & found.permissions().mode());
+            volumes.push((Arc::new(file), path.clone(), stamp.size));
+        }
+        let stamp = files.iter().map(|file| file.1).reduce(Stamp::and).unwrap_or_default();
+        (head.size, head.mtime) = (Some(stamp.size), stamp.modified());
+        Ok(Entry { head, body: Body::Source(Source::of_input(volumes, Arc::clone(meter))) })
+    }
+}
+
+/// The volumes of each set in a folder input, by the one that names the set. Fails if one is missing.
+fn volume_sets(contents: &Contents, selector: &Selector) -> Result<HashMap<PathBuf, Files>> {
+    let mut found = BTreeMap::<_, BTreeMap<u32, _>>::new();
+    for (path, stamp) in contents.files() {
+        if let Some(volume) = selector.volume(path) {
+            let volumes = found.entry((fs::parent(path), volume.set.clone())).or_default();
+            volumes.entry(volume.number).or_insert((volume.leads(), (path.to_owned(), stamp)));
+        }
+    }
+    let mut sets = HashMap::new();
+    for ((_, set), volumes) in found {
+        if let Some(name) = set.gap(&volumes.keys().copied().collect::<Vec<_>>()) {
+            return Err(missing(&format!("the volume {name}")));
+        }
+        let lead = volumes.values().find(|(leads, _)| *leads).map(|(_, (path, _))| path.clone());
+        sets.extend(lead.map(|lead| (lead, volumes.into_values().map(|(_, file)| file).collect())));
+    }
+    Ok(sets)
+}
+
+/// The fault of an input that lacks one of its files.
+pub fn missing(what: &str) -> Fault {
+    Fault::new(Code::Truncated, format!("{what} is missing"), "send it too")
+}
