@@ -82,9 +82,7 @@ pub struct Setup {
 impl Setup {
     /// `only` names the rules to run; empty for all.
     pub fn new(config: Config, journal: &Journal, only: &[String]) -> Result<Self> {
-        let keys: Vec<_> =
-            config.rules.iter().map(|rule| (&*rule.name, rule.input_key())).collect();
-        let configured = journal.rules(&keys)?;
+        let configured = journal.rules(&config.rules.iter().map(Rule::key).collect::<Vec<_>>())?;
         let rules =
             config.rules.into_iter().zip(&configured).map(|(rule, id)| Rule { id: *id, ..rule });
         let rules = rules

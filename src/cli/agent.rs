@@ -48,16 +48,18 @@ pub fn run(args: &Args) -> Exit {
             None,
         );
     }
-    let _lock = journal::lock(&config.journal)?;
+    let lock = journal::lock(&config.journal)?;
     if !args.once && !journal::wait_for(&config.journal, &stop) {
         return Ok(true);
     }
     let services = Services::new(Arc::new(Journal::open(&config.journal)?), stop, None);
-    let _membership = services.journal.join()?;
-    if args.once {
-        return once(args, config, services, None);
-    }
+    journal::as_agent(&services, lock.as_ref(), || match args.once {
+        true => once(args, config, Arc::clone(&services), None),
+        false => watch(args, config, Arc::clone(&services), &hangup),
+    })
+}
 
+fn watch(args: &Args, config: Config, services: Arc<Services>, hangup: &AtomicBool) -> Exit {
     // The journal has every run, so a service goes on delivering while its log is stuck.
     stdio::ERR.make_lossy();
     let web = config.http.as_ref().map(|http| Web::new(http, &config.state_dir)).transpose()?;
@@ -74,7 +76,7 @@ pub fn run(args: &Args) -> Exit {
     agent.adopt(&setup);
     let _server =
         web.zip(reader).map(|(web, reader)| web.serve(Arc::clone(&agent), reader)).transpose()?;
-    agent.watch(setup, &hangup, &reload);
+    agent.watch(setup, hangup, &reload);
     Ok(true)
 }
 

@@ -98,6 +98,8 @@ pub enum Command {
 
 #[derive(Subcommand)]
 pub enum JournalCommand {
+    /// Write the SQLite journal to one file, also beside a running agent
+    Backup { file: PathBuf },
     /// Copy the SQLite journal in `state-dir` to an empty PostgreSQL database
     Copy {
         /// postgres://USER@HOST/DATABASE, with the password in PGPASSWORD

@@ -1,8 +1,11 @@
-//! `journal copy`, and how the other commands come by their journal.
+//! `journal backup` and `journal copy`, and how an agent comes by its journal and leaves it.
 
 use std::{
     path::Path,
-    sync::atomic::{AtomicBool, Ordering::Relaxed},
+    sync::{
+        atomic::{AtomicBool, Ordering::Relaxed},
+        mpsc::{self, RecvTimeoutError},
+    },
     thread,
     time::Duration,
 };
@@ -11,22 +14,36 @@ use sd_notify::NotifyState;
 
 use super::{Args, Exit, Failure, output};
 use crate::{
-    fault::{Code, Fault},
+    config::Config,
+    fault::{Code, Fault, OnPath},
     fs::text::printable,
-    journal::{Home, Journal, Lock, Server},
+    journal::{Folder, Home, Journal, Lock, Server},
     pool,
     postgres::Address,
+    services::Services,
 };
+
+/// How often an agent looks whether its `state-dir` is still there.
+const LOOK_EVERY: Duration = Duration::from_millis(250);
+
+pub fn backup(args: &Args, file: &Path) -> Exit {
+    let config = args.load()?;
+    if let Home::Server(_) = config.journal {
+        return Err(Failure::Usage("this journal is in PostgreSQL; back it up with `pg_dump`".into()));
+    }
+    let file = std::path::absolute(file).on("create", file)?;
+    Journal::read_only(&sqlite_home(config)?)?.back_up(&file)?;
+    if !args.quiet {
+        output::print(&format!("wrote the journal to {}\n", printable(&file.to_string_lossy())));
+    }
+    Ok(true)
+}
 
 pub fn copy(args: &Args, url: &str) -> Exit {
     let config = args.load()?;
     let address = Address::parse(url, Path::new("."))
         .map_err(|mistake| Failure::Usage(mistake.to_string()))?;
-    if !Journal::is_in(&config.state_dir) {
-        let cause = format!("there is no SQLite journal in {}", config.state_dir.display());
-        return Err(Fault::new(Code::Unavailable, cause, "check `state-dir`").into());
-    }
-    let folder = Home::Folder(config.state_dir);
+    let folder = sqlite_home(config)?;
     let _lock = lock(&folder)?;
     let (place, lease) = (address.to_string(), Server::USUAL_LEASE);
     let server = Home::Server(Box::new(Server { address, agent: String::new(), lease }));
@@ -38,10 +55,42 @@ pub fn copy(args: &Args, url: &str) -> Exit {
     Ok(true)
 }
 
+/// The SQLite journal in `state-dir`, which must exist.
+fn sqlite_home(config: Config) -> Result<Home, Fault> {
+    if !Journal::is_in(&config.state_dir) {
+        let cause = format!("there is no SQLite journal in {}", config.state_dir.display());
+        return Err(Fault::new(Code::Unavailable, cause, "check `state-dir`"));
+    }
+    Ok(Home::Folder(Folder { state_dir: config.state_dir, config_file: config.file }))
+}
+
 /// A SQLite journal is for one agent. A server's needs no lock.
 pub fn lock(home: &Home) -> Result<Option<Lock>, Failure> {
-    let Home::Folder(state_dir) = home else { return Ok(None) };
+    let Home::Folder(Folder { state_dir, .. }) = home else { return Ok(None) };
     Lock::take(state_dir)?.map(Some).ok_or_else(|| Failure::Locked(state_dir.clone()))
+}
+
+/// Does `work` as an agent of the journal, and then closes that. If the journal or its lock is
+/// deleted meanwhile, the work is stopped as by SIGTERM, and the command fails.
+pub fn as_agent(services: &Services, lock: Option<&Lock>, work: impl FnOnce() -> Exit) -> Exit {
+    let check = || services.journal.check_file().and(lock.map_or(Ok(()), Lock::check));
+    let membership = services.journal.join()?;
+    let (working, ended) = mpsc::channel::<()>();
+    let watch = move || {
+        while ended.recv_timeout(LOOK_EVERY) == Err(RecvTimeoutError::Timeout) {
+            services.stop.fetch_or(check().is_err(), Relaxed);
+        }
+    };
+    let result = thread::scope(|scope| {
+        let _working = working;
+        // Without this thread, the journal still refuses every write once its file is gone.
+        let _ = thread::Builder::new().spawn_scoped(scope, watch);
+        work()
+    });
+    drop(membership);
+    services.journal.close();
+    check()?;
+    result
 }
 
 /// Waits while the journal's server is out of reach. False if the agent was stopped meanwhile.

@@ -80,6 +80,7 @@ fn run(args: &Args) -> Exit {
         Command::Show { run } => history::show(args, run),
         Command::Why { file } => why::run(args, file),
         Command::Retry(retry) => retry::run(args, retry),
+        Command::Journal(JournalCommand::Backup { file }) => journal::backup(args, file),
         Command::Journal(JournalCommand::Copy { url }) => journal::copy(args, url),
         Command::Reload { pid } => reload::run(*pid),
         Command::Schema => {

@@ -5,7 +5,7 @@ use std::{path::Path, time::Duration};
 use super::{fixed_text, settings::TopSettings};
 use crate::{
     fs,
-    journal::{Home, Server},
+    journal::{Folder, Home, Server},
     postgres::Address,
     setting::{AtKey, Mistake, Secrets},
 };
@@ -13,12 +13,15 @@ use crate::{
 pub fn compile(
     settings: &TopSettings,
     state_dir: &Path,
-    base: &Path,
+    file: &Path,
     secrets: &Secrets,
 ) -> Result<Home, Mistake> {
     let Some(url) = &settings.journal else {
         let key = match (&settings.agent_name, &settings.lease) {
-            (None, None) => return Ok(Home::Folder(state_dir.to_owned())),
+            (None, None) => {
+                let (state_dir, config_file) = (state_dir.to_owned(), file.to_owned());
+                return Ok(Home::Folder(Folder { state_dir, config_file }));
+            }
             (Some(_), _) => "agent-name",
             (None, Some(_)) => "lease",
         };
@@ -26,7 +29,7 @@ pub fn compile(
             .hint("set `journal` to a postgres:// URL, or remove this key")
             .key(key));
     };
-    let address = secrets.expand(url).and_then(|url| Address::parse(&url, base)).at("journal")?;
+    let address = secrets.expand(url).and_then(|url| Address::parse(&url, fs::parent(file))).at("journal")?;
     let name = settings.agent_name.as_deref().map(fixed_text).transpose().at("agent-name")?;
     let agent = name.filter(|name| !name.is_empty()).unwrap_or_else(fs::hostname);
     let lease = settings.lease.map_or(Server::USUAL_LEASE, |lease| lease.0);

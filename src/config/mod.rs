@@ -130,7 +130,7 @@ impl Config {
         Ok(Self {
             channels: notify.iter().map(channel).collect::<Result<_, _>>()?,
             file: main.path().to_owned(),
-            journal: journal::compile(&settings, &state_dir, base, &secrets).map_err(located)?,
+            journal: journal::compile(&settings, &state_dir, main.path(), &secrets).map_err(located)?,
             state_dir,
             workers: settings.workers.map_or_else(pool::cores, |workers| workers.get().into()),
             keep_history: settings.keep_history.0,

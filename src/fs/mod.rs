@@ -1,5 +1,6 @@
 //! The system calls that the standard library lacks.
 
+mod name_lock;
 mod real;
 mod stamp;
 pub mod text;
@@ -20,6 +21,7 @@ use rustix::{
     io::Errno,
 };
 
+pub use name_lock::NameLock;
 pub use real::RealPaths;
 pub use stamp::{Stamp, content_hash};
 

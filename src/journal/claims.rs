@@ -1,9 +1,9 @@
 //! The beginning of a run: which inputs are free, and taking hold of them.
 
-use std::path::Path;
+use std::{path::Path, sync::Arc};
 
 use super::{
-    Journal, Known, RuleId, RunKey, State, Tx, db::params, history, inputs::known, runs::held,
+    Journal, Known, RuleId, RunKey, State, Tx, db::params, history, input_locks, inputs::known, runs::held,
     taken_over,
 };
 use crate::{fault::Result, fs::Stamp};
@@ -24,7 +24,9 @@ impl Journal {
     /// Begins a run with those of the inputs that are free, and tells for each whether the run holds
     /// it. Gives `None` if none is free. It is not durable: a run that a power cut erases had
     /// published nothing.
-    pub fn claim(&self, rule: RuleId, claims: &[Claim<'_>]) -> Result<Option<(RunKey, Vec<bool>)>> {
+    ///
+    /// If the rule `takes_away` its inputs, it fails while an agent with another journal has one of them.
+    pub fn claim(&self, rule: RuleId, claims: &[Claim<'_>], takes_away: bool) -> Result<Option<(RunKey, Vec<bool>)>> {
         if self.read_only && !claims.is_empty() {
             let (label, started) = ("dry-run".into(), jiff::Timestamp::now().as_millisecond());
             let key = RunKey { label, rank: i64::MAX, started, ..RunKey::default() };
@@ -35,6 +37,9 @@ impl Journal {
         if claims.is_empty() || self.is_shared() && !self.read(is_any_free)? {
             return Ok(None);
         }
+        // The agents of one server settle this in its tables, and may take over from one that is frozen.
+        let must_lock = takes_away && !self.is_shared();
+        let locks = input_locks::take(if must_lock { claims } else { &[] })?;
         self.write(false, |tx| {
             if !self.may_begin(tx, rule)? {
                 return Ok(None);
@@ -51,7 +56,7 @@ impl Journal {
             };
             let earlier = free.iter().find_map(|(claim, known)| claim.resumes(known.as_ref()?));
             let now = tx.now()?;
-            let run = self.begin(tx, rule, rank, earlier, now)?;
+            let run = RunKey { locks, ..self.begin(tx, rule, rank, earlier, now)? };
             for (claim, known) in free {
                 claim.hold(tx, &run, known.as_ref())?;
             }
@@ -78,7 +83,7 @@ impl Journal {
         {
             history::clear(tx, id)?;
             let _activity = Some(self.active.begin(id));
-            return Ok(RunKey { id, label, rule, rank, attempt, started: now, term, _activity });
+            return Ok(RunKey { id, label, rule, rank, attempt, started: now, term, _activity, locks: Arc::default() });
         }
         let sql =
             "INSERT INTO runs (label, rule_id, rank, session, attempt, status, started, agent)
@@ -88,7 +93,7 @@ impl Journal {
         let label = format!("{time}-{id}");
         tx.send("UPDATE runs SET label = ?2 WHERE id = ?1", params![id, label.as_str()])?;
         let _activity = Some(self.active.begin(id));
-        Ok(RunKey { id, label, rule, rank, attempt: 1, started: now, term, _activity })
+        Ok(RunKey { id, label, rule, rank, attempt: 1, started: now, term, _activity, locks: Arc::default() })
     }
 
     /// Takes one input out of a run, into a run of its own.
@@ -105,7 +110,7 @@ impl Journal {
             tx.send(sql, params![run.id, path, own.id])?;
             let sql = "UPDATE inputs SET run_id = ?3 WHERE rule_id = ?1 AND path = ?2";
             tx.send(sql, params![run.rule.0, path, own.id])?;
-            Ok(own)
+            Ok(RunKey { locks: Arc::clone(&run.locks), ..own })
         })
     }
 }

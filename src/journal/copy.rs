@@ -1,15 +1,33 @@
-//! Carries a SQLite journal over to PostgreSQL, table by table, in one transaction.
+//! Copies of a SQLite journal: to a file, and to PostgreSQL.
 
-use super::{Journal, Tx, db::params};
-use crate::fault::{Code, Fault, Result};
+use std::{io::Read, path::Path};
+
+use super::{Journal, Tx, db::params, sqlite, state_dir};
+use crate::{
+    fault::{Code, Fault, OnPath, Result},
+    fs,
+};
 
 impl Journal {
-    /// Fills this journal, which must be new, from `source`. Gives the number of runs.
+    /// Writes this SQLite journal to `file`, whole or not at all. An earlier backup there is replaced.
+    pub fn back_up(&self, file: &Path) -> Result<()> {
+        if let Some(found) = fs::optional(file.metadata()).on("open", file)? {
+            let is_journal = self.file.as_ref().is_some_and(|journal| journal.is(&found));
+            if is_journal || !found.is_file() || found.len() > 0 && !is_sqlite(file)? {
+                let what = if is_journal { "the journal itself" } else { "there, and is no backup" };
+                let cause = format!("{} is {what}", file.display());
+                return Err(Fault::new(Code::Clash, cause, "give the backup another name"));
+            }
+        }
+        let copy = sqlite::snapshot(&mut **self.db.lock(), fs::parent(file))?;
+        copy.persist(file).on("create", file)?;
+        state_dir::flush_folder(fs::parent(file))
+    }
+
+    /// Fills this journal, which must be new, from `source`, in one transaction. Gives the number of runs.
     pub fn copy_from(&self, source: &Self) -> Result<u64> {
         source.read(|from| {
-            let sql =
-                "SELECT name FROM sqlite_schema WHERE type = 'table' AND name NOT LIKE 'sqlite%'";
-            let tables: Vec<String> = from.all(sql, &[], |row| row.get(0))?;
+            let tables = sqlite::tables(from)?;
             self.write(true, |to| {
                 if to.any("SELECT 1 FROM rules UNION SELECT 1 FROM agents", &[])? {
                     let cause = "an agent has used that journal already";
@@ -28,6 +46,12 @@ impl Journal {
             })
         })
     }
+}
+
+fn is_sqlite(file: &Path) -> Result<bool> {
+    let mut start = Vec::new();
+    std::fs::File::open(file).and_then(|file| file.take(16).read_to_end(&mut start)).on("read", file)?;
+    Ok(start == b"SQLite format 3\0")
 }
 
 fn copy_table(from: &mut Tx<'_>, to: &mut Tx<'_>, table: &str) -> Result<()> {

@@ -58,6 +58,8 @@ pub trait Db: Send {
     fn set_version(&mut self, version: usize) -> Result<()>;
     /// Milliseconds since 1970.
     fn now(&mut self) -> Result<i64>;
+    /// Leaves all that was stored in one file, if the database is a file. Any later use fails.
+    fn close(&mut self) {}
     /// Whether agents on other machines may use it too.
     fn is_shared(&self) -> bool {
         false

@@ -140,13 +140,14 @@ impl Journal {
     pub fn prune(&self, age: Duration) -> Result<bool> {
         // A run stays while an earlier input of its rule is outstanding, which it may supersede.
         let ended = Status::list(|status| !matches!(status, Status::Running | Status::Retrying));
-        let sql = format!(
-            "SELECT id FROM runs WHERE status IN ({ended}) AND started < ?1
-            AND started + duration_ms < ?1 AND NOT EXISTS (SELECT 1 FROM runs AS earlier
-                WHERE earlier.status IN ('running', 'retrying') AND earlier.rule_id = runs.rule_id
-                AND earlier.rank < runs.rank) LIMIT 200"
-        );
         self.write(false, |tx| {
+            let sql = format!(
+                "SELECT id FROM runs WHERE status IN ({ended}) AND started < ?1 AND {}
+                AND started + duration_ms < ?1 AND NOT EXISTS (SELECT 1 FROM runs AS earlier
+                    WHERE earlier.status IN ('running', 'retrying') AND earlier.rule_id = runs.rule_id
+                    AND earlier.rank < runs.rank) LIMIT 200",
+                self.of_rule(tx, None, "rule_id")?
+            );
             let before = tx.now()? - age.as_millis() as i64;
             let old = tx.all(&sql, params![before], |row| row.get(0))?;
             old.iter().try_for_each(|id| erase(tx, *id))?;

@@ -13,18 +13,22 @@ mod filter;
 mod handovers;
 mod history;
 mod home;
+mod identity;
+mod input_locks;
 mod inputs;
 mod last_copies;
 mod notices;
 mod overview;
 mod places;
 mod postgres;
+mod relocation;
 mod reservations;
 mod rules;
 mod runs;
 mod schema;
 mod search;
 mod sqlite;
+mod state_dir;
 mod status;
 mod windows;
 
@@ -34,6 +38,7 @@ use std::{
         Arc, OnceLock,
         atomic::{AtomicI64, Ordering::Relaxed},
     },
+    time::Duration,
 };
 
 use parking_lot::Mutex;
@@ -48,7 +53,8 @@ pub use expiry::{Expiring, Expiry, Version};
 pub use filter::Filter;
 pub use handovers::Handover;
 pub use history::{Moved, Row, Run, RunInput};
-pub use home::{Home, Server};
+pub use home::{Folder, Home, Server};
+pub use identity::RuleKey;
 pub use inputs::{Known, State};
 pub use notices::Notice;
 use postgres::{Postgres, Reach};
@@ -56,12 +62,18 @@ pub use reservations::{Names, Reservation, Verdict};
 pub use rules::RuleId;
 pub use runs::{Decision, Delivery, Ending, Fate, Open, Records, RunKey, taken_over};
 pub use search::Listed;
-pub use sqlite::Lock;
 use sqlite::Sqlite;
+pub use state_dir::Lock;
+use state_dir::OpenedFile;
 pub use status::Status;
 
 use crate::fault::Result;
 
+/// The database that remembers inputs, runs and plans. It is a SQLite file for one agent, or a
+/// PostgreSQL database for several, and the same queries serve both.
+///
+/// Each method is one transaction, unless it says otherwise. All threads share one connection. The
+/// methods lie in the files of this folder, one for each subject.
 pub struct Journal {
     db: Mutex<Box<dyn Db>>,
     /// Names this process in the journal and in the names of its staging folders.
@@ -71,6 +83,9 @@ pub struct Journal {
     last_rank: AtomicI64,
     active: Arc<active::Active>,
     reserved: Arc<reservations::Table>,
+    /// Where a SQLite journal lies, and its file. `None` for one on a server or in memory.
+    folder: Option<Folder>,
+    file: Option<OpenedFile>,
     /// `None` for SQLite.
     server: Option<(Server, Arc<Reach>)>,
     /// Set once this process has joined the agents of a server.
@@ -81,7 +96,7 @@ impl Journal {
     /// Opens the journal, and creates or migrates it.
     pub fn open(home: &Home) -> Result<Self> {
         match home {
-            Home::Folder(state_dir) => Self::on(Sqlite::open(state_dir)?),
+            Home::Folder(folder) => Self::in_folder(Sqlite::open(&folder.state_dir)?, folder)?,
             Home::Server(server) => Self::at(server),
         }
         .migrated()
@@ -90,7 +105,10 @@ impl Journal {
     /// Opens the journal for reading. One that does not exist yet reads as empty, and is not created.
     pub fn read_only(home: &Home) -> Result<Self> {
         let journal = match home {
-            Home::Folder(state_dir) => Sqlite::open_existing(state_dir)?.map(Self::on),
+            Home::Folder(folder) => {
+                let db = Sqlite::open_existing(&folder.state_dir)?;
+                db.map(|db| Self::in_folder(db, folder)).transpose()?
+            }
             Home::Server(server) => {
                 let journal = Self::at(server);
                 (journal.read(|tx| tx.0.version())? > 0).then_some(journal)
@@ -100,7 +118,7 @@ impl Journal {
     }
 
     pub fn is_in(state_dir: &Path) -> bool {
-        state_dir.join(sqlite::FILE).exists()
+        state_dir.join(state_dir::JOURNAL).exists()
     }
 
     /// A journal that ends with the process.
@@ -110,6 +128,11 @@ impl Journal {
 
     fn on(db: Sqlite) -> Self {
         Self::new(Box::new(db), new_session(), None)
+    }
+
+    fn in_folder(db: Sqlite, folder: &Folder) -> Result<Self> {
+        let file = OpenedFile::at(folder.state_dir.join(state_dir::JOURNAL))?;
+        Ok(Self { folder: Some(folder.clone()), file: Some(file), ..Self::on(db) })
     }
 
     fn at(server: &Server) -> Self {
@@ -127,6 +150,8 @@ impl Journal {
             last_rank,
             active,
             reserved,
+            folder: None,
+            file: None,
             server,
             member,
         }
@@ -139,6 +164,19 @@ impl Journal {
         let last = self.read(|tx| tx.one(sql, &[], |row| row.get::<Option<i64>>(0)))?;
         self.last_rank.store(last.flatten().unwrap_or(0), Relaxed);
         Ok(self)
+    }
+
+    /// Fails if the journal's file has been deleted, replaced or emptied since it was opened.
+    pub fn check_file(&self) -> Result<()> {
+        self.file.as_ref().map_or(Ok(()), OpenedFile::check)
+    }
+
+    /// For the end of the process, when threads that have not ended may still hold the journal. It
+    /// leaves a SQLite journal as one file, which can be copied.
+    pub fn close(&self) {
+        if let Some(mut db) = self.db.try_lock_for(Duration::from_millis(300)) {
+            db.close();
+        }
     }
 
     pub fn is_read_only(&self) -> bool {
@@ -168,10 +206,12 @@ impl Journal {
         durable: bool,
         work: impl FnOnce(&mut Tx<'_>) -> Result<T>,
     ) -> Result<T> {
-        match self.read_only {
-            true => Ok(T::default()),
-            false => Tx::run(&mut **self.db.lock(), Mode::Write { durable }, work),
+        if self.read_only {
+            return Ok(T::default());
         }
+        let mut db = self.db.lock();
+        self.check_file()?;
+        Tx::run(&mut **db, Mode::Write { durable }, work)
     }
 }
 

@@ -32,8 +32,15 @@ impl Journal {
 
     /// The channels that have notices waiting.
     pub fn notice_channels(&self) -> Result<Vec<String>> {
-        let sql = "SELECT DISTINCT channel FROM notices WHERE session = coalesce(?1, session)";
-        self.read(|tx| tx.all(sql, params![self.sender()], |row| row.get(0)))
+        self.read(|tx| {
+            // Those about the rules of another configuration file are for that file's recipients.
+            let sql = format!(
+                "SELECT DISTINCT channel FROM notices WHERE session = coalesce(?1, session)
+                AND rule NOT IN (SELECT name FROM rules EXCEPT SELECT name FROM rules WHERE {})",
+                self.of_rule(tx, None, "id")?
+            );
+            tx.all(&sql, params![self.sender()], |row| row.get(0))
+        })
     }
 
     /// Each of several agents sends its own notices, and those that it has taken on.

@@ -19,7 +19,7 @@ use super::{
 };
 use crate::{
     fault::{Code, Fault, Result},
-    fs::Stamp,
+    fs::{NameLock, Stamp},
 };
 
 #[derive(Clone, Debug, Default)]
@@ -35,7 +35,12 @@ pub struct RunKey {
     pub term: Option<Arc<Term>>,
     /// While a key of a run exists, recovery leaves that run alone.
     pub(super) _activity: Option<Arc<Activity>>,
+    /// Keep agents with other journals from the run's inputs.
+    pub(super) locks: Arc<[NameLock]>,
 }
+
+/// The rule of run `?1`. A reload may have given the run to another than the one in its key.
+const RULE: &str = "(SELECT rule_id FROM runs WHERE id = ?1)";
 
 impl RunKey {
     /// Fails if another agent may have taken the run over.
@@ -184,11 +189,11 @@ impl Journal {
             }
             release_names(tx, run.id)?;
             let was_decided = tx.execute("DELETE FROM plans WHERE run_id = ?1", params![run.id])? > 0;
-            let sql = "UPDATE inputs SET state = 'waiting', run_id = NULL, crashes = crashes + ?3,
-                remake_of = coalesce(remake_of, ?4)
-                WHERE rule_id = ?2 AND run_id = ?1 AND path IN (SELECT path FROM run_inputs WHERE run_id = ?1)";
+            let sql = format!("UPDATE inputs SET state = 'waiting', run_id = NULL, crashes = crashes + ?2,
+                remake_of = coalesce(remake_of, ?3)
+                WHERE rule_id = {RULE} AND run_id = ?1 AND path IN (SELECT path FROM run_inputs WHERE run_id = ?1)");
             let remake_of = was_decided.then_some(run.label.as_str());
-            tx.send(sql, params![run.id, run.rule.0, crashed, remake_of])?;
+            tx.send(&sql, params![run.id, crashed, remake_of])?;
             if was_decided {
                 let sql = "DELETE FROM deliveries WHERE rule_id = ?2 AND run_id = ?1";
                 tx.execute(sql, params![run.id, run.rule.0])?;
@@ -211,11 +216,12 @@ impl Journal {
 
     /// The runs of the chosen rules that have not ended and that no agent is working on, oldest first.
     pub fn open_runs(&self, is_chosen: impl Fn(RuleId) -> bool) -> Result<Vec<Open>> {
-        let sql = "SELECT id, attempt, rule_id, status = 'retrying' FROM runs
+        let sql = |of_this_file: String| format!("SELECT id, attempt, rule_id, status = 'retrying' FROM runs
             WHERE id IN (SELECT id FROM runs WHERE status = 'running' UNION SELECT run_id FROM plans)
-            AND session NOT IN (SELECT session FROM agents WHERE session <> ?1) ORDER BY rank + 0";
+            AND session NOT IN (SELECT session FROM agents WHERE session <> ?1) AND {of_this_file} ORDER BY rank + 0");
         let mut open = self.read(|tx| {
-            tx.all(sql, params![self.session()], |r| {
+            let sql = sql(self.of_rule(tx, None, "rule_id")?);
+            tx.all(&sql, params![self.session()], |r| {
                 Ok(Open {
                     id: r.get(0)?,
                     attempt: r.get(1)?,
@@ -243,7 +249,7 @@ impl Journal {
                 let (label, rank, started) = (row.get(0)?, row.get(1)?, row.get(2)?);
                 let (id, rule, attempt) = (open.id, open.rule, open.attempt + 1);
                 let (term, _activity) = (self.term(), Some(self.active.begin(id)));
-                let key = RunKey { id, label, rule, rank, attempt, started, term, _activity };
+                let key = RunKey { id, label, rule, rank, attempt, started, term, _activity, locks: Arc::default() };
                 Ok((key, row.json(4)?, !["", self.session()].contains(&&*row.get::<String>(3)?)))
             })?;
             let sql = "UPDATE runs SET attempt = attempt + 1, session = ?3, agent = coalesce(?4, agent)
@@ -322,7 +328,8 @@ impl Ending<'_> {
     }
 
     fn store_input(&self, tx: &mut Tx<'_>, path: &Path, fate: &Fate<'_>, now: i64) -> Result<()> {
-        let RunKey { id, rule: RuleId(rule), .. } = *self.run;
+        let id = self.run.id;
+        let this_input = format!("rule_id = {RULE} AND path = ?2");
         let stamp = |stamp: &Option<Stamp>| stamp.as_ref().map(json).transpose();
         // An incomplete input may grow under the marker that it has: its format tells when it is whole.
         if !matches!(fate, Fate::Retrying { .. }) {
@@ -331,32 +338,36 @@ impl Ending<'_> {
         match fate {
             Fate::Left(moved) => {
                 // Unless it is about the next file of that name already.
-                let sql = "DELETE FROM handovers WHERE path = ?2 AND EXISTS (SELECT 1 FROM inputs
-                    WHERE rule_id = ?1 AND path = ?2 AND size = handovers.size AND mtime = handovers.mtime
-                    AND depth = handovers.depth)";
-                tx.send(sql, params![rule, path])?;
-                tx.send(
-                    "DELETE FROM inputs WHERE rule_id = ?1 AND path = ?2",
-                    params![rule, path],
-                )?;
+                let sql = format!(
+                    "DELETE FROM handovers WHERE path = ?2 AND EXISTS (SELECT 1 FROM inputs
+                    WHERE {this_input} AND size = handovers.size AND mtime = handovers.mtime
+                    AND depth = handovers.depth)"
+                );
+                tx.send(&sql, params![id, path])?;
+                tx.send(&format!("DELETE FROM inputs WHERE {this_input}"), params![id, path])?;
                 let sql = "UPDATE run_inputs SET moved = ?3 WHERE run_id = ?1 AND path = ?2";
                 tx.send(sql, params![id, path, json(moved)?])
             }
             Fate::Kept { hash, marker } => {
-                let sql = "UPDATE inputs SET state = 'done', since = ?3, hash = ?4, marker = ?5, crashes = 0,
-                    asked = 0, full_folder = NULL, remake_of = NULL WHERE rule_id = ?1 AND path = ?2";
-                tx.send(sql, params![rule, path, now, *hash, stamp(marker)?])
+                let sql = format!(
+                    "UPDATE inputs SET state = 'done', since = ?3, hash = ?4, marker = ?5, crashes = 0,
+                    asked = 0, full_folder = NULL, remake_of = NULL WHERE {this_input}"
+                );
+                tx.send(&sql, params![id, path, now, *hash, stamp(marker)?])
             }
             Fate::Incomplete { checksum } => {
-                let sql =
+                let sql = format!(
                     "UPDATE inputs SET state = 'incomplete', since = ?3, checksum = ?4, crashes = 0
-                    WHERE rule_id = ?1 AND path = ?2";
-                tx.send(sql, params![rule, path, now, stamp(checksum)?])
+                    WHERE {this_input}"
+                );
+                tx.send(&sql, params![id, path, now, stamp(checksum)?])
             }
             Fate::Retrying { full } => {
-                let sql = "UPDATE inputs SET state = 'retrying', since = ?3, crashes = 0, full_folder = ?4,
-                    full_bytes = ?5 WHERE rule_id = ?1 AND path = ?2";
-                tx.send(sql, params![rule, path, now, full.map(|f| f.0), full.map(|f| f.1)])
+                let sql = format!(
+                    "UPDATE inputs SET state = 'retrying', since = ?3, crashes = 0, full_folder = ?4,
+                    full_bytes = ?5 WHERE {this_input}"
+                );
+                tx.send(&sql, params![id, path, now, full.map(|f| f.0), full.map(|f| f.1)])
             }
         }
     }

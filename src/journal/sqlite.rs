@@ -1,7 +1,6 @@
-//! The journal in a SQLite file, and the lock that keeps a second agent away from it.
+//! The journal in a SQLite file.
 
 use std::{
-    fs::{self as std_fs, File, TryLockError},
     path::{Path, PathBuf},
     time::Duration,
 };
@@ -10,101 +9,129 @@ use rusqlite::{
     Connection, ErrorCode, OpenFlags, params_from_iter,
     types::{Assign, ValueRef},
 };
+use tempfile::{NamedTempFile, TempDir};
 
-use super::db::{Columns, Db, Mode, Value};
+use super::{
+    db::{Columns, Db, Mode, Tx, Value, params},
+    schema,
+    state_dir::{self, JOURNAL},
+};
 use crate::{
     fault::{Code, Fault, OnPath, Result},
     fs::{self, System},
 };
 
-pub const FILE: &str = "journal.sqlite";
-
 pub struct Sqlite {
-    connection: Connection,
+    /// `None` once it is closed.
+    connection: Option<Connection>,
     path: PathBuf,
     durable: bool,
-}
-
-/// Held by the one agent of a `state-dir`. It is a file of its own: closing any descriptor of the
-/// database would drop SQLite's locks.
-pub struct Lock {
-    file: File,
-}
-
-impl Lock {
-    /// `None` if another agent holds it.
-    pub fn take(state_dir: &Path) -> Result<Option<Self>> {
-        make_folder(state_dir)?;
-        let path = state_dir.join("agent.lock");
-        let file = File::options().append(true).create(true).open(&path).on("open", &path)?;
-        match file.try_lock() {
-            Ok(()) => Ok(Some(Self { file })),
-            Err(TryLockError::WouldBlock) => Ok(None),
-            Err(TryLockError::Error(error)) => Err(error).on("lock", &path),
-        }
-    }
-}
-
-/// The end of the process is not enough: a thread that hangs on a mount keeps its files open.
-impl Drop for Lock {
-    fn drop(&mut self) {
-        let _ = self.file.unlock();
-    }
-}
-
-/// Makes the folder so that it survives a power cut, or the journal in it would not.
-fn make_folder(state_dir: &Path) -> Result<()> {
-    let missing: Vec<&Path> = state_dir.ancestors().take_while(|path| !path.exists()).collect();
-    std_fs::create_dir_all(state_dir).on("create", state_dir)?;
-    missing.into_iter().map(fs::parent).try_for_each(|above| {
-        File::open(above).and_then(|folder| folder.sync_all()).on("flush", above)
-    })
+    /// The folder of a copy that is removed with this value.
+    _scratch: Option<TempDir>,
 }
 
 impl Sqlite {
+    /// Creates the journal if there is none.
     pub fn open(state_dir: &Path) -> Result<Self> {
-        make_folder(state_dir)?;
+        state_dir::make(state_dir)?;
         if System::of(state_dir).on("open", state_dir)? == System::Network {
             let cause = format!("{} is on a network file system", state_dir.display());
             let remedy = "SQLite is not safe there, so set `state-dir` to a local folder";
             return Err(Fault::new(Code::Unavailable, cause, remedy));
         }
-        let db = Self::connect(state_dir.join(FILE), OpenFlags::default())?;
-        db.check(db.connection.pragma_update(None, "journal_mode", "wal"))?;
+        let db = match Self::open_existing(state_dir)? {
+            Some(db) => db,
+            None => Self::create(state_dir.join(JOURNAL))?,
+        };
+        db.check(db.connection()?.pragma_update(None, "journal_mode", "wal"))?;
         Ok(db)
     }
 
-    pub fn open_existing(state_dir: &Path) -> Result<Option<Self>> {
-        let path = state_dir.join(FILE);
-        match fs::exists(&path).on("open", &path)? {
-            true => {
-                Self::connect(path, OpenFlags::default() - OpenFlags::SQLITE_OPEN_CREATE).map(Some)
+    /// The file gets its name only once it has its tables. So an empty one has lost its content.
+    fn create(path: PathBuf) -> Result<Self> {
+        let mut new = Self::in_memory()?;
+        schema::migrate(&mut new)?;
+        match snapshot(&mut new, fs::parent(&path))?.persist_noclobber(&path) {
+            Err(failed) if failed.error.kind() != std::io::ErrorKind::AlreadyExists => {
+                return Err(failed.error).on("create", &path);
             }
-            false => Ok(None),
+            _ => state_dir::flush_folder(fs::parent(&path))?,
         }
+        Self::connect(path)
+    }
+
+    /// `None` if there has been no journal. One that has lost its content is a fault.
+    pub fn open_existing(state_dir: &Path) -> Result<Option<Self>> {
+        let (path, log) = (state_dir.join(JOURNAL), state_dir.join(format!("{JOURNAL}-wal")));
+        let lost = |what: &str| {
+            let cause = format!("the journal {} is {what}", path.display());
+            let remedy = format!(
+                "restore it from a backup; to start without history, which delivers kept inputs again, remove {}*",
+                path.display()
+            );
+            Err(Fault::new(Code::Unavailable, cause, remedy))
+        };
+        let has_log = fs::exists(&log).on("open", &log)?;
+        // Before it is opened: SQLite would delete the log of an empty file.
+        match fs::optional(path.metadata()).on("open", &path)? {
+            None if has_log => return lost("missing, though its log is there"),
+            None => return Ok(None),
+            Some(found) if found.len() == 0 => return lost("empty"),
+            Some(_) => {}
+        }
+        let mut db = Self::connect(path.clone())?;
+        if db.version()? == 0 { lost("empty") } else { Ok(Some(db)) }
     }
 
     pub fn in_memory() -> Result<Self> {
-        Self::connect(":memory:".into(), OpenFlags::default())
+        Self::connect(":memory:".into())
     }
 
-    fn connect(path: PathBuf, flags: OpenFlags) -> Result<Self> {
-        let connection = Connection::open_with_flags(&path, flags - OpenFlags::SQLITE_OPEN_URI);
-        let connection = connection.map_err(|error| fault(&path, &error))?;
+    /// A copy in a temporary folder, which can be changed without consequence.
+    pub fn scratch_copy(db: &mut dyn Db) -> Result<Self> {
+        let scratch = tempfile::tempdir().on("write to", &std::env::temp_dir())?;
+        let path = scratch.path().join(JOURNAL);
+        snapshot(db, scratch.path())?.persist(&path).on("create", &path)?;
+        Ok(Self { _scratch: Some(scratch), ..Self::connect(path)? })
+    }
+
+    fn connect(path: PathBuf) -> Result<Self> {
+        let flags = OpenFlags::default() - OpenFlags::SQLITE_OPEN_URI - OpenFlags::SQLITE_OPEN_CREATE;
+        let connection = Connection::open_with_flags(&path, flags).map_err(|error| fault(&path, &error))?;
         connection.set_prepared_statement_cache_capacity(64);
-        let db = Self { connection, path, durable: true };
-        db.check(db.connection.busy_timeout(Duration::from_secs(30)))?;
+        let db = Self { connection: Some(connection), path, durable: true, _scratch: None };
+        db.check(db.connection()?.busy_timeout(Duration::from_secs(30)))?;
         // Every run waits for a checkpoint, so they come only when the log is near its 16 MiB.
-        db.check(db.connection.execute_batch(
+        db.check(db.connection()?.execute_batch(
             "PRAGMA synchronous = FULL; PRAGMA temp_store = MEMORY;
             PRAGMA journal_size_limit = 16777216; PRAGMA wal_autocheckpoint = 4000",
         ))?;
         Ok(db)
     }
 
+    fn connection(&self) -> Result<&Connection> {
+        self.connection.as_ref().ok_or_else(Fault::stopped)
+    }
+
     fn check<T>(&self, result: rusqlite::Result<T>) -> Result<T> {
         result.map_err(|error| fault(&self.path, &error))
     }
+}
+
+/// Writes all of a SQLite database to one new file in `folder`, which only its owner can read.
+/// Other processes may go on writing meanwhile.
+pub fn snapshot(db: &mut dyn Db, folder: &Path) -> Result<NamedTempFile> {
+    let file = NamedTempFile::with_prefix_in(format!("{JOURNAL}-new-"), folder).on("write to", folder)?;
+    // A path need not be UTF-8, as a text parameter must be.
+    let path = hex::encode(file.path().as_os_str().as_encoded_bytes());
+    db.execute("VACUUM INTO CAST(unhex(?1) AS TEXT)", params![path])?;
+    file.as_file().sync_all().on("flush", file.path())?;
+    Ok(file)
+}
+
+pub fn tables(tx: &mut Tx<'_>) -> Result<Vec<String>> {
+    let sql = "SELECT name FROM sqlite_schema WHERE type = 'table' AND name NOT LIKE 'sqlite%'";
+    tx.all(sql, &[], |row| row.get(0))
 }
 
 fn fault(path: &Path, error: &rusqlite::Error) -> Fault {
@@ -140,7 +167,7 @@ impl Db for Sqlite {
         if durable != self.durable {
             // In WAL mode, NORMAL can lose the last commits in a power cut, but stays consistent.
             let level = if durable { "FULL" } else { "NORMAL" };
-            self.check(self.connection.pragma_update(None, "synchronous", level))?;
+            self.check(self.connection()?.pragma_update(None, "synchronous", level))?;
             self.durable = durable;
         }
         self.execute("BEGIN IMMEDIATE", &[]).map(drop)
@@ -156,7 +183,7 @@ impl Db for Sqlite {
     }
 
     fn execute(&mut self, sql: &str, params: &[Value<'_>]) -> Result<u64> {
-        let mut statement = self.check(self.connection.prepare_cached(sql))?;
+        let mut statement = self.check(self.connection()?.prepare_cached(sql))?;
         self.check(statement.execute(params_from_iter(params))).map(|changed| changed as u64)
     }
 
@@ -166,7 +193,7 @@ impl Db for Sqlite {
         params: &[Value<'_>],
         each: &mut dyn FnMut(&Columns<'_>) -> Result<()>,
     ) -> Result<()> {
-        let mut statement = self.check(self.connection.prepare_cached(sql))?;
+        let mut statement = self.check(self.connection()?.prepare_cached(sql))?;
         let width = statement.column_count();
         let mut rows = self.check(statement.query(params_from_iter(params)))?;
         while let Some(row) = self.check(rows.next())? {
@@ -184,16 +211,23 @@ impl Db for Sqlite {
         let statements = statements
             .replace("{serial}", "INTEGER PRIMARY KEY AUTOINCREMENT")
             .replace("{clustered}", "WITHOUT ROWID");
-        self.check(self.connection.execute_batch(&statements))
+        self.check(self.connection()?.execute_batch(&statements))
     }
 
     fn version(&mut self) -> Result<usize> {
-        let version = self.connection.pragma_query_value(None, "user_version", |row| row.get(0));
+        let version = self.connection()?.pragma_query_value(None, "user_version", |row| row.get(0));
         self.check(version).map(|version: u32| version as usize)
     }
 
     fn set_version(&mut self, version: usize) -> Result<()> {
-        self.check(self.connection.pragma_update(None, "user_version", version as i64))
+        self.check(self.connection()?.pragma_update(None, "user_version", version as i64))
+    }
+
+    fn close(&mut self) {
+        let Some(connection) = self.connection.take() else { return };
+        // Closing moves the log into the file only if no other process has the journal open.
+        let _ = connection.busy_timeout(Duration::from_millis(300));
+        let _ = connection.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)");
     }
 
     fn now(&mut self) -> Result<i64> {

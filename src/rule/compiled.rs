@@ -11,7 +11,7 @@ use jiff::civil::Time;
 use super::intake::Intake;
 use crate::{
     fs::RealPaths,
-    journal::RuleId,
+    journal::{RuleId, RuleKey},
     meter::Limits,
     pattern::{InputGlob, PathTemplate, Template},
     steps::Pipeline,
@@ -117,13 +117,19 @@ impl Rule {
         self.folders().into_iter().find_map(spell).unwrap_or_else(|| path.to_owned())
     }
 
-    /// The input globs as one text, by which the journal knows a renamed rule.
-    pub fn input_key(&self) -> String {
+    /// What the journal knows the rule by.
+    pub fn key(&self) -> RuleKey<'_> {
+        let text = |path: &Path| path.to_string_lossy().into_owned();
         let globs = self.intake.selector().globs.iter();
-        let texts: Vec<String> = globs
-            .map(|glob| glob.folder.join(&glob.pattern).to_string_lossy().into_owned())
-            .collect();
-        texts.join("\n")
+        let inputs: Vec<String> = globs.map(|glob| text(&glob.folder.join(&glob.pattern))).collect();
+        let targets = self.targets().filter_map(|target| target.template.fixed());
+        RuleKey {
+            name: &self.name,
+            input: inputs.join("\n"),
+            target: targets.map(text).collect::<Vec<_>>().join("\n"),
+            folders: self.folders().into_iter().chain(self.style.staging_dir.as_deref()).collect(),
+            takes: Box::new(|path| self.intake.takes(path).is_ok()),
+        }
     }
 
     /// Whether its inputs are deleted, at once or later, so that its outputs become the last copies.

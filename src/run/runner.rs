@@ -10,7 +10,7 @@ use crate::{
     fault::{Code, Result},
     input::{Claimed, Ready, verify},
     meter::Meter,
-    rule::Rule,
+    rule::{Disposition, Rule},
     services::Services,
 };
 
@@ -74,7 +74,8 @@ impl Runner {
         // the claim, no other agent has dealt with it in between.
         inputs.retain(|input| !verify(input).is_err_and(|fault| fault.code() == Code::Changed));
         let claims: Vec<_> = inputs.iter().map(Ready::claim).collect();
-        let Some((key, held)) = self.services.journal.claim(self.rule.id, &claims)? else {
+        let takes_away = !matches!(self.rule.on_success, Disposition::Keep);
+        let Some((key, held)) = self.services.journal.claim(self.rule.id, &claims, takes_away)? else {
             return Ok(None);
         };
         let held =

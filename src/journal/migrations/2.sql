@@ -1,5 +1,32 @@
 -- Format 2. Each statement says what it adds to format 1.
 
+-- A rule's name is no longer unique, since configuration files that share a journal have rules of their own.
+CREATE TABLE new_rules (
+    id BIGINT PRIMARY KEY,
+    name TEXT NOT NULL,
+    -- The absolute input globs, by which a renamed rule is known again, and the target folders.
+    input TEXT NOT NULL,
+    target TEXT NOT NULL DEFAULT '',
+    -- The configuration file, as a path from `state-dir`. NULL on a server, and for a rule of format 1.
+    config TEXT,
+    since BIGINT NOT NULL,
+    last_success BIGINT,
+    -- Whether it has been told that the rule is overdue.
+    overdue BIGINT NOT NULL DEFAULT 0,
+    -- In a shared journal: the last rank given out, and the session that alone may run the rule.
+    last_rank BIGINT NOT NULL DEFAULT 0,
+    holder TEXT
+) {clustered};
+INSERT INTO new_rules (id, name, input, since, last_success, overdue, last_rank, holder)
+    SELECT id, name, input, since, last_success, overdue, last_rank, holder FROM rules;
+DROP TABLE rules;
+ALTER TABLE new_rules RENAME TO rules;
+
+-- Where a SQLite journal was when an agent last used it. It has at most one row.
+CREATE TABLE site (
+    state_dir TEXT PRIMARY KEY
+) {clustered};
+
 -- Files that a rule published which deletes its inputs. No rule replaces one unless `overwrite` says so.
 CREATE TABLE last_copies (
     path TEXT PRIMARY KEY,
