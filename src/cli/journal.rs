@@ -15,11 +15,12 @@ use sd_notify::NotifyState;
 use super::{Args, Exit, Failure, output};
 use crate::{
     config::Config,
-    fault::{Code, Fault, OnPath},
+    fault::OnPath,
     fs::text::printable,
     journal::{Folder, Home, Journal, Lock, Server},
     pool,
     postgres::Address,
+    rule::Rule,
     services::Services,
 };
 
@@ -32,7 +33,7 @@ pub fn backup(args: &Args, file: &Path) -> Exit {
         return Err(Failure::Usage("this journal is in PostgreSQL; back it up with `pg_dump`".into()));
     }
     let file = std::path::absolute(file).on("create", file)?;
-    Journal::read_only(&sqlite_home(config)?)?.back_up(&file)?;
+    Journal::back_up(&config.state_dir, &file)?;
     if !args.quiet {
         output::print(&format!("wrote the journal to {}\n", printable(&file.to_string_lossy())));
     }
@@ -43,25 +44,21 @@ pub fn copy(args: &Args, url: &str) -> Exit {
     let config = args.load()?;
     let address = Address::parse(url, Path::new("."))
         .map_err(|mistake| Failure::Usage(mistake.to_string()))?;
-    let folder = sqlite_home(config)?;
+    let Config { state_dir, file: config_file, rules, .. } = config;
+    Journal::check_exists(&state_dir)?;
+    let folder = Home::Folder(Folder { state_dir, config_file });
     let _lock = lock(&folder)?;
+    let source = Journal::read_only(&folder)?;
+    // If the site has been moved, this makes the journal's paths follow it.
+    source.rules(&rules.iter().map(Rule::key).collect::<Vec<_>>())?;
     let (place, lease) = (address.to_string(), Server::USUAL_LEASE);
     let server = Home::Server(Box::new(Server { address, agent: String::new(), lease }));
-    let runs = Journal::open(&server)?.copy_from(&Journal::read_only(&folder)?)?;
+    let runs = Journal::open(&server)?.copy_from(&source)?;
     if !args.quiet {
         let plural = if runs == 1 { "" } else { "s" };
         output::print(&format!("copied the journal, with {runs} run{plural}, to {place}\n"));
     }
     Ok(true)
-}
-
-/// The SQLite journal in `state-dir`, which must exist.
-fn sqlite_home(config: Config) -> Result<Home, Fault> {
-    if !Journal::is_in(&config.state_dir) {
-        let cause = format!("there is no SQLite journal in {}", config.state_dir.display());
-        return Err(Fault::new(Code::Unavailable, cause, "check `state-dir`"));
-    }
-    Ok(Home::Folder(Folder { state_dir: config.state_dir, config_file: config.file }))
 }
 
 /// A SQLite journal is for one agent. A server's needs no lock.

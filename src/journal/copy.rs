@@ -2,26 +2,33 @@
 
 use std::{io::Read, path::Path};
 
-use super::{Journal, Tx, db::params, sqlite, state_dir};
+use super::{Journal, Tx, db::params, sqlite::{self, Sqlite}, state_dir::{self, JOURNAL, OpenedFile}};
 use crate::{
     fault::{Code, Fault, OnPath, Result},
     fs,
 };
 
 impl Journal {
-    /// Writes this SQLite journal to `file`, whole or not at all. An earlier backup there is replaced.
-    pub fn back_up(&self, file: &Path) -> Result<()> {
+    /// Writes the SQLite journal in `state_dir` to `file`, whole or not at all, and in the format
+    /// that it has. An earlier backup there is replaced.
+    pub fn back_up(state_dir: &Path, file: &Path) -> Result<()> {
+        let mut db = Sqlite::open_existing(state_dir)?.ok_or_else(|| missing(state_dir))?;
         if let Some(found) = fs::optional(file.metadata()).on("open", file)? {
-            let is_journal = self.file.as_ref().is_some_and(|journal| journal.is(&found));
+            let is_journal = OpenedFile::at(state_dir.join(JOURNAL))?.is(&found);
             if is_journal || !found.is_file() || found.len() > 0 && !is_sqlite(file)? {
                 let what = if is_journal { "the journal itself" } else { "there, and is no backup" };
                 let cause = format!("{} is {what}", file.display());
                 return Err(Fault::new(Code::Clash, cause, "give the backup another name"));
             }
         }
-        let copy = sqlite::snapshot(&mut **self.db.lock(), fs::parent(file))?;
+        let copy = sqlite::snapshot(&mut db, fs::parent(file))?;
         copy.persist(file).on("create", file)?;
         state_dir::flush_folder(fs::parent(file))
+    }
+
+    /// Fails unless there is a SQLite journal in `state_dir`.
+    pub fn check_exists(state_dir: &Path) -> Result<()> {
+        Sqlite::open_existing(state_dir)?.map(drop).ok_or_else(|| missing(state_dir))
     }
 
     /// Fills this journal, which must be new, from `source`, in one transaction. Gives the number of runs.
@@ -46,6 +53,11 @@ impl Journal {
             })
         })
     }
+}
+
+fn missing(state_dir: &Path) -> Fault {
+    let cause = format!("there is no SQLite journal in {}", state_dir.display());
+    Fault::new(Code::Unavailable, cause, "check `state-dir`")
 }
 
 fn is_sqlite(file: &Path) -> Result<bool> {

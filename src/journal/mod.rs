@@ -33,7 +33,6 @@ mod status;
 mod windows;
 
 use std::{
-    path::Path,
     sync::{
         Arc, OnceLock,
         atomic::{AtomicI64, Ordering::Relaxed},
@@ -103,11 +102,17 @@ impl Journal {
     }
 
     /// Opens the journal for reading. One that does not exist yet reads as empty, and is not created.
+    /// A SQLite file of an earlier format keeps that format, since the release that wrote it may
+    /// still be running.
     pub fn read_only(home: &Home) -> Result<Self> {
         let journal = match home {
             Home::Folder(folder) => {
                 let db = Sqlite::open_existing(&folder.state_dir)?;
-                db.map(|db| Self::in_folder(db, folder)).transpose()?
+                let open = |mut db: Sqlite| match db.version()? < schema::FORMAT {
+                    true => Self::in_folder(Sqlite::scratch_copy(&mut db)?, folder),
+                    false => Self::in_folder(db, folder),
+                };
+                db.map(open).transpose()?
             }
             Home::Server(server) => {
                 let journal = Self::at(server);
@@ -115,10 +120,6 @@ impl Journal {
             }
         };
         Ok(Self { read_only: true, ..journal.map_or_else(Self::in_memory, Self::migrated)? })
-    }
-
-    pub fn is_in(state_dir: &Path) -> bool {
-        state_dir.join(state_dir::JOURNAL).exists()
     }
 
     /// A journal that ends with the process.

@@ -81,6 +81,21 @@ fn each_format_keeps_its_history_and_kept_inputs_and_its_decided_run_is_finished
 }
 
 #[test]
+fn commands_that_only_read_leave_an_earlier_format_as_it_is() {
+    let dump = include_str!("format-1.sql");
+    let site = site_of(dump);
+    store(&site, &written_in(&site.path(""), dump));
+    assert_eq!(site.history_of_statuses(), ["succeeded", "failed", "running"]);
+    site.run(&["why", "kept/a.txt"]).ok().prints(&["processed, and is kept"]);
+    site.run(&["journal", "backup", "copy"]).ok();
+    for file in [JOURNAL, "copy"] {
+        let journal = Connection::open(site.path(file)).unwrap();
+        let format = journal.pragma_query_value(None, "user_version", |row| row.get(0));
+        assert_eq!(format, Ok(1), "{file}");
+    }
+}
+
+#[test]
 fn a_copy_that_was_made_before_the_upgrade_leaves_the_original_alone() {
     for dump in dumps() {
         let (original, copy) = (site_of(&dump), site_of(&dump));
