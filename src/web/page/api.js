@@ -2,6 +2,7 @@
 // Speaking to the agent. Paths are relative, so that a proxy may put the page below any prefix.
 
 import { part, show } from "./dom.js";
+import { prose } from "./words.js";
 
 /**
  * @typedef {object} Run
@@ -22,6 +23,10 @@ import { part, show } from "./dom.js";
 /** @typedef {Record<string, string | number | null>} Query */
 
 const PAUSE_MS = 2000;
+const LONGEST_PAUSE_MS = 10000;
+/** A request that has had no answer for this long is given up, and made again. */
+const TIMEOUT_MS = 20000;
+const SILENT = "the agent does not answer";
 const TOKEN_KEY = `dropwright-token ${location.pathname}`;
 
 /** Raises `refused` when the agent wants another token. */
@@ -46,7 +51,7 @@ export function credentials() {
  */
 export async function call(path, options) {
   const response = await fetch(path, { ...options, headers: credentials() }).catch(() => {
-    throw new Error("the agent does not answer");
+    throw new Error(SILENT);
   });
   if (response.ok) return response;
   if (response.status === 401) session.dispatchEvent(new Event("refused"));
@@ -62,7 +67,7 @@ export async function call(path, options) {
 export async function get(path, parameters, signal) {
   const given = Object.entries(parameters).filter(([, value]) => value !== null && value !== "");
   const query = new URLSearchParams(given.map(([name, value]) => [name, String(value)]));
-  return (await call(`${path}?${query}`, { signal })).json();
+  return (await call(`${path}?${query}`, { signal: AbortSignal.any([signal, AbortSignal.timeout(TIMEOUT_MS)]) })).json();
 }
 
 /** @param {unknown} error */
@@ -70,27 +75,42 @@ export function messageOf(error) {
   return error instanceof Error ? error.message : String(error);
 }
 
-/** Keeps one part of the page up to date, and spends at most a twentieth of the time on that. */
+/**
+ * Keeps one part of the page up to date by loading it again and again. The longer loading takes,
+ * the longer the pause, so that an open page costs the agent little. While any poller has trouble,
+ * a warning lies above everything else.
+ */
 export class Poller {
   /** @type {Map<Poller, string>} */
   static #troubles = new Map();
   #round = new AbortController();
   #timer = 0;
+  #lastDuration = 0;
   #load;
+  #patience;
 
-  /** @param {(signal: AbortSignal) => Promise<void>} load */
-  constructor(load) {
+  /**
+   * @param {(signal: AbortSignal) => Promise<void>} load
+   * @param {number} [patience] After this many milliseconds of loading, the agent counts as silent.
+   */
+  constructor(load, patience) {
     this.#load = load;
+    this.#patience = patience;
   }
 
   async start() {
     this.#halt();
     const { signal } = this.#round;
     const began = performance.now();
+    if (this.#patience) this.#timer = window.setTimeout(() => this.#report(SILENT), this.#patience);
     const trouble = await this.#load(signal).then(() => null, messageOf);
     if (signal.aborted) return;
+    clearTimeout(this.#timer);
     this.#report(trouble);
-    this.#schedule(trouble ? PAUSE_MS : Math.max(PAUSE_MS, 20 * (performance.now() - began)));
+    // One slow answer may only mean that the agent was suspended, so it takes two to slow down.
+    const duration = trouble ? 0 : performance.now() - began;
+    this.#schedule(Math.max(PAUSE_MS, 20 * Math.min(duration, this.#lastDuration)));
+    this.#lastDuration = duration;
   }
 
   stop() {
@@ -100,7 +120,7 @@ export class Poller {
 
   /** @param {number} pause */
   #schedule(pause) {
-    this.#timer = window.setTimeout(() => (document.hidden ? this.#schedule(500) : this.start()), Math.min(pause, 60000));
+    this.#timer = window.setTimeout(() => (document.hidden ? this.#schedule(500) : this.start()), Math.min(pause, LONGEST_PAUSE_MS));
   }
 
   #halt() {
@@ -114,7 +134,8 @@ export class Poller {
     if (trouble) Poller.#troubles.set(this, trouble);
     else Poller.#troubles.delete(this);
     const [first] = Poller.#troubles.values();
-    show("trouble", first ? `This page is not up to date: ${first}.` : null);
+    show("trouble", ...(first ? prose(`This page is not up to date: ${first}.`) : []));
+    part("trouble").togglePopover(Boolean(first));
     part("board").classList.toggle("stale", Boolean(first));
   }
 }

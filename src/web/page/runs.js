@@ -3,8 +3,9 @@
 
 import { Poller, get } from "./api.js";
 import { make, part, show, table } from "./dom.js";
-import { bind, link, onMove, place } from "./place.js";
-import { badge, clock, duration, runName, size } from "./words.js";
+import { bind, link, onMove, place, turn } from "./place.js";
+import { inputItem } from "./status.js";
+import { badge, clock, counted, duration, prose, runName, size } from "./words.js";
 
 /** @typedef {import("./api.js").Run} ListedRun */
 
@@ -16,6 +17,7 @@ let isAnswered = false;
 
 export const runsPoller = new Poller(async (signal) => {
   const filter = { rule: place("rule"), status: place("status"), search: place("search") };
+  await showWaiting(signal);
   /** @type {ListedRun[]} */
   const runs = [];
   /** @type {string | number | null} */
@@ -31,10 +33,22 @@ export const runsPoller = new Poller(async (signal) => {
   isAnswered = true;
   const isFiltered = Object.values(filter).some(Boolean) || place("before");
   const none = make("p.nothing", {}, isFiltered ? "No run matches." : "There has been no run yet.");
-  const newest = place("before") ? make("a", { href: link({ before: null }) }, "Newest") : null;
-  const older = before !== null && make("a", { href: link({ before }), "data-key": "older" }, "Older");
-  showRuns(runs, !runs.length && none, make("nav.pages", { "aria-label": "Pages of runs" }, newest, older));
+  showRuns(runs, !runs.length && none);
+  const [hasNewer, hasOlder] = [Boolean(place("before")), before !== null];
+  show("runs-pages", ...(hasNewer || hasOlder ? [turn("Newest", hasNewer && { before: null }), turn("Older", hasOlder && { before })] : []));
 });
+
+/**
+ * A file that is looked for may not have run yet, so the search also covers those that wait.
+ * @param {AbortSignal} signal
+ */
+async function showWaiting(signal) {
+  if (!place("search")) return show("found");
+  /** @type {{count: number, inputs: (import("./status.js").Waiting & {rule: string, state: string})[]}} */
+  const { count, inputs } = await get("api/waiting", { search: place("search"), rule: place("rule") }, signal);
+  const items = inputs.map((wait) => inputItem(wait.rule, wait.state, wait, make("p.faint", {}, ...prose(wait.reason))));
+  show("found", ...items, count > items.length && make("li.faint", {}, `and ${counted(count - items.length, "more file")}`));
+}
 
 /**
  * @param {ListedRun[]} runs
@@ -46,15 +60,15 @@ function showRuns(runs, ...below) {
 
 /** @param {ListedRun} run */
 function runRow(run) {
-  const search = place("search").toLowerCase();
+  const folded = (/** @type {string} */ text) => text.normalize().toLowerCase();
   // If the search found an output, the run's table opens at that output.
-  const entry = run.inputs.some((input) => input.toLowerCase().includes(search)) ? null : place("search");
+  const entry = run.inputs.some((input) => folded(input).includes(folded(place("search")))) ? null : place("search");
   const name = make("a", { href: link({ run: run.run_id, entry, from: null }), title: run.inputs[0] ?? "" }, runName(run));
   const folder = run.input_count === 1 && make("span.faint", {}, ` in ${run.inputs[0].split("/").at(-2) || "/"}`);
   const hasEnded = run.status !== "running";
   const cells = [
     [badge(run.status)],
-    [name, folder, run.retried && make("span.faint", {}, " · retried"), run.error && make("p.error", {}, run.error)],
+    [name, folder, run.retried && make("span.faint", {}, " · retried"), run.error && make("p.error", {}, ...prose(run.error))],
     [run.rule, run.agent && make("span.faint", {}, ` on ${run.agent}`)],
     [clock(run.started)],
     [hasEnded && run.files.toLocaleString()],

@@ -5,7 +5,7 @@ import { Poller, get } from "./api.js";
 import { make, part, show, typed } from "./dom.js";
 import { link, place } from "./place.js";
 import { offerUpload } from "./upload.js";
-import { ago, badge, counted, duration, runName, size } from "./words.js";
+import { ago, badge, counted, duration, prose, runName, size } from "./words.js";
 
 /** @typedef {{input: string, size: number, bytes_read: number, bytes_written: number, seconds: number}} Running */
 /** @typedef {{input: string, reason: string, seconds: number}} Waiting */
@@ -24,8 +24,24 @@ import { ago, badge, counted, duration, runName, size } from "./words.js";
  * @property {Running[]} running
  */
 
-/** @type {{version: string, hostname: string, agent: string | null, agents: string[], max_upload: number, rules: Rule[]}} */
-export let agent = { version: "", hostname: "", agent: null, agents: [], max_upload: 0, rules: [] };
+/**
+ * @typedef {object} Agent
+ * @property {string} version
+ * @property {string} hostname
+ * @property {string | null} agent
+ * @property {string[]} agents
+ * @property {number} max_upload
+ * @property {boolean} configuration_changed
+ * @property {Rule[]} rules
+ */
+
+const PATIENCE_MS = 3000;
+const OUTDATED =
+  "The configuration has changed since it was loaded, so runs and retries still use the old one. " +
+  "Load it with `systemctl reload dropwright`, or by sending the agent SIGHUP. If you have, its log names a mistake in it.";
+
+/** @type {Agent} */
+let agent = { version: "", hostname: "", agent: null, agents: [], max_upload: 0, configuration_changed: false, rules: [] };
 
 export const statusPoller = new Poller(async (signal) => {
   agent = await get("api/status", {}, signal);
@@ -38,8 +54,9 @@ export const statusPoller = new Poller(async (signal) => {
   const now = [...rules.flatMap(runningItems), ...rules.flatMap(waitingItems)];
   show("now", ...(now.length ? now : [make("li.nothing", {}, "Nothing is running, and nothing is waiting.")]));
   showChoices();
+  for (const id of ["outdated", "run-outdated"]) show(id, ...(agent.configuration_changed ? prose(OUTDATED) : []));
   part("sign-out").hidden = false;
-});
+}, PATIENCE_MS);
 
 function showChoices() {
   const names = new Set(["", ...agent.rules.map((rule) => rule.name), place("rule")]);
@@ -57,7 +74,7 @@ function ruleCard(rule) {
     { "data-key": name },
     make("div.heading", {}, title, badge(rule.health)),
     ...rule.input.map((glob) => make("code.faint", {}, glob)),
-    ...rule.problems.map((problem) => make("p.error", {}, problem)),
+    ...rule.problems.map((problem) => make("p.error", {}, ...prose(problem))),
     rule.held_by && make("p.faint", {}, `Agent ${rule.held_by} runs this rule for now.`),
     last && make("p", {}, badge(last.status), " ", make("a", { href: link({ run: last.run_id }) }, runName(last))),
     make(
@@ -70,22 +87,23 @@ function ruleCard(rule) {
 }
 
 /**
- * @param {Rule} rule
+ * One line of a list of files that run or wait.
+ * @param {string} rule
  * @param {string} state
- * @param {Running | Waiting} item
+ * @param {{input: string, seconds: number}} item
  * @param {...Element} details
  */
-function nowItem(rule, state, { input, seconds }, ...details) {
-  const aside = make("span.faint", {}, `${rule.name} · ${duration(seconds)}`);
-  const head = make("div.heading", {}, badge(state), make("span", {}, input), aside);
-  return make("li", { "data-key": `${state}/${rule.name}/${input}` }, head, ...details);
+export function inputItem(rule, state, { input, seconds }, ...details) {
+  const aside = make("span.faint", {}, `${rule} · ${duration(seconds)}`);
+  const head = make("div.heading", {}, badge(state), make("span.name", {}, input), aside);
+  return make("li", { "data-key": `${state}/${rule}/${input}` }, head, ...details);
 }
 
 /** @param {Rule} rule */
 function runningItems(rule) {
   return rule.running.map((run) =>
-    nowItem(
-      rule,
+    inputItem(
+      rule.name,
       "running",
       run,
       make("progress", { max: run.size || 1, value: run.bytes_read, "aria-label": "Read so far" }),
@@ -96,12 +114,14 @@ function runningItems(rule) {
 
 /** @param {Rule} rule */
 function waitingItems(rule) {
-  const items = rule.waiting.map((wait) => nowItem(rule, "waiting", wait, make("p.faint", {}, wait.reason)));
+  const items = rule.waiting.map((wait) => inputItem(rule.name, "waiting", wait, make("p.faint", {}, ...prose(wait.reason))));
   const more = rule.waiting_count - items.length;
-  return more ? [...items, make("li.faint", {}, `and ${counted(more, "more input")} of ${rule.name}`)] : items;
+  return more ? [...items, make("li.faint", {}, `and ${counted(more, "more input")} of ${rule.name}, which the search finds`)] : items;
 }
 
 part("rules").addEventListener("click", ({ target }) => {
   const rule = agent.rules.find(({ name }) => target instanceof HTMLElement && name === target.dataset.upload);
   if (rule) offerUpload(rule, agent.max_upload);
+  // A rule's name filters the runs, which on a small screen lie far below.
+  if (target instanceof HTMLElement && target.matches("h3 a")) part("runs-title").scrollIntoView();
 });

@@ -3,7 +3,7 @@
 
 import { credentials } from "./api.js";
 import { make, part, show, typed } from "./dom.js";
-import { size } from "./words.js";
+import { prose, size } from "./words.js";
 
 const uploadDialog = typed("upload", HTMLDialogElement);
 const uploadFiles = typed("upload-files", HTMLInputElement);
@@ -18,16 +18,17 @@ export function offerUpload(rule, largest) {
   receiver = { name: rule.name, largest };
   show("upload-title", `Upload to ${rule.name}`);
   show("upload-takes", "It takes ", make("code", {}, rule.input.join(", ")), `, up to ${size(largest)}.`);
+  typed("upload-form", HTMLFormElement).reset();
   if (!uploadButton.disabled) show("uploads");
   uploadDialog.showModal();
 }
 
 /**
- * Gives the refusal, if any. `fetch` could not tell how far it is.
+ * Gives the agent's answer. This uses no `fetch`, which cannot tell how much it has sent.
  * @param {string[]} path
  * @param {File} file
  * @param {(sent: number) => void} progress
- * @returns {Promise<string | null>}
+ * @returns {Promise<{path?: string, error?: string}>}
  */
 function put(path, file, progress) {
   return new Promise((done) => {
@@ -37,7 +38,7 @@ function put(path, file, progress) {
     request.responseType = "json";
     for (const [name, value] of Object.entries(credentials())) request.setRequestHeader(name, value);
     request.upload.onprogress = (event) => progress(event.loaded);
-    request.onloadend = () => done(request.status === 201 ? null : (request.response?.error ?? "the upload broke off"));
+    request.onloadend = () => done(request.response ?? {});
     request.send(file);
   });
 }
@@ -53,11 +54,12 @@ async function sendAll() {
     const progress = (/** @type {number} */ sent) =>
       list(make("li", {}, file.name, make("progress", { max: file.size || 1, value: sent })));
     progress(0);
-    const refusal =
+    const { path, error = "the upload broke off" } =
       file.size > largest
-        ? `it is larger than ${size(largest)}; raise \`max-upload\` in \`[http]\``
+        ? { error: `it is larger than ${size(largest)}; raise \`max-upload\` in \`[http]\`` }
         : await put([name, ...folders, file.name], file, progress);
-    lines.push(make(`li.note.${refusal ? "bad" : "good"}`, {}, `${file.name}: ${refusal ?? "uploaded"}`));
+    const outcome = path ? ["uploaded to ", make("code", {}, path)] : prose(error);
+    lines.push(make(`li.note.${path ? "good" : "bad"}`, {}, `${file.name}: `, ...outcome));
     list();
   }
   uploadFiles.value = "";

@@ -22,6 +22,14 @@ export function badge(word) {
 }
 
 /**
+ * The agent's messages put keys and commands between backticks. Here they become code.
+ * @param {string} text
+ */
+export function prose(text) {
+  return text.split(/`([^`]+)`/).map((piece, index) => (index % 2 ? make("code", {}, piece) : piece));
+}
+
+/**
  * @param {number} number
  * @param {string} noun
  */
