@@ -87,7 +87,7 @@ pub fn run_json(run: &Run) -> Value {
     json
 }
 
-fn rfc3339(time: &ZonedDateTime) -> String {
+pub fn rfc3339(time: &ZonedDateTime) -> String {
     time.strftime("%Y-%m-%dT%H:%M:%S%.3f%:z").to_string()
 }
 

@@ -79,6 +79,9 @@ pub enum Command {
     Why { file: PathBuf },
     /// Run inputs again, taking them back from where they were moved
     Retry(Retry),
+    /// Try the recipients of notifications
+    #[command(subcommand)]
+    Notify(NotifyCommand),
     /// Look after the journal
     #[command(subcommand)]
     Journal(JournalCommand),
@@ -94,6 +97,12 @@ pub enum Command {
     Completions { shell: clap_complete::Shell },
     /// Write the manual pages into a folder
     Man { dir: PathBuf },
+}
+
+#[derive(Subcommand)]
+pub enum NotifyCommand {
+    /// Send each recipient a test message, and report the answers
+    Test,
 }
 
 #[derive(Subcommand)]

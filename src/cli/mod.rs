@@ -9,6 +9,7 @@ mod init;
 mod journal;
 mod layout;
 mod log;
+mod notify;
 mod output;
 mod progress;
 mod reaper;
@@ -21,7 +22,7 @@ use std::{path::PathBuf, process::ExitCode};
 
 use clap::{CommandFactory, Parser};
 
-use args::{Args, Command, JournalCommand};
+use args::{Args, Command, JournalCommand, NotifyCommand};
 
 use crate::{
     config::{Config, ConfigError},
@@ -81,6 +82,7 @@ fn run(args: &Args) -> Exit {
         Command::Why { file } => why::run(args, file),
         Command::Retry(retry) => retry::run(args, retry),
         Command::Journal(JournalCommand::Backup { file }) => journal::backup(args, file),
+        Command::Notify(NotifyCommand::Test) => notify::test(args),
         Command::Journal(JournalCommand::Copy { url }) => journal::copy(args, url),
         Command::Reload { pid } => reload::run(*pid),
         Command::Schema => {

@@ -3,6 +3,7 @@
 use super::{
     attempt::Attempt,
     decided::Decided,
+    facts,
     outcome::{self, Ended, Outcome},
 };
 use crate::{
@@ -75,6 +76,7 @@ fn suspend(services: &Services, attempt: &mut Attempt, fault: &Fault) -> Result<
     let inputs = attempt.inputs.iter().map(|input| {
         (input.path(), fate(input.ready.checksum.as_ref().map(|checksum| checksum.1)))
     });
+    let facts = facts::of(services, attempt);
     let ending = Ending {
         run: &attempt.key,
         status,
@@ -86,6 +88,7 @@ fn suspend(services: &Services, attempt: &mut Attempt, fault: &Fault) -> Result<
         rows: &rows,
         inputs: inputs.collect(),
         changes: &[],
+        facts: &facts,
         notices: Vec::new(),
     };
     let ending = with_notices(services, ending, &attempt.rule.name);
@@ -159,6 +162,7 @@ fn ending(run: &Decided, duration_ms: u64) -> Ending<'_> {
         rows: &[],
         inputs: inputs.collect(),
         changes: &progress.changes,
+        facts: &plan.facts,
         notices: Vec::new(),
     }
 }
@@ -167,5 +171,6 @@ fn with_notices<'a>(services: &Services, ending: Ending<'a>, rule: &str) -> Endi
     if services.channels.get().is_empty() {
         return ending;
     }
-    Ending { notices: services.channels.notices_of(&outcome::summary(&ending, rule)), ..ending }
+    let notices = services.channels.notices_of(&outcome::summary(&ending, rule), ending.facts);
+    Ending { notices, ..ending }
 }

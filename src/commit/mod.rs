@@ -15,6 +15,7 @@ mod decide;
 mod decided;
 mod disposal;
 mod end;
+mod facts;
 mod files;
 mod group;
 mod guards;

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     fault::{OnPath, Result},
     fs::{self, Stamp},
-    journal::Status,
+    journal::{Facts, Status},
     store::{Disposal, Move, Phase, StagingFolder},
 };
 
@@ -26,6 +26,8 @@ pub struct Plan {
     pub durable: bool,
     /// It puts files where a rule looks for inputs.
     pub feeds: bool,
+    #[serde(default)]
+    pub facts: Facts,
     pub stagings: Vec<StagingFolder>,
     /// The run has transactions that may not have been published. Then none of its files has been.
     #[serde(default)]

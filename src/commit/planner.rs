@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::{
     attempt::Attempt,
-    disposal,
+    disposal, facts,
     files::Files,
     guards::Guards,
     notes::Notes,
@@ -70,6 +70,7 @@ pub fn plan(services: &Services, attempt: &mut Attempt) -> Result<Draft> {
         // A transaction is durable in any case, so the journal must not forget its run.
         durable: attempt.rule.style.durable || !attempt.staged.transactions.is_empty(),
         feeds: !notes.records.handovers.is_empty(),
+        facts: facts::of(services, attempt),
         stagings: attempt.staging.folders()?,
         has_open_transactions: !attempt.staged.transactions.is_empty(),
         outputs: outputs.moves,

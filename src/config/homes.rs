@@ -17,6 +17,8 @@ pub fn of(key: &str) -> Option<String> {
         (&schema["definitions"]["Limits"], "in a rule's `limits`"),
         (&top["notify"]["items"], "in `[[notify]]`"),
         (&schema["definitions"]["HttpSettings"], "in `[http]`"),
+        (&schema["definitions"]["SmtpSettings"], "in `[smtp]`"),
+        (&schema["definitions"]["Expect"], "in a rule's `expect`"),
     ];
     let mut homes: Vec<String> =
         tables.into_iter().filter(|home| takes(home.0)).map(|home| home.1.to_owned()).collect();

@@ -167,6 +167,7 @@ fn rule(
             OnFailure::Move(text) => moving(text).at("on-failure")?,
         },
         expect_every: settings.expect_every.map(|span| span.0),
+        deadlines: settings.expect.compile(scope.base, settings.case_sensitive).at("expect")?,
         delete_outputs_after: settings.delete_outputs_after.map(|span| span.0),
         delete_moved_after: settings.delete_moved_after.map(|span| span.0),
         keep_moved: settings.keep_moved,

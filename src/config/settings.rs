@@ -43,6 +43,7 @@ pub struct TopSettings {
     #[serde(default)]
     pub locations: BTreeMap<String, String>,
     pub http: Option<super::http::HttpSettings>,
+    pub smtp: Option<super::smtp::SmtpSettings>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -94,6 +95,9 @@ pub struct RuleSettings {
     pub duplicates: Duplicates,
     /// With no successful run for this long, the rule is overdue.
     pub expect_every: Option<Span>,
+    /// Deadlines: with no successful run on that day by that time, the rule is overdue.
+    #[schemars(with = "List<super::expect::Expect>")]
+    pub expect: super::expect::Expectations,
     /// A path template. Ending in `/` appends `${entry_path}`.
     pub target: Option<String>,
     /// Instead of `target`: a template inside a named location, as in `"${entry_path}@tmp"`.

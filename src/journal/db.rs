@@ -5,6 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use jiff::Timestamp;
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{
@@ -144,6 +145,11 @@ impl<'a> Tx<'a> {
         self.0.now()
     }
 
+    /// [`Self::now`] as a time.
+    pub fn timestamp(&mut self) -> Result<Timestamp> {
+        Timestamp::from_millisecond(self.now()?).map_err(|error| unreadable(&error.to_string()))
+    }
+
     pub fn is_shared(&self) -> bool {
         self.0.is_shared()
     }
@@ -193,6 +199,12 @@ impl FromValue for u64 {
 impl FromValue for bool {
     fn from_value(value: &Value<'_>) -> Option<Self> {
         i64::from_value(value).map(|number| number != 0)
+    }
+}
+
+impl FromValue for Timestamp {
+    fn from_value(value: &Value<'_>) -> Option<Self> {
+        Self::from_millisecond(i64::from_value(value)?).ok()
     }
 }
 

@@ -3,6 +3,7 @@
 
 mod action;
 mod active;
+mod alerts;
 mod approvals;
 mod claims;
 mod cluster;
@@ -31,6 +32,7 @@ mod sqlite;
 mod state_dir;
 mod status;
 mod windows;
+mod successes;
 
 use std::{
     sync::{
@@ -43,6 +45,7 @@ use std::{
 use parking_lot::Mutex;
 
 pub use action::Action;
+pub use alerts::{Alert, Alerts, Stuck};
 pub use approvals::Approval;
 pub use claims::Claim;
 pub use cluster::Hold;
@@ -55,7 +58,7 @@ pub use history::{Moved, Row, Run, RunInput};
 pub use home::{Folder, Home, Server};
 pub use identity::RuleKey;
 pub use inputs::{Known, State};
-pub use notices::Notice;
+pub use notices::{Facts, Notice, Queued, Variables};
 use postgres::{Postgres, Reach};
 pub use reservations::{Names, Reservation, Verdict};
 pub use rules::RuleId;
@@ -65,6 +68,7 @@ use sqlite::Sqlite;
 pub use state_dir::Lock;
 use state_dir::OpenedFile;
 pub use status::Status;
+pub use successes::Successes;
 
 use crate::fault::Result;
 

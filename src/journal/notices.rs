@@ -1,37 +1,71 @@
-//! Notifications that are still to be sent, and how long each rule has gone without a success.
+//! Notifications that are still to be sent.
 
-use std::time::Duration;
+use std::collections::BTreeMap;
 
-use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 
-use super::{Journal, RuleId, Tx, db::params};
+use super::{
+    Journal, Tx,
+    db::{json, params},
+};
 use crate::fault::Result;
 
+/// Environment variables, by name.
+pub type Variables = BTreeMap<String, String>;
+
+/// One message for one recipient. It stays in the journal until the recipient has taken it.
 #[derive(Clone, Debug)]
 pub struct Notice {
-    /// Stands for the URL or command, which may be secret.
-    pub channel: String,
+    /// A key that stands for the URL, command or address, which may be secret.
+    pub recipient: String,
     pub rule: String,
-    /// A status, or `overdue`.
+    /// The word of `on` that asked for it.
     pub event: String,
+    /// JSON.
     pub body: String,
+    /// For a recipient that is a command.
+    pub variables: Variables,
+}
+
+pub struct Queued {
+    pub id: i64,
+    /// It rises with every fifth refusal, which puts the notice behind the others.
+    pub round: i64,
+    pub notice: Notice,
+}
+
+/// What notifications and deadlines need to know of a run besides its row in the history. It takes
+/// the rule to find these out, so they are stored with the plan, which may be finished without it.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Facts {
+    /// The run's target roots.
+    pub targets: Vec<String>,
+    pub variables: Variables,
+    /// The globs of `expect` that its inputs match.
+    pub expected: Vec<String>,
 }
 
 impl Journal {
-    /// The next notices of a channel, with their ids. One that keeps failing goes to the back.
-    pub fn notices(&self, channel: &str, limit: u64) -> Result<Vec<(i64, Notice)>> {
-        let sql = "SELECT id, rule, event, body FROM notices WHERE channel = ?1
+    /// The next notices for a recipient, in the order in which they are to be sent.
+    pub fn notices(&self, recipient: &str, limit: u64) -> Result<Vec<Queued>> {
+        let sql = "SELECT id, round, rule, event, body, variables FROM notices WHERE channel = ?1
             AND session = coalesce(?3, session) ORDER BY round, id LIMIT ?2";
         self.read(|tx| {
-            tx.all(sql, params![channel, limit, self.sender()], |row| {
-                let (rule, event, body) = (row.get(1)?, row.get(2)?, row.get(3)?);
-                Ok((row.get(0)?, Notice { channel: channel.to_owned(), rule, event, body }))
+            tx.all(sql, params![recipient, limit, self.sender()], |row| {
+                let notice = Notice {
+                    recipient: recipient.to_owned(),
+                    rule: row.get(2)?,
+                    event: row.get(3)?,
+                    body: row.get(4)?,
+                    variables: row.json::<Option<_>>(5)?.unwrap_or_default(),
+                };
+                Ok(Queued { id: row.get(0)?, round: row.get(1)?, notice })
             })
         })
     }
 
-    /// The channels that have notices waiting.
-    pub fn notice_channels(&self) -> Result<Vec<String>> {
+    /// The recipients that have notices waiting.
+    pub fn waiting_recipients(&self) -> Result<Vec<String>> {
         self.read(|tx| {
             // Those about the rules of another configuration file are for that file's recipients.
             let sql = format!(
@@ -48,60 +82,27 @@ impl Journal {
         self.member.get().map(|_| self.session())
     }
 
-    pub fn notice_failed(&self, id: i64) -> Result<()> {
+    pub fn notices_failed(&self, ids: &[i64]) -> Result<()> {
         let sql = "UPDATE notices SET tries = tries + 1, round = (tries + 1) / 5 WHERE id = ?1";
-        self.write(false, |tx| tx.execute(sql, params![id]).map(drop))
+        self.write(false, |tx| ids.iter().try_for_each(|id| tx.send(sql, params![*id])))
     }
 
-    /// Hands a notice to another channel or, with `None`, ends it.
-    pub fn pass_notice(&self, id: i64, channel: Option<&str>) -> Result<()> {
+    pub fn remove_notices(&self, ids: &[i64]) -> Result<()> {
+        self.write(false, |tx| ids.iter().try_for_each(|id| tx.send(REMOVE, params![*id])))
+    }
+
+    /// Gives a notice to these recipients, if there are any, instead of its own.
+    pub fn forward_notice(&self, id: i64, recipients: &[String]) -> Result<()> {
+        let sql = "INSERT INTO notices (channel, rule, event, body, variables, session)
+            SELECT CAST(?2 AS TEXT), rule, event, body, variables, session FROM notices WHERE id = ?1";
         self.write(false, |tx| {
-            match channel {
-                Some(channel) => tx
-                    .execute("UPDATE notices SET channel = ?2 WHERE id = ?1", params![id, channel]),
-                None => tx.execute("DELETE FROM notices WHERE id = ?1", params![id]),
-            }
-            .map(drop)
+            recipients.iter().try_for_each(|key| tx.send(sql, params![id, key.as_str()]))?;
+            tx.send(REMOVE, params![id])
         })
     }
-
-    pub fn last_success(&self, rule: RuleId) -> Result<Option<Timestamp>> {
-        let sql = "SELECT last_success FROM rules WHERE id = ?1";
-        let found =
-            self.read(|tx| tx.one(sql, params![rule.0], |row| row.get::<Option<i64>>(0)))?;
-        Ok(found.flatten().and_then(|time| Timestamp::from_millisecond(time).ok()))
-    }
-
-    /// Whether the rule has gone longer than `every` without a success. The first time that it has,
-    /// `notices` are queued.
-    pub fn is_overdue(
-        &self,
-        rule: RuleId,
-        every: Duration,
-        notices: impl FnOnce() -> Vec<Notice>,
-    ) -> Result<bool> {
-        const LATE: &str =
-            "CAST(CASE WHEN coalesce(last_success, since) < ?2 THEN 1 ELSE 0 END AS BIGINT)";
-        let (limit, found) = self.read(|tx| {
-            let limit = tx.now()? - every.as_millis() as i64;
-            let sql = format!("SELECT {LATE}, overdue FROM rules WHERE id = ?1");
-            Ok((limit, tx.one(&sql, params![rule.0, limit], |row| Ok((row.get(0)?, row.get(1)?)))?))
-        })?;
-        let (is_late, was_told): (bool, bool) = found.unwrap_or_default();
-        if is_late != was_told {
-            self.write(false, |tx| {
-                let sql = format!(
-                    "UPDATE rules SET overdue = ?3 WHERE id = ?1 AND overdue <> ?3 AND {LATE} = ?3"
-                );
-                match tx.execute(&sql, params![rule.0, limit, is_late])? {
-                    1 if is_late => queue(tx, self.session(), &notices()),
-                    _ => Ok(()),
-                }
-            })?;
-        }
-        Ok(is_late)
-    }
 }
+
+const REMOVE: &str = "DELETE FROM notices WHERE id = ?1";
 
 /// Queues the notices of a run, unless it has had this status before: `retrying` is told once.
 pub(super) fn queue_for_run(
@@ -118,11 +119,11 @@ pub(super) fn queue_for_run(
     }
 }
 
-fn queue(tx: &mut Tx<'_>, session: &str, notices: &[Notice]) -> Result<()> {
-    let sql =
-        "INSERT INTO notices (channel, rule, event, body, session) VALUES (?1, ?2, ?3, ?4, ?5)";
-    for Notice { channel, rule, event, body } in notices {
-        tx.send(sql, params![&**channel, &**rule, &**event, &**body, session])?;
+pub(super) fn queue(tx: &mut Tx<'_>, session: &str, notices: &[Notice]) -> Result<()> {
+    let sql = "INSERT INTO notices (channel, rule, event, body, variables, session)
+        VALUES (?1, ?2, ?3, ?4, ?5, ?6)";
+    for Notice { recipient, rule, event, body, variables } in notices {
+        tx.send(sql, params![&**recipient, &**rule, &**event, &**body, json(variables)?, session])?;
     }
     Ok(())
 }

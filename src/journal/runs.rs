@@ -9,13 +9,13 @@ use jiff::Timestamp;
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::{
-    Expiry, Handover, Journal, Notice, Row, RuleId, Status, Tx,
+    Expiry, Facts, Handover, Journal, Notice, Row, RuleId, Status, Tx,
     active::Activity,
-    approvals,
+    alerts, approvals,
     cluster::{Term, release_names},
     db::{json, params},
     history::{self, Moved},
-    last_copies, notices,
+    last_copies, notices, successes,
 };
 use crate::{
     fault::{Code, Fault, Result},
@@ -101,6 +101,7 @@ pub struct Ending<'a> {
     pub inputs: Vec<(&'a Path, Fate<'a>)>,
     /// Planned targets, and the one used instead or `None` if superseded.
     pub changes: &'a [(PathBuf, Option<PathBuf>)],
+    pub facts: &'a Facts,
     pub notices: Vec<Notice>,
 }
 
@@ -170,11 +171,12 @@ impl Journal {
     pub fn postpone(&self, ending: &Ending<'_>) -> Result<bool> {
         let sql = "UPDATE runs SET status = 'retrying', error = ?3, session = ''
             WHERE id = ?1 AND attempt = ?2";
-        let Ending { run, error, notices, .. } = ending;
+        let Ending { run, error, facts, notices, .. } = ending;
         self.write(false, |tx| {
             let is_held = tx.execute(sql, params![run.id, run.attempt, *error])? == 1;
             if is_held {
                 release_names(tx, run.id)?;
+                alerts::note_attempt(tx, run.id, Status::Retrying, facts)?;
                 notices::queue_for_run(tx, self.session(), run.id, notices)?;
             }
             Ok(is_held)
@@ -318,9 +320,9 @@ impl Ending<'_> {
         history::store_rows(tx, id, self.rows)?;
         notices::queue_for_run(tx, session, id, &self.notices)?;
         if self.status == Status::Succeeded {
-            let sql = "UPDATE rules SET last_success = ?2, overdue = 0 WHERE id = ?1";
-            tx.send(sql, params![self.run.rule.0, now])?;
+            successes::note(tx, self.run.rule, &self.facts.expected, now)?;
         }
+        alerts::note_attempt(tx, id, self.status, self.facts)?;
         for (planned, used) in self.changes {
             history::amend_row(tx, id, planned, used.as_deref())?;
         }

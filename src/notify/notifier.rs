@@ -7,97 +7,111 @@ use std::{
     time::Instant,
 };
 
-use super::channel::{Channel, Channels};
+use super::{
+    channel::{Channel, Channels, recipients},
+    recipient::Recipient,
+};
 use crate::{
-    fault::Result,
+    fault::{Fault, Result},
     fs::text::printable,
-    journal::Journal,
+    journal::{Journal, Queued},
     meter::{Limits, Meter},
     pause::Pause,
 };
 
-const PAGE: u64 = 100;
+/// So many notices are read at a time, and so one mail holds no more.
+const PAGE: u64 = 1000;
 
-/// One courier at a time for each channel, so that a recipient that hangs delays no other.
+/// Works off the queues of notices in the journal. Each recipient gets a thread while it has
+/// notices, so that one that hangs delays no other. All maps are by the recipient's key.
 #[derive(Default)]
 pub struct Notifier {
-    couriers: HashMap<String, JoinHandle<bool>>,
+    /// Each gives whether all was delivered.
+    senders: HashMap<String, JoinHandle<bool>>,
+    /// For the recipients that have refused their last notice.
     pauses: HashMap<String, Pause>,
+    last_deliveries: HashMap<String, Instant>,
 }
 
 impl Notifier {
-    /// Starts a courier for each channel that has something to send and is not pausing.
+    /// Starts a thread for each recipient that has notices waiting and may be sent one now.
     pub fn send(
         &mut self,
         journal: &Arc<Journal>,
         channels: &Channels,
         stop: &Arc<AtomicBool>,
     ) -> Result<()> {
-        for (key, courier) in self.couriers.extract_if(|_, courier| courier.is_finished()) {
+        for (key, sender) in self.senders.extract_if(|_, sender| sender.is_finished()) {
             let earlier = self.pauses.remove(&key);
-            if !courier.join().unwrap_or(false) {
-                self.pauses.insert(key, Pause::after(earlier));
+            match sender.join().unwrap_or(false) {
+                true => _ = self.last_deliveries.insert(key, Instant::now()),
+                false => _ = self.pauses.insert(key, Pause::after(earlier)),
             }
         }
-        let channels = channels.get();
-        for key in journal.notice_channels()? {
-            if channels.iter().all(|channel| channel.key() != key) {
-                forward(journal, &key, &channels)?;
-            }
+        let (channels, mut waiting) = (channels.get(), journal.waiting_recipients()?);
+        if waiting.is_empty() {
+            return Ok(());
         }
-        for key in journal.notice_channels()? {
-            let is_pausing =
-                self.pauses.get(&key).is_some_and(|pause| pause.until > Instant::now());
-            if let Some(channel) =
-                channels.iter().find(|channel| channel.key() == key && !is_pausing)
-            {
-                let (journal, stop, channel) =
-                    (Arc::clone(journal), Arc::clone(stop), channel.clone());
-                self.couriers
-                    .entry(key)
-                    .or_insert_with(|| thread::spawn(move || deliver(&journal, &channel, stop)));
+        let known: HashMap<String, &Recipient> =
+            recipients(&channels).into_iter().map(|known| (known.key(), known)).collect();
+        for key in waiting.clone().iter().filter(|key| !known.contains_key(*key)) {
+            forward(journal, key, &channels)?;
+            waiting = journal.waiting_recipients()?;
+        }
+        for key in waiting {
+            if let Some(&recipient) = known.get(&key).filter(|known| self.is_due(&key, known)) {
+                let (journal, stop, recipient) =
+                    (Arc::clone(journal), Arc::clone(stop), recipient.clone());
+                let work = move || deliver(&journal, &recipient, stop).inspect_err(warn).is_ok();
+                self.senders.insert(key, thread::spawn(work));
             }
         }
         Ok(())
     }
 
     pub fn is_busy(&self) -> bool {
-        self.couriers.values().any(|courier| !courier.is_finished())
+        self.senders.values().any(|sender| !sender.is_finished())
+    }
+
+    fn is_due(&self, key: &str, recipient: &Recipient) -> bool {
+        let digest = self.last_deliveries.get(key).zip(recipient.digest());
+        !self.senders.contains_key(key)
+            && self.pauses.get(key).is_none_or(|pause| pause.until <= Instant::now())
+            && digest.is_none_or(|(last, digest)| last.elapsed() >= digest)
     }
 }
 
-/// A recipient that is no longer configured, as after a mended URL, leaves its notices to another.
+/// A recipient that is no longer configured, as after a mended URL, leaves its notices to others.
 fn forward(journal: &Journal, key: &str, channels: &[Channel]) -> Result<()> {
-    for (id, notice) in journal.notices(key, i64::MAX as u64)? {
-        let heir = channels.iter().find(|channel| channel.wants(&notice.rule, &notice.event));
-        journal.pass_notice(id, heir.map(Channel::key).as_deref())?;
+    for Queued { id, notice, .. } in journal.notices(key, i64::MAX as u64)? {
+        let next = channels.iter().find(|channel| channel.wants(&notice.rule, &notice.event));
+        journal.forward_notice(id, &next.into_iter().flat_map(Channel::keys).collect::<Vec<_>>())?;
     }
     Ok(())
 }
 
-/// Sends until nothing is left, or one fails. Gives whether all went.
-fn deliver(journal: &Journal, channel: &Channel, stop: Arc<AtomicBool>) -> bool {
+/// Sends the recipient's notices until one fails.
+fn deliver(journal: &Journal, recipient: &Recipient, stop: Arc<AtomicBool>) -> Result<()> {
     let meter = Meter::new(Limits::default(), stop);
-    let send_all = || -> Result<()> {
-        loop {
-            let notices = journal.notices(&channel.key(), PAGE)?;
-            if notices.is_empty() {
-                return Ok(());
-            }
-            for (id, notice) in notices {
-                meter.check()?;
-                channel
-                    .send(&notice.body, &meter)
-                    .inspect_err(|_| _ = journal.notice_failed(id))?;
-                journal.pass_notice(id, None)?;
-            }
+    let has_digest = recipient.digest().is_some();
+    loop {
+        let page = journal.notices(&recipient.key(), PAGE)?;
+        // Notices that were refused often share no mail with others, which they might hold up.
+        for message in page.chunk_by(|a, b| has_digest && a.round == b.round) {
+            meter.check()?;
+            let (ids, notices): (Vec<_>, Vec<_>) =
+                message.iter().map(|queued| (queued.id, &queued.notice)).unzip();
+            recipient.send(&notices, &meter).inspect_err(|_| _ = journal.notices_failed(&ids))?;
+            journal.remove_notices(&ids)?;
         }
-    };
-    let warn = |fault: &_| {
-        tracing::warn!(
-            "a notification was not delivered: {}",
-            printable(&ToString::to_string(fault))
-        )
-    };
-    send_all().inspect_err(warn).is_ok()
+        // What has come meanwhile waits for the next digest.
+        if page.is_empty() || has_digest && (page.len() as u64) < PAGE {
+            return Ok(());
+        }
+    }
+}
+
+fn warn(fault: &Fault) {
+    let fault = fault.to_string();
+    tracing::warn!("a notification was not delivered, and is sent again later: {}", printable(&fault))
 }

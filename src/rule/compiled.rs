@@ -8,7 +8,10 @@ use std::{
 
 use jiff::civil::Time;
 
-use super::intake::Intake;
+use super::{
+    deadline::{Deadline, ExpectedFile},
+    intake::Intake,
+};
 use crate::{
     fs::RealPaths,
     journal::{RuleId, RuleKey},
@@ -41,6 +44,7 @@ pub struct Rule {
     pub on_success: Disposition,
     pub on_failure: Disposition,
     pub expect_every: Option<Duration>,
+    pub deadlines: Vec<Deadline>,
     pub delete_outputs_after: Option<Duration>,
     pub delete_moved_after: Option<Duration>,
     pub keep_moved: Option<usize>,
@@ -109,6 +113,16 @@ impl Rule {
     pub fn folders(&self) -> Vec<&Path> {
         let inputs = self.intake.selector().folders().into_iter().map(PathBuf::as_path);
         inputs.chain(self.fixed_folders()).collect()
+    }
+
+    /// Whether it can be overdue.
+    pub fn expects_runs(&self) -> bool {
+        self.expect_every.is_some() || !self.deadlines.is_empty()
+    }
+
+    /// The globs of `files` in all its deadlines.
+    pub fn expected_files(&self) -> impl Iterator<Item = &ExpectedFile> {
+        self.deadlines.iter().flat_map(|deadline| &deadline.files)
     }
 
     /// The path that the rule has for a file whose links are resolved.

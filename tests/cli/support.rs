@@ -143,6 +143,13 @@ impl Site {
         self.run(&["--once", "--json"])
     }
 
+    /// [`Self::once`] with the clock starting at this time in UTC. It needs faketime.
+    pub fn once_at(&self, time: &str) -> Outcome {
+        let mut command = self.program("faketime");
+        command.env("FAKETIME_DONT_FAKE_MONOTONIC", "1");
+        Outcome::of(command.args(["-f", &format!("@{time}"), BINARY, "--once", "--json"]))
+    }
+
     /// The result table of a run, as `show --json` prints it.
     pub fn rows(&self, run: &Value) -> Vec<Value> {
         self.run(&["show", run["run_id"].as_str().unwrap(), "--json"]).ok().lines()

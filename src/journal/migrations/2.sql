@@ -47,3 +47,29 @@ DELETE FROM expiries WHERE EXISTS (SELECT 1 FROM results JOIN runs ON runs.id = 
 
 -- When the first of the inputs that a `collect` rule is gathering was ready.
 ALTER TABLE rules ADD COLUMN window_opened BIGINT;
+-- Trouble of a rule that has been told: a missed deadline, or folders that are away.
+CREATE TABLE alerts (
+    rule_id BIGINT NOT NULL,
+    subject TEXT NOT NULL,
+    since BIGINT NOT NULL,
+    -- The longest `stuck-after` whose recipients have been told, or -1.
+    told BIGINT NOT NULL,
+    PRIMARY KEY (rule_id, subject)
+) {clustered};
+ALTER TABLE rules DROP COLUMN overdue;
+
+-- The globs of `files` in `expect`, each with the last success of an input that matches it.
+CREATE TABLE expected_files (
+    rule_id BIGINT NOT NULL,
+    pattern TEXT NOT NULL,
+    last_success BIGINT,
+    PRIMARY KEY (rule_id, pattern)
+) {clustered};
+
+-- For `stuck-after`: since when a run is `retrying`, what has been told, and JSON for the notice.
+ALTER TABLE runs ADD COLUMN retrying_since BIGINT;
+ALTER TABLE runs ADD COLUMN stuck_told BIGINT NOT NULL DEFAULT -1;
+ALTER TABLE runs ADD COLUMN facts TEXT;
+
+-- JSON: the environment variables for a recipient that is a command.
+ALTER TABLE notices ADD COLUMN variables TEXT;

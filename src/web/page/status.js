@@ -5,7 +5,7 @@ import { Poller, get } from "./api.js";
 import { make, part, show, typed } from "./dom.js";
 import { link, place } from "./place.js";
 import { offerUpload } from "./upload.js";
-import { ago, badge, counted, duration, prose, runName, size } from "./words.js";
+import { ago, badge, counted, duration, moment, prose, runName, size } from "./words.js";
 
 /** @typedef {{input: string, size: number, bytes_read: number, bytes_written: number, seconds: number}} Running */
 /** @typedef {{input: string, reason: string, seconds: number}} Waiting */
@@ -16,6 +16,8 @@ import { ago, badge, counted, duration, prose, runName, size } from "./words.js"
  * @property {string[]} input
  * @property {string} health
  * @property {string[]} problems
+ * @property {{since: string, message: string}[]} overdue
+ * @property {string | null} next_deadline
  * @property {string | null} held_by
  * @property {string | null} last_success
  * @property {import("./api.js").Run | null} last_run
@@ -75,8 +77,10 @@ function ruleCard(rule) {
     make("div.heading", {}, title, badge(rule.health)),
     ...rule.input.map((glob) => make("code.faint", {}, glob)),
     ...rule.problems.map((problem) => make("p.error", {}, ...prose(problem))),
+    ...rule.overdue.map(({ since, message }) => make("p.note.warn", {}, "Overdue since ", moment(since), ": ", ...prose(message))),
     rule.held_by && make("p.faint", {}, `Agent ${rule.held_by} runs this rule for now.`),
     last && make("p", {}, badge(last.status), " ", make("a", { href: link({ run: last.run_id }) }, runName(last))),
+    rule.next_deadline && make("p.faint", {}, "Next deadline ", moment(rule.next_deadline)),
     make(
       "div.heading",
       { "data-key": "foot" },

@@ -6,7 +6,7 @@ import { make } from "./dom.js";
 /** @type {Record<string, string[]>} */
 const TONES = {
   good: ["ok", "succeeded", "created", "replaced", "renamed"],
-  warn: ["overdue", "partial", "retrying", "incomplete", "waiting"],
+  warn: ["overdue", "partial", "retrying", "incomplete", "waiting", "unmatched"],
   bad: ["unavailable", "failed"],
   busy: ["running"],
 };
@@ -57,6 +57,15 @@ export function duration(seconds) {
 export function ago(time) {
   const seconds = Math.round((Date.now() - Date.parse(time)) / 1000);
   return make("time", { datetime: time, title: clock(time) }, seconds < 5 ? "just now" : `${duration(seconds)} ago`);
+}
+
+/**
+ * A time with its weekday, as deadlines are thought of.
+ * @param {string} time RFC 3339.
+ */
+export function moment(time) {
+  const text = new Date(time).toLocaleString([], { weekday: "short", day: "numeric", month: "short", hour: "2-digit", minute: "2-digit" });
+  return make("time", { datetime: time, title: clock(time) }, text);
 }
 
 /** @param {string} time RFC 3339. */

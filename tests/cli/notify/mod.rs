@@ -1,5 +1,9 @@
 //! `[[notify]]` and `expect-every`.
 
+mod deadlines;
+pub mod email;
+mod stuck;
+
 use std::{
     io::{BufRead, BufReader, Read, Write},
     net::{TcpListener, TcpStream},
@@ -113,6 +117,41 @@ fn it_fires_after_the_commit() {
     );
     site.write("in/a", "a").once().succeeded();
     assert_eq!(site.text("told"), "aa");
+}
+
+#[test]
+fn a_command_gets_the_variables_of_the_run_and_its_targets() {
+    let site = Site::rule(
+        "input = 'in/*/*.txt'\ntarget = 'out/${input_1}/${uuid}/'\non-success = 'delete'
+        [[notify]]\non = 'succeeded'\ncommand = ['sh', '-c', 'cat > told; env > variables']",
+    );
+    let run = site.write("in/acme/a $(b).txt", "abc").once().succeeded();
+    let variables = site.text("variables");
+    let value = |name: &str| {
+        let start = format!("DROPWRIGHT_{name}=");
+        variables.lines().find_map(|line| line.strip_prefix(&start))
+    };
+    let names = ["RULE", "INPUT_PATH", "INPUT_1", "INPUT_SIZE", "RUN_ID", "ENTRY_NAME"];
+    let path = "acme/a $(b).txt";
+    let values = [Some("r"), Some(path), Some("acme"), Some("3"), run["run_id"].as_str(), None];
+    assert_eq!(names.map(value), values);
+    let root = site.path("out/acme").join(value("UUID").unwrap());
+    assert_eq!(told(&site)[0]["targets"], serde_json::json!([root]));
+}
+
+#[test]
+fn notify_test_reports_each_recipients_answer() {
+    let (good, bad) = (Hook::answering(Some(200)), Hook::answering(Some(404)));
+    let site = Site::rule(&format!("{}{}[[notify]]\n{RECORD}", good.table(""), good.table("")));
+    let printed = site.run(&["notify", "test"]).ok().stdout;
+    let expected = format!("{}: delivered: 200 OK\nsh: delivered: `sh` exited", good.address);
+    assert!(printed.starts_with(&expected), "{printed}");
+    assert_eq!((field(&told(&site), "status"), good.accepted()), (vec!["test"], told(&site)));
+    assert!(!site.exists(".dropwright"));
+
+    let answers = Site::rule(&bad.table("")).run(&["notify", "test", "--json"]).exits(1).lines();
+    assert!(answers[0]["delivered"] == false && field(&answers, "answer")[0].contains("404"));
+    Site::rule("").run(&["notify", "test"]).exits(2).says(&["no recipient"]);
 }
 
 #[test]
