@@ -1,6 +1,9 @@
 //! `PUT /drop/RULE/NAME`.
 
-use std::{path::PathBuf, sync::Arc};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use http_body_util::BodyExt;
 use hyper::{
@@ -20,6 +23,8 @@ use super::{
     server::STALL_TIMEOUT,
 };
 use crate::{
+    fs::Stamp,
+    journal::State,
     meter::{Limits, Meter},
     pattern::RelPath,
     ready::Wait,
@@ -119,7 +124,7 @@ async fn forward(mut body: Incoming, sender: mpsc::Sender<Piece>, most: Size) ->
 fn store(
     services: &Services,
     rule: &Rule,
-    folder: &std::path::Path,
+    folder: &Path,
     name: &RelPath,
     ready: oneshot::Sender<()>,
     mut pieces: mpsc::Receiver<Piece>,
@@ -131,7 +136,8 @@ fn store(
     // `max-upload` bounds the size. The rule's `min-free-space` holds here too.
     let limits = Limits { max_unpacked_size: Size(u64::MAX), ..rule.limits };
     let meter = Arc::new(Meter::new(limits, Arc::clone(&services.stop)));
-    let mut upload = Upload::begin(folder, name, &*services.store, meter)?;
+    let replaces = incomplete_input(services, rule, &folder.join(name));
+    let mut upload = Upload::begin(folder, name, replaces, &*services.store, meter)?;
     ready.send(()).map_err(|()| broken_off())?;
     while let Piece::Data(data) = pieces.blocking_recv().ok_or_else(broken_off)? {
         upload.write(&data)?;
@@ -139,4 +145,12 @@ fn store(
     let path = upload.finish()?;
     tracing::info!(rule = rule.name, "received {path:?} over HTTP");
     Ok(path)
+}
+
+/// The file at `path`, if the rule has found it `incomplete`. Its message asks for the file to be
+/// sent again, so an upload replaces it.
+fn incomplete_input(services: &Services, rule: &Rule, path: &Path) -> Option<Stamp> {
+    let stamp = Stamp::at(path).ok()??;
+    let known = services.journal.known(rule.id, &[path]).ok()?.pop()?.0?;
+    (known.state == State::Incomplete && known.has_stamp(&stamp)).then_some(stamp)
 }
