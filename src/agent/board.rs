@@ -22,8 +22,8 @@ pub struct Health {
     /// The one of those that is the agent's own: the rule's loop has died or stands still, or it
     /// cannot write the journal.
     pub failure: Option<String>,
-    /// It has gone longer than its `expect-every` without a success.
-    pub is_overdue: bool,
+    /// Its folders have been looked at, so that an empty `problems` means that all is well.
+    pub is_known: bool,
     /// The other agent that holds the rule, if only one at a time may.
     pub holder: Option<String>,
     /// The inputs that are neither done nor handed to a worker.
@@ -43,7 +43,7 @@ impl Health {
         failure: Option<String>,
     ) -> Vec<String> {
         let problems = problems.into_iter().chain(failure.clone()).collect();
-        self.failure = failure;
+        (self.failure, self.is_known) = (failure, true);
         std::mem::replace(&mut self.problems, problems)
     }
 }

@@ -5,7 +5,7 @@ use crate::{
     commit::{self, Ended, Outcome},
     fault::Result,
     fs,
-    notify::overdue_message,
+    notify::{Monitor, RuleHealth},
 };
 
 impl Agent {
@@ -35,18 +35,13 @@ impl Agent {
 }
 
 impl Agent {
-    /// Whether any rule is overdue.
-    pub(super) fn check_overdue(&self) -> Result<bool> {
-        let mut any = false;
-        for (rule, health) in self.board.rules() {
-            let Some(every) = rule.expect_every else { continue };
-            let notices = || self.services.channels.overdue_notices(&rule.name, every);
-            let is_overdue = self.services.journal.is_overdue(rule.id, every, notices)?;
-            if !std::mem::replace(&mut health.lock().is_overdue, is_overdue) && is_overdue {
-                tracing::warn!(rule = rule.name, "{}", overdue_message(every));
-            }
-            any |= is_overdue;
-        }
-        Ok(any)
+    /// Queues notices of missed deadlines and of trouble that lasts. Gives whether a rule is overdue.
+    pub(super) fn monitor(&self, monitor: &mut Monitor) -> Result<bool> {
+        let rules = self.board.rules().into_iter().map(|(rule, health)| {
+            let health = health.lock();
+            (rule, health.is_known.then(|| health.problems.clone()))
+        });
+        let rules: Vec<RuleHealth> = rules.collect();
+        monitor.check(&self.services.journal, &self.services.channels, &rules)
     }
 }

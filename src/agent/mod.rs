@@ -32,7 +32,7 @@ use std::{
 use parking_lot::Mutex;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-pub use board::Board;
+pub use board::{Board, Health};
 pub use launcher::{Running, Workers};
 pub use watch::Reload;
 use watcher::Watcher;

@@ -11,7 +11,7 @@ use std::{
 use super::{
     Agent, Setup, TICK, inbox::Message, scheduler::Once, supervisor::Supervisor, watcher::Hint,
 };
-use crate::notify::Notifier;
+use crate::notify::{Monitor, Notifier};
 
 impl Agent {
     /// Gives whether all went well. `only` limits it to these inputs.
@@ -40,7 +40,7 @@ impl Agent {
         }
         self.do_chores(setup);
         let has_problems = self.board.rules().iter().any(|rule| !rule.1.lock().problems.is_empty());
-        let is_overdue = is_of_all && self.check_overdue().unwrap_or(false);
+        let is_overdue = is_of_all && self.monitor(&mut Monitor::default()).unwrap_or(false);
         self.notify_once();
         !has_problems && !is_overdue && !self.saw_trouble.load(Relaxed)
     }

@@ -12,7 +12,7 @@ use std::{
 use sd_notify::NotifyState;
 
 use super::{Agent, Setup, TICK, supervisor::Supervisor};
-use crate::{notify::Notifier, pool};
+use crate::{notify::{Monitor, Notifier}, pool};
 
 const SECOND: Duration = Duration::from_secs(1);
 const CHORES: Duration = Duration::from_secs(60);
@@ -73,10 +73,10 @@ impl Agent {
     }
 
     fn send_notices(self: &Arc<Self>) {
-        let mut notifier = Notifier::default();
+        let (mut monitor, mut notifier) = (Monitor::default(), Notifier::default());
         while !self.is_stopping() {
             // A journal that is out of reach is reported by whatever needs it more.
-            let _ = self.check_overdue().and_then(|_| {
+            let _ = self.monitor(&mut monitor).and_then(|_| {
                 notifier.send(&self.services.journal, &self.services.channels, &self.services.stop)
             });
             thread::sleep(SECOND / 2);

@@ -62,7 +62,7 @@ pub fn run(args: &Args) -> Exit {
 fn watch(args: &Args, config: Config, services: Arc<Services>, hangup: &AtomicBool) -> Exit {
     // The journal has every run, so a service goes on delivering while its log is stuck.
     stdio::ERR.make_lossy();
-    let web = config.http.as_ref().map(|http| Web::new(http, &config.state_dir)).transpose()?;
+    let web = config.http.as_ref().map(|http| Web::new(http, &config)).transpose()?;
     let reader = web.as_ref().map(|_| Journal::read_only(&config.journal)).transpose()?;
     let reload = reloader(&config, &services, &args.rule, web.clone());
     let setup = Setup::new(config, &services.journal, &args.rule)?;
@@ -131,7 +131,7 @@ fn reloader(
                 "adding or removing `[http]`, or changing its `listen`, takes a restart".into()
             );
         }
-        let http = http.map(|http| web::Settings::new(http, &config.state_dir));
+        let http = http.map(|http| web::Settings::new(http, &config));
         let http = http.transpose().map_err(|fault| fault.to_string())?;
         let setup = Setup::new(config, &journal, &only).map_err(|fault| fault.to_string())?;
         if let Some((web, http)) = web.as_ref().zip(http) {

@@ -9,6 +9,7 @@ use crate::{
     fs::{self, System, Writers, text::printable},
     journal::{Home, Journal},
     notify::Recipient,
+    notify::{self, Recipient},
     pattern::{InputGlob, PathTemplate},
     ready::{Tracker, UNSEEN_WRITERS},
     rule::{Disposition, Rule, Watch},
@@ -47,8 +48,8 @@ pub fn run(args: &Args) -> Exit {
         config.rules[..index].iter().for_each(|earlier| warn_if_hidden(rule, earlier));
         config.rules.iter().for_each(|other| warn_if_feeding(rule, other));
     }
-    for channel in &config.channels {
-        if let Recipient::Command(program) = &channel.recipient {
+    for recipient in notify::recipients(&config.channels) {
+        if let Recipient::Command(program) = recipient {
             program.missing().iter().for_each(|missing| findings.problem("", missing));
         }
     }

@@ -18,9 +18,13 @@ pub fn of(services: &Services, attempt: &Attempt) -> Facts {
     };
     let expected = attempt.rule.expected_files().filter(is_met).map(|file| file.text.clone());
     let mut facts = Facts { expected: expected.collect(), ..Facts::default() };
-    for channel in services.channels.get().iter().filter(|channel| channel.covers(&attempt.rule.name)) {
+    for channel in
+        services.channels.get().iter().filter(|channel| channel.covers(&attempt.rule.name))
+    {
         if facts.targets.is_empty() {
-            facts.targets.extend(attempt.staged.roots.keys().map(|root| root.to_string_lossy().into()));
+            facts
+                .targets
+                .extend(attempt.staged.roots.keys().map(|root| root.to_string_lossy().into()));
         }
         if facts.variables.is_empty() && matches!(channel.recipients[..], [Recipient::Command(_)]) {
             // Only the variables of records can lack a value.

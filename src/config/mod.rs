@@ -2,6 +2,7 @@
 
 mod across_rules;
 mod document;
+mod expect;
 mod homes;
 mod http;
 mod journal;
@@ -10,6 +11,8 @@ mod manual;
 mod notify;
 mod rule;
 mod settings;
+mod smtp;
+mod sources;
 mod vars;
 
 use std::{
@@ -25,6 +28,7 @@ use layers::{Layer, Shared};
 pub use manual::manual_page;
 pub use settings::schema;
 use settings::{TOP_PARTS, TopSettings};
+pub use sources::Sources;
 
 use crate::{
     fs,
@@ -47,6 +51,7 @@ pub struct Config {
     pub rules: Vec<Rule>,
     pub channels: Vec<Channel>,
     pub http: Option<Http>,
+    pub sources: Arc<Sources>,
 }
 
 impl Config {
@@ -81,6 +86,8 @@ impl Config {
         let mut files = included(&includes).at("include").map_err(located)?;
         let http = settings.http.as_ref().map(|http| http.compile(&top, base, &secrets));
         let http = http.transpose().map_err(located)?;
+        let smtp = settings.smtp.as_ref().map(|smtp| smtp.compile(&top, &secrets).map(Arc::new));
+        let smtp = smtp.transpose().map_err(located)?;
         files.retain(|file| file != main.path());
         let documents =
             files.iter().map(|file| Document::read(file)).collect::<Result<Vec<_>, _>>()?;
@@ -123,14 +130,18 @@ impl Config {
             let intake = Arc::into_inner(std::mem::take(&mut rule.intake)).unwrap_or_default();
             rule.intake = Arc::new(Intake { selectors: Arc::clone(&selectors), index, ..intake });
         }
+        let around = notify::Around { rules: &rules, smtp: smtp.as_ref(), base, secrets: &secrets };
         let channel = |table: &Table<'_>| {
-            notify::compile(table, &rules, base, &secrets)
-                .map_err(|mistake| main.error(table.locate(mistake)))
+            notify::compile(table, &around).map_err(|mistake| main.error(table.locate(mistake)))
         };
+        let channels = notify.iter().map(channel).collect::<Result<_, _>>()?;
+        let journal = journal::compile(&settings, &state_dir, main.path(), &secrets).map_err(located)?;
+        let read = secrets.files().into_iter().chain([main.path().to_owned()]);
         Ok(Self {
-            channels: notify.iter().map(channel).collect::<Result<_, _>>()?,
+            sources: Arc::new(Sources::new(read.collect(), protected.includes.clone())),
+            channels,
             file: main.path().to_owned(),
-            journal: journal::compile(&settings, &state_dir, main.path(), &secrets).map_err(located)?,
+            journal,
             state_dir,
             workers: settings.workers.map_or_else(pool::cores, |workers| workers.get().into()),
             keep_history: settings.keep_history.0,

@@ -37,7 +37,8 @@ impl SmtpSettings {
     fn smtp(&self, secrets: &Secrets) -> Result<Smtp, Mistake> {
         let url = secrets.expand(&self.url).and_then(|text| url(&text)).at("url")?;
         let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']).to_lowercase();
-        let is_loopback = host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
+        let is_loopback =
+            host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
         let (encryption, usual_port) = match (url.scheme(), self.tls) {
             ("smtps", Some(false)) => {
                 let mistake = Mistake::new("`smtps://` always encrypts");

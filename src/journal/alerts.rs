@@ -37,20 +37,28 @@ pub struct Stuck {
 impl Journal {
     pub fn alerts(&self) -> Result<Alerts> {
         self.read(|tx| {
-            let raised = tx.all("SELECT rule_id, subject, since, told FROM alerts", &[], |row| {
-                let told = u64::try_from(row.get::<i64>(3)?).ok().map(Duration::from_millis);
-                Ok(((RuleId(row.get(0)?), row.get(1)?), Alert { since: row.get(2)?, told }))
-            })?;
+            let raised =
+                tx.all("SELECT rule_id, subject, since, told FROM alerts", &[], |row| {
+                    let told = u64::try_from(row.get::<i64>(3)?).ok().map(Duration::from_millis);
+                    Ok(((RuleId(row.get(0)?), row.get(1)?), Alert { since: row.get(2)?, told }))
+                })?;
             Ok(Alerts { now: tx.timestamp()?, raised: raised.into_iter().collect() })
         })
     }
 
     /// Stores the alert and queues its notices, unless the same or a later one is stored already.
-    pub fn raise(&self, rule: RuleId, subject: &str, alert: Alert, notices: &[Notice]) -> Result<()> {
+    pub fn raise(
+        &self,
+        rule: RuleId,
+        subject: &str,
+        alert: Alert,
+        notices: &[Notice],
+    ) -> Result<()> {
         let sql = "INSERT INTO alerts (rule_id, subject, since, told) VALUES (?1, ?2, ?3, ?4)
             ON CONFLICT (rule_id, subject) DO UPDATE SET since = ?3, told = ?4
             WHERE alerts.since < ?3 OR alerts.since = ?3 AND alerts.told < ?4";
-        let params = params![rule.0, subject, alert.since.as_millisecond(), alert.told.map_or(-1, millis)];
+        let params =
+            params![rule.0, subject, alert.since.as_millisecond(), alert.told.map_or(-1, millis)];
         self.write(false, |tx| match tx.execute(sql, params)? {
             0 => Ok(()),
             _ => notices::queue(tx, self.session(), notices),

@@ -63,7 +63,7 @@ use postgres::{Postgres, Reach};
 pub use reservations::{Names, Reservation, Verdict};
 pub use rules::RuleId;
 pub use runs::{Decision, Delivery, Ending, Fate, Open, Records, RunKey, taken_over};
-pub use search::Listed;
+pub use search::{Listed, Needle};
 use sqlite::Sqlite;
 pub use state_dir::Lock;
 use state_dir::OpenedFile;

@@ -42,7 +42,7 @@ pub struct Listed {
 
 /// A text to find in paths. As for globs, letter case does not count, and an accent is the same
 /// whether it is part of its letter or follows it.
-struct Needle {
+pub struct Needle {
     folded: String,
     /// A `LIKE` pattern that every match passes. The databases fold only ASCII, so it has a
     /// wildcard for every other character.
@@ -50,7 +50,7 @@ struct Needle {
 }
 
 impl Needle {
-    fn new(text: &str) -> Self {
+    pub fn new(text: &str) -> Self {
         let pattern = |char: char| match char {
             '!' | '%' | '_' => format!("!{char}"),
             _ if char.is_ascii() => char.to_ascii_lowercase().to_string(),
@@ -62,7 +62,7 @@ impl Needle {
         Self { folded: fold(text), rough: format!("%{}%", start.collect::<String>()) }
     }
 
-    fn is_in(&self, path: &str) -> bool {
+    pub fn is_in(&self, path: &str) -> bool {
         self.folded.is_empty() || fold(path).contains(&self.folded)
     }
 }
@@ -106,6 +106,17 @@ impl Journal {
         let mut rows = self.read(|tx| matching_rows(tx, run, from, limit + 1, &needle))?;
         let next = (rows.len() as u64 > limit).then(|| rows.pop()).flatten().map(|row| row.0);
         Ok(Page { items: rows.into_iter().map(|row| row.1).collect(), next })
+    }
+
+    /// The first run after this one that had one of its inputs, under the same rule.
+    pub fn later_run(&self, run: i64) -> Result<Option<Run>> {
+        let sql = "SELECT id FROM runs JOIN run_inputs ON run_id = id
+            WHERE id > ?1 AND rule_id = (SELECT rule_id FROM runs WHERE id = ?1)
+            AND path IN (SELECT path FROM run_inputs WHERE run_id = ?1) ORDER BY id LIMIT 1";
+        self.read(|tx| {
+            let ids: Vec<i64> = tx.all(sql, params![run], |row| row.get(0))?;
+            Ok(history::runs(tx, &ids, LISTED_INPUTS)?.pop())
+        })
     }
 
     /// The ids of the wanted runs. Once `patience` is over, it stops after the next step.

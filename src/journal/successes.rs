@@ -43,7 +43,12 @@ impl Journal {
     }
 
     /// Notes a glob that is new in `expect`, with its last success so far.
-    pub fn add_expected_glob(&self, rule: RuleId, glob: &str, last: Option<Timestamp>) -> Result<()> {
+    pub fn add_expected_glob(
+        &self,
+        rule: RuleId,
+        glob: &str,
+        last: Option<Timestamp>,
+    ) -> Result<()> {
         let sql = "INSERT INTO expected_files (rule_id, pattern, last_success) VALUES (?1, ?2, ?3)
             ON CONFLICT DO NOTHING";
         let last = last.map(|time| time.as_millisecond());

@@ -47,7 +47,12 @@ impl Event {
     }
 
     /// A rule that has had these problems for `stuck-after`.
-    pub fn unavailable(rule: &str, problems: &[String], since: Timestamp, length: Duration) -> Self {
+    pub fn unavailable(
+        rule: &str,
+        problems: &[String],
+        since: Timestamp,
+        length: Duration,
+    ) -> Self {
         let error = problems.join(". Also, ");
         Self::about_rule(
             Status::Failed.name(),

@@ -13,7 +13,7 @@ mod smtp;
 
 pub use channel::{Channel, Channels, recipients};
 pub use event::{Event, OVERDUE, UNMATCHED};
-pub use monitor::Monitor;
+pub use monitor::{Monitor, RuleHealth};
 pub use notifier::Notifier;
 pub use overdue::Timeliness;
 pub use recipient::Recipient;

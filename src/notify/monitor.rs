@@ -100,8 +100,10 @@ impl Check<'_> {
             self.journal.raise(rule.id, &subject, Alert { since, told }, &[])?;
         }
         let away = Duration::try_from(self.alerts.now.duration_since(since)).unwrap_or_default();
-        for delay in self.delays().into_iter().filter(|delay| told < Some(*delay) && *delay <= away) {
-            let notices = self.notices_after(delay, &Event::unavailable(&rule.name, problems, since, delay));
+        for delay in self.delays().into_iter().filter(|delay| told < Some(*delay) && *delay <= away)
+        {
+            let notices =
+                self.notices_after(delay, &Event::unavailable(&rule.name, problems, since, delay));
             self.journal.raise(rule.id, &subject, Alert { since, told: Some(delay) }, &notices)?;
         }
         Ok(())

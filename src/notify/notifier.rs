@@ -85,7 +85,8 @@ impl Notifier {
 fn forward(journal: &Journal, key: &str, channels: &[Channel]) -> Result<()> {
     for Queued { id, notice, .. } in journal.notices(key, i64::MAX as u64)? {
         let next = channels.iter().find(|channel| channel.wants(&notice.rule, &notice.event));
-        journal.forward_notice(id, &next.into_iter().flat_map(Channel::keys).collect::<Vec<_>>())?;
+        journal
+            .forward_notice(id, &next.into_iter().flat_map(Channel::keys).collect::<Vec<_>>())?;
     }
     Ok(())
 }
@@ -113,5 +114,8 @@ fn deliver(journal: &Journal, recipient: &Recipient, stop: Arc<AtomicBool>) -> R
 
 fn warn(fault: &Fault) {
     let fault = fault.to_string();
-    tracing::warn!("a notification was not delivered, and is sent again later: {}", printable(&fault))
+    tracing::warn!(
+        "a notification was not delivered, and is sent again later: {}",
+        printable(&fault)
+    )
 }

@@ -57,9 +57,10 @@ impl Timeliness {
 
     fn add_deadline(&mut self, number: usize, deadline: &Deadline, successes: &Successes) {
         let Successes { now, first_seen, .. } = *successes;
-        let of_files = deadline.files.iter().map(|file| {
-            (Some(&file.text), successes.of_globs.get(&file.text).copied().flatten())
-        });
+        let of_files = deadline
+            .files
+            .iter()
+            .map(|file| (Some(&file.text), successes.of_globs.get(&file.text).copied().flatten()));
         let of_rule = deadline.files.is_empty().then_some((None, successes.last));
         let (mut missed, mut missing) = (Vec::new(), Vec::new());
         for (glob, last) in of_files.chain(of_rule) {

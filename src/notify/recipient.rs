@@ -13,7 +13,7 @@ use crate::{
     http,
     journal::Notice,
     meter::Meter,
-    process::{self, Job, Program},
+    process::{self, Invocation, Program},
     setting::Span,
 };
 
@@ -86,7 +86,8 @@ fn execute(program: &Program, notice: &Notice, meter: &Meter) -> Result<String> 
     command.envs(&notice.variables);
     let line = format!("{}\n", notice.body);
     let (input, check) = (&mut line.as_bytes(), &|| meter.check());
-    let exit = process::run(command, Job { input, output: None, timeout: COMMAND_TIMEOUT, check })?;
+    let exit =
+        process::run(command, Invocation { input, output: None, timeout: COMMAND_TIMEOUT, check })?;
     if !exit.status.success() {
         return Err(Fault::new(Code::Unavailable, exit.describe(), "check `command`"));
     }

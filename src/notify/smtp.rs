@@ -76,7 +76,8 @@ impl Smtp {
         // A machine's own mail server seldom has a certificate for `localhost`. It could also be
         // used without TLS, so the certificate matters only if the server is to get a password.
         let takes_any = self.encryption == Encryption::IfOffered && self.login.is_none();
-        let tls = TlsParameters::builder(self.host.clone()).dangerous_accept_invalid_certs(takes_any);
+        let tls =
+            TlsParameters::builder(self.host.clone()).dangerous_accept_invalid_certs(takes_any);
         let tls = match self.encryption {
             Encryption::FromTheStart => Tls::Wrapper(tls.build()?),
             Encryption::StartTls => Tls::Required(tls.build()?),
@@ -88,7 +89,12 @@ impl Smtp {
             .tls(tls)
             .timeout(Some(TIMEOUT))
             .hello_name(ClientId::Domain(fs::hostname()));
-        Ok(self.login.iter().cloned().fold(transport, |with, login| with.credentials(login)).build())
+        Ok(self
+            .login
+            .iter()
+            .cloned()
+            .fold(transport, |with, login| with.credentials(login))
+            .build())
     }
 }
 

@@ -1,5 +1,6 @@
 //! Names and the patterns over them: checked relative paths, globs with groups, and templates.
 
+mod exported;
 mod glob;
 mod path_template;
 mod relpath;
@@ -7,6 +8,7 @@ mod template;
 mod typed;
 mod variable;
 
+pub use exported::Exported;
 pub use glob::{EntryGlobs, InputGlob};
 pub use path_template::{PathTemplate, absolute};
 pub use relpath::{RelPath, logical};

@@ -4,6 +4,7 @@ use std::{
     collections::BTreeSet,
     io::ErrorKind,
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
 use parking_lot::Mutex;
@@ -27,6 +28,7 @@ const SHORTEST: usize = 3;
 pub struct Secrets {
     /// `secrets-dir`.
     folder: PathBuf,
+    read: Arc<Mutex<BTreeSet<PathBuf>>>,
 }
 
 /// What all configurations that this process has loaded hold as secrets. It belongs to the process,
@@ -45,7 +47,12 @@ impl Secrets {
         if let Ok(password) = env("PGPASSWORD") {
             remember(&password);
         }
-        Self { folder }
+        Self { folder, read: Arc::default() }
+    }
+
+    /// The files that secrets have been read from.
+    pub fn files(&self) -> BTreeSet<PathBuf> {
+        self.read.lock().clone()
     }
 
     /// Fills in `${env:NAME}`, `${secret:NAME}` and `$$` in a password, a token or a URL.
@@ -76,6 +83,7 @@ impl Secrets {
                  `LoadCredential=` also provides it",
             )
         })?;
+        self.read.lock().insert(file);
         let line = text.strip_suffix('\n').map(|line| line.strip_suffix('\r').unwrap_or(line));
         let value = line.unwrap_or(&text);
         remember(value);

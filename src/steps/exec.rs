@@ -18,7 +18,7 @@ use crate::{
     entry::{Body, Entry, Head, Sink, Spool, Values},
     fault::{Code, Fault, OnPath, Result},
     fs::text::printable,
-    pattern::{Reach, Template},
+    pattern::{Exported, Template},
     process::{self, Environment, Exit, Invocation},
     setting::{AtKey, List, Mistake, Span, expand_env, misplaced_secret},
 };
@@ -63,11 +63,6 @@ enum Output {
     Input,
 }
 
-/// The variables that the program finds in its environment, besides the numbered groups.
-const VARIABLES: &str = "input_name input_logical_name input_extension input_path input_subdir \
-    input_dir input_size input_media_type input_mtime entry_path entry_dir entry_name entry_stem \
-    entry_extension entry_mtime archive_name archive_logical_name rule run_id uuid now hostname";
-
 /// In one run, the log quotes what a program that succeeded has said for this many entries.
 const MOST_LOGGED: usize = 10;
 
@@ -76,7 +71,7 @@ struct Exec {
     arguments: Vec<Word>,
     folder: PathBuf,
     environment: Environment,
-    variables: Vec<(String, Template)>,
+    variables: Exported,
     commands: Commands,
     /// `output` is set, so the author knows that the program's output replaces the entry.
     has_output_key: bool,
@@ -116,7 +111,7 @@ impl Op for Settings {
             arguments: words.collect::<Result<_, _>>()?,
             folder: scope.base.to_owned(),
             environment: Environment::compile(self.env, scope.secrets)?,
-            variables: variables(&scope.reach)?,
+            variables: Exported::new(&scope.reach),
             commands: scope.commands,
             has_output_key: self.output.is_some(),
             has_name_key: self.name.is_some(),
@@ -125,19 +120,6 @@ impl Op for Settings {
             retry_exit_codes: self.retry_exit_codes,
         })))
     }
-}
-
-fn variables(reach: &Reach) -> Result<Vec<(String, Template)>, Mistake> {
-    let names = (VARIABLES.split(' ').map(str::to_owned))
-        .chain((0..=reach.input_groups).map(|group| format!("input_{group}")))
-        .chain((0..=reach.entry_groups).map(|group| format!("entry_{group}")));
-    let variable = |name: String| {
-        let is_time = name == "now" || name.ends_with("_mtime");
-        let format = if is_time { ":%Y-%m-%dT%H:%M:%S%:z" } else { "" };
-        let template = Template::parse(&format!("${{{name}{format}}}"), reach)?;
-        Ok((format!("DROPWRIGHT_{}", name.to_uppercase()), template))
-    };
-    names.map(variable).collect()
 }
 
 impl Word {
@@ -271,10 +253,9 @@ impl Executing<'_> {
         let mut command =
             process::command(&step.program.with(file), &step.folder, &step.environment);
         command.args(step.arguments.iter().map(|word| word.with(file)));
-        for (name, template) in &step.variables {
-            let mut value = String::new();
-            template.push_to(&Values::new(self.run.values(), head), &mut value)?;
-            command.env(name, passable(name, value)?);
+        for variable in step.variables.values(&Values::new(self.run.values(), head)) {
+            let (name, value) = variable?;
+            command.env(&name, passable(&name, value)?);
         }
         let check = &|| self.run.meter().check();
         let output = output.map(|spool| spool as &mut dyn Write);

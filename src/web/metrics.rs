@@ -3,14 +3,15 @@
 //! Counters start at zero with the process. Counts from the journal would fall as history expires,
 //! and every agent of a shared journal would report the runs of all.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
+use jiff::Timestamp;
 use parking_lot::Mutex;
 
 use super::{
     Site,
     reply::{self, Reply},
-    status::{Standing, standings},
+    status::{self, RuleStatus},
 };
 use crate::journal::{Run, Status};
 
@@ -38,10 +39,10 @@ struct Family {
     name: &'static str,
     kind: &'static str,
     help: &'static str,
-    samples: fn(&Standing, &Totals) -> Vec<Sample>,
+    samples: fn(&RuleStatus, &Totals) -> Vec<Sample>,
 }
 
-const FAMILIES: [Family; 10] = [
+const FAMILIES: &[Family] = &[
     Family {
         name: "runs_total",
         kind: "counter",
@@ -80,23 +81,26 @@ const FAMILIES: [Family; 10] = [
         name: "waiting_inputs",
         kind: "gauge",
         help: "Inputs that wait, for whatever reason.",
-        samples: |rule, _| plain(rule.waiting_count as f64),
+        samples: |rule, _| plain(rule.waiting.count as f64),
     },
     Family {
         name: "oldest_waiting_age_seconds",
         kind: "gauge",
         help: "How long the oldest waiting input has waited; 0 if none does.",
         samples: |rule, _| {
-            plain(rule.waiting.first().map_or(0.0, |oldest| oldest.0.elapsed().as_secs_f64()))
+            plain(
+                rule.waiting
+                    .oldest
+                    .first()
+                    .map_or(0.0, |oldest| oldest.since.elapsed().as_secs_f64()),
+            )
         },
     },
     Family {
         name: "last_success_timestamp_seconds",
         kind: "gauge",
         help: "When the rule last succeeded; absent if it never has.",
-        samples: |rule, _| {
-            rule.last_success.map(|time| plain(time.as_second() as f64)).unwrap_or_default()
-        },
+        samples: |rule, _| timestamp(rule.last_success),
     },
     Family {
         name: "rule_available",
@@ -107,8 +111,20 @@ const FAMILIES: [Family; 10] = [
     Family {
         name: "rule_overdue",
         kind: "gauge",
-        help: "1 if the rule has not succeeded within its expect-every.",
-        samples: |rule, _| plain(rule.is_overdue.into()),
+        help: "1 if the rule has missed a deadline of expect or expect-every.",
+        samples: |rule, _| plain(rule.is_overdue().into()),
+    },
+    Family {
+        name: "expected_file_overdue",
+        kind: "gauge",
+        help: "1 if this glob of files in expect has missed a deadline.",
+        samples: |rule, _| expected_files(rule),
+    },
+    Family {
+        name: "next_deadline_timestamp_seconds",
+        kind: "gauge",
+        help: "By when the next run must have succeeded; absent if there is no such time.",
+        samples: |rule, _| timestamp(rule.timeliness.next_deadline),
     },
 ];
 
@@ -148,17 +164,33 @@ fn plain(value: f64) -> Vec<Sample> {
     vec![("", String::new(), value)]
 }
 
+fn timestamp(time: Option<Timestamp>) -> Vec<Sample> {
+    time.map(|time| plain(time.as_second() as f64)).unwrap_or_default()
+}
+
+fn expected_files(status: &RuleStatus) -> Vec<Sample> {
+    let globs: BTreeSet<&String> = status.rule.expected_files().map(|file| &file.text).collect();
+    let is_late =
+        |glob: &String| status.timeliness.lapses.iter().any(|lapse| lapse.missing.contains(glob));
+    let sample = |glob: &String| ("", format!(",glob=\"{}\"", label(glob)), is_late(glob).into());
+    globs.into_iter().map(sample).collect()
+}
+
+/// The text as the value of a label.
+fn label(text: &str) -> String {
+    text.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n")
+}
+
 pub fn reply(site: &Site) -> Reply {
-    let (standings, counted, none) =
-        (standings(site), site.web.counters.0.lock().clone(), Totals::default());
+    let (statuses, counted, none) =
+        (status::of_rules(site), site.web.counters.0.lock().clone(), Totals::default());
     let mut text = String::new();
     for Family { name, kind, help, samples } in FAMILIES {
         text += &format!("# HELP dropwright_{name} {help}\n# TYPE dropwright_{name} {kind}\n");
-        for standing in &standings {
-            // A rule's name holds no line end, which is the third thing that a label must escape.
-            let rule = standing.rule.name.replace('\\', "\\\\").replace('"', "\\\"");
-            let totals = counted.get(&standing.rule.name).unwrap_or(&none);
-            for (suffix, labels, value) in samples(standing, totals) {
+        for status in &statuses {
+            let rule = label(&status.rule.name);
+            let totals = counted.get(&status.rule.name).unwrap_or(&none);
+            for (suffix, labels, value) in samples(status, totals) {
                 text += &format!("dropwright_{name}{suffix}{{rule=\"{rule}\"{labels}}} {value}\n");
             }
         }

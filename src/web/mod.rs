@@ -15,8 +15,9 @@ mod server;
 mod status;
 mod token;
 mod upload;
+mod waiting;
 
-use std::{net::SocketAddr, path::Path, sync::Arc, time::Duration};
+use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use tokio::{runtime::Runtime, sync::Semaphore};
@@ -25,7 +26,7 @@ use token::Token;
 
 use crate::{
     agent::Agent,
-    config::Http,
+    config::{Config, Http, Sources},
     fault::{Code, Fault, Result},
     journal::{Journal, Run},
     setting::Size,
@@ -48,6 +49,7 @@ pub struct Web {
 pub struct Settings {
     token: Token,
     max_upload: Size,
+    sources: Arc<Sources>,
 }
 
 /// Serves until it is dropped.
@@ -66,15 +68,15 @@ struct Site {
 }
 
 impl Settings {
-    pub fn new(http: &Http, state_dir: &Path) -> Result<Self> {
-        let token = Token::new(http.token.as_deref(), state_dir)?;
-        Ok(Self { token, max_upload: http.max_upload })
+    pub fn new(http: &Http, config: &Config) -> Result<Self> {
+        let token = Token::new(http.token.as_deref(), &config.state_dir)?;
+        Ok(Self { token, max_upload: http.max_upload, sources: Arc::clone(&config.sources) })
     }
 }
 
 impl Web {
-    pub fn new(http: &Http, state_dir: &Path) -> Result<Arc<Self>> {
-        let settings = Mutex::new(Settings::new(http, state_dir)?);
+    pub fn new(http: &Http, config: &Config) -> Result<Arc<Self>> {
+        let settings = Mutex::new(Settings::new(http, config)?);
         Ok(Arc::new(Self { listen: http.listen, settings, counters: Default::default() }))
     }
 

@@ -25,6 +25,12 @@ impl Query {
         self.0.get(name).map(String::as_str).filter(|value| !value.is_empty())
     }
 
+    /// A value in the form that the command line takes it in.
+    pub fn read<T>(&self, name: &str, parse: fn(&str) -> Result<T, Mistake>) -> Answer<Option<T>> {
+        let value = self.text(name).map(parse).transpose();
+        value.map_err(|mistake| Refusal::bad(format!("`{name}`: {mistake}")))
+    }
+
     pub fn number(&self, name: &str, range: RangeInclusive<i64>) -> Answer<Option<i64>> {
         let parse = |text: &str| {
             text.parse().ok().filter(|number| range.contains(number)).ok_or_else(|| {

@@ -15,7 +15,7 @@ use super::{
     guard::{self, Access},
     metrics, page,
     reply::{self, Amend, Answer, Refusal, Reply, blocking},
-    runs, status, upload,
+    runs, status, upload, waiting,
 };
 
 enum Route {
@@ -23,6 +23,7 @@ enum Route {
     Health,
     Metrics,
     Status,
+    Waiting,
     Activity,
     Runs,
     Run(String),
@@ -77,6 +78,7 @@ async fn dispatch(site: Arc<Site>, request: &Parts, body: Incoming) -> Answer {
         Route::Health => Ok(reply::whole("text/plain", "ok\n")),
         Route::Metrics => blocking(move || Ok(metrics::reply(&site))).await,
         Route::Status => blocking(move || Ok(status::reply(&site))).await,
+        Route::Waiting => blocking(move || waiting::search(&site, &query)).await,
         Route::Activity => blocking(move || activity::reply(&site, &query)).await,
         Route::Runs => blocking(move || runs::list(&site, &query)).await,
         Route::Run(run) => blocking(move || runs::one(&site, &run)).await,
@@ -104,6 +106,7 @@ impl Route {
             ["healthz"] => Self::Health,
             ["metrics"] => Self::Metrics,
             ["api", "status"] => Self::Status,
+            ["api", "waiting"] => Self::Waiting,
             ["api", "activity"] => Self::Activity,
             ["api", "runs"] => Self::Runs,
             ["api", "runs", run] => Self::Run(run.into()),

@@ -20,16 +20,19 @@ const MOST_RUNS: i64 = 500;
 const MOST_ROWS: i64 = 10_000;
 
 pub fn list(site: &Site, query: &str) -> Answer {
-    let query = Query::parse(query, &["rule", "status", "search", "before", "limit"])?;
+    let known = ["rule", "status", "since", "until", "input", "search", "before", "limit"];
+    let query = Query::parse(query, &known)?;
     let status = |name| {
         Status::parse(name).ok_or_else(|| unknown("status", name, Status::ALL.map(Status::name)))
     };
     let filter = Filter {
         rule: query.text("rule").map(str::to_owned),
         status: query.text("status").map(status).transpose()?,
+        since: query.read("since", Filter::parse_since)?,
+        until: query.read("until", Filter::parse_until)?,
+        input: query.read("input", Filter::parse_input)?,
         before: query.number("before", 0..=i64::MAX)?,
         limit: query.number("limit", 1..=MOST_RUNS)?.unwrap_or(50).cast_unsigned(),
-        ..Filter::default()
     };
     let page = site.journal.page_of_runs(&filter, query.text("search"))?;
     let runs: Vec<Value> = page.items.iter().map(listed).collect();
@@ -47,8 +50,11 @@ pub fn one(site: &Site, label: &str) -> Answer {
     let run = find(site, label)?;
     let fates: Vec<Value> = run.inputs.iter().map(fate).collect();
     let (rows, left_out) = (site.journal.row_count(run.id)?, run.left_out);
+    let later = if run.retried { site.journal.later_run(run.id)? } else { None };
     let mut value = listed(&Listed { input_count: run.inputs.len() as u64, run });
     value["input_fates"] = json!(fates);
+    value["later_run"] =
+        json!(later.map(|run| json!({ "run_id": run.label, "status": run.status })));
     value["row_count"] = json!(rows);
     value["left_out"] = json!(left_out);
     Ok(reply::json(&value))

@@ -1,10 +1,6 @@
 //! `/api/status`: each rule's health, what waits and why, and what runs.
 
-use std::{
-    path::{Path, PathBuf},
-    sync::Arc,
-    time::Instant,
-};
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -13,65 +9,51 @@ use super::{
     Site,
     reply::{self, Reply},
     runs,
+    waiting::{Backlog, Waiting},
 };
-use crate::{agent::Running, fs, journal::Filter, rule::Rule};
-
-/// A folder may hold any number, so only those that have waited longest are listed.
-const LISTED_WAITING: usize = 20;
+use crate::{
+    agent::Running,
+    fs,
+    journal::{Filter, Needle},
+    notify::Timeliness,
+    rule::Rule,
+};
 
 /// How one rule stands at this moment.
-pub struct Standing {
+pub struct RuleStatus {
     pub rule: Arc<Rule>,
     pub problems: Vec<String>,
-    pub is_overdue: bool,
+    pub timeliness: Timeliness,
     /// The other agent that alone runs the rule for now.
     holder: Option<String>,
     /// `None` also while the journal is out of reach.
     pub last_success: Option<Timestamp>,
-    pub waiting_count: usize,
-    /// Since when, which input below its folder, and why. The oldest comes first.
-    pub waiting: Vec<(Instant, PathBuf, String)>,
+    pub waiting: Backlog,
     pub running: Vec<Running>,
 }
 
-pub fn standings(site: &Site) -> Vec<Standing> {
-    let (running, queued) = (site.agent.workers.running(), site.agent.workers.queued());
-    let mut standings = Vec::new();
+pub fn of_rules(site: &Site) -> Vec<RuleStatus> {
+    let running = site.agent.workers.running();
+    let mut statuses = Vec::new();
     for (rule, health) in site.agent.board.rules() {
-        let last_success = site.journal.last_success(rule.id).ok().flatten();
+        let successes = site.journal.successes(rule.id).ok();
+        let timeliness = successes.as_ref().map(|successes| Timeliness::of(&rule, successes));
         let health = health.lock();
-        let held = health.waiting.iter().map(|(path, wait)| (wait.since, &**path, &*wait.reason));
-        let queued = queued.iter().filter(|task| task.rule == rule.name);
-        let queued = queued.map(|task| (task.since, task.input.as_ref(), "it waits for a worker"));
-        let mut waiting: Vec<(Instant, &Path, &str)> = held.chain(queued).collect();
-        let waiting_count = waiting.len();
-        if waiting_count > LISTED_WAITING {
-            waiting.select_nth_unstable_by_key(LISTED_WAITING, |wait| wait.0);
-            waiting.truncate(LISTED_WAITING);
-        }
-        waiting.sort_unstable();
-        let owned = |(since, path, why): (_, _, &str)| (since, below(&rule, path), why.into());
-        standings.push(Standing {
+        statuses.push(RuleStatus {
             problems: health.problems.clone(),
-            is_overdue: health.is_overdue,
+            timeliness: timeliness.unwrap_or_default(),
             holder: health.holder.clone(),
-            last_success,
-            waiting_count,
-            waiting: waiting.into_iter().map(owned).collect(),
+            last_success: successes.and_then(|successes| successes.last),
+            waiting: Backlog::of(site, &rule, &health, &Needle::new("")),
             running: running.iter().filter(|run| run.rule == rule.name).cloned().collect(),
             rule: Arc::clone(&rule),
         });
     }
-    standings
-}
-
-fn below(rule: &Rule, path: &Path) -> PathBuf {
-    let mut folders = rule.intake.selector().folders().into_iter();
-    folders.find_map(|folder| path.strip_prefix(folder).ok()).unwrap_or(path).to_owned()
+    statuses
 }
 
 pub fn reply(site: &Site) -> Reply {
-    let rules: Vec<Value> = standings(site).iter().map(|rule| rule.json(site)).collect();
+    let rules: Vec<Value> = of_rules(site).iter().map(|rule| rule.json(site)).collect();
     let settings = site.settings();
     reply::json(&json!({
         "version": env!("CARGO_PKG_VERSION"),
@@ -81,13 +63,18 @@ pub fn reply(site: &Site) -> Reply {
         // Whoever may read this has the token, which allows everything.
         "can_change": true,
         "max_upload": settings.max_upload.0,
+        "configuration_changed": settings.sources.have_changed(),
         "rules": rules,
     }))
 }
 
-impl Standing {
+impl RuleStatus {
+    pub fn is_overdue(&self) -> bool {
+        !self.timeliness.lapses.is_empty()
+    }
+
     fn health(&self) -> &'static str {
-        match (self.problems.is_empty(), self.is_overdue) {
+        match (self.problems.is_empty(), self.is_overdue()) {
             (false, _) => "unavailable",
             (true, true) => "overdue",
             (true, false) => "ok",
@@ -97,9 +84,8 @@ impl Standing {
     fn json(&self, site: &Site) -> Value {
         let latest = Filter { rule: Some(self.rule.name.clone()), limit: 1, ..Filter::default() };
         let latest = site.journal.page_of_runs(&latest, None).ok();
-        let waiting = self.waiting.iter().map(|(since, input, reason)| {
-            let (input, seconds) = (input.to_string_lossy(), since.elapsed().as_secs());
-            json!({ "input": input, "reason": reason, "seconds": seconds })
+        let overdue = self.timeliness.lapses.iter().map(|lapse| {
+            json!({ "since": lapse.since, "message": lapse.message, "missing": lapse.missing })
         });
         let running = self.running.iter().map(|run| {
             json!({
@@ -117,11 +103,13 @@ impl Standing {
             "input": globs.collect::<Vec<_>>(),
             "health": self.health(),
             "problems": self.problems,
+            "overdue": overdue.collect::<Vec<_>>(),
+            "next_deadline": self.timeliness.next_deadline,
             "held_by": self.holder,
             "last_success": self.last_success,
             "last_run": latest.and_then(|page| page.items.first().map(runs::listed)),
-            "waiting_count": self.waiting_count,
-            "waiting": waiting.collect::<Vec<_>>(),
+            "waiting_count": self.waiting.count,
+            "waiting": self.waiting.oldest.iter().map(Waiting::json).collect::<Vec<_>>(),
             "running": running.collect::<Vec<_>>(),
         })
     }

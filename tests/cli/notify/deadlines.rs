@@ -88,7 +88,10 @@ fn a_list_has_several_deadlines_and_holidays_may_be_a_file() {
     let site = Site::rule(
         "expect = [{ by = 08:00:00, on = 'mon-fri', holidays = 'free.txt' }, { by = '12:00', on = 'sat' }]",
     );
-    site.write("free.txt", "\u{feff}# Closed\r\n2025-12-25 Christmas\r\n\r\n2025-12-26;Boxing Day\r\n");
+    site.write(
+        "free.txt",
+        "\u{feff}# Closed\r\n2025-12-25 Christmas\r\n\r\n2025-12-26;Boxing Day\r\n",
+    );
     site.once_at("2025-12-25 00:00:00").ok();
     site.once_at("2025-12-27 11:00:00").ok();
     site.once_at("2025-12-27 12:00:00").exits(1).says(&["12:00 UTC on Sat"]);
@@ -97,12 +100,18 @@ fn a_list_has_several_deadlines_and_holidays_may_be_a_file() {
 #[test]
 #[ignore = "needs faketime"]
 fn each_glob_of_files_needs_a_success_that_outlasts_the_history() {
-    let site = expecting("{ by = '07:30', on = 3, files = ['acme/*', 'globex/*', 'initech/*'] }", "2025-03-01 00:00:00");
+    let site = expecting(
+        "{ by = '07:30', on = 3, files = ['acme/*', 'globex/*', 'initech/*'] }",
+        "2025-03-01 00:00:00",
+    );
     site.set_at_top("keep-history = '1h'");
     site.write("in/acme/a.csv", "a").once_at("2025-03-03 01:00:00").succeeded();
     site.once_at("2025-03-03 08:00:00").exits(1).says(&["of `globex/*`, `initech/*` was due"]);
     assert_eq!(site.run(&["runs", "--json"]).ok().stdout, "");
-    site.write("in/GLOBEX/a.csv", "a").once_at("2025-03-03 09:00:00").exits(1).says(&["of `initech/*` was"]);
+    site.write("in/GLOBEX/a.csv", "a")
+        .once_at("2025-03-03 09:00:00")
+        .exits(1)
+        .says(&["of `initech/*` was"]);
     site.write("in/initech/a.csv", "a").once_at("2025-03-04 09:00:00").succeeded();
     site.once_at("2025-03-20 09:00:00").ok();
     let missing: Vec<_> = told(&site).iter().map(|body| body["missing"].to_string()).collect();
@@ -115,7 +124,10 @@ fn a_glob_that_is_added_later_counts_what_has_come_already() {
     let site = Site::rule("");
     site.write("in/acme/a.csv", "a").once_at("2025-03-03 01:00:00").succeeded();
     let config = site.text("dropwright.toml");
-    site.write("dropwright.toml", config + "expect = { by = '07:30', files = ['acme/*', 'beta/*'] }");
+    site.write(
+        "dropwright.toml",
+        config + "expect = { by = '07:30', files = ['acme/*', 'beta/*'] }",
+    );
     site.once_at("2025-03-03 08:00:00").exits(1).says(&["run of `beta/*` was due"]);
 }
 
@@ -125,7 +137,10 @@ fn a_watching_agent_tells_of_a_deadline_when_it_passes() {
     site.once().ok();
     let by = (jiff::Timestamp::now() + jiff::SignedDuration::from_secs(2)).strftime("%H:%M:%S");
     let config = site.text("dropwright.toml");
-    site.write("dropwright.toml", format!("{config}expect = {{ by = '{by}' }}\n[[notify]]\n{RECORD}"));
+    site.write(
+        "dropwright.toml",
+        format!("{config}expect = {{ by = '{by}' }}\n[[notify]]\n{RECORD}"),
+    );
     let agent = site.watch();
     site.until("it is overdue", || told(&site).len() == 1);
     agent.stop();

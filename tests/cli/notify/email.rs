@@ -31,7 +31,8 @@ impl MailServer {
         // Debian's package is for Debian's Python.
         let mut command = folder.program("/usr/bin/python3");
         command.args(["-c", include_str!("smtp_server.py")]).args(how.split(' '));
-        let mut process = Agent(command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap());
+        let mut process =
+            Agent(command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap());
         let line = BufReader::new(process.0.stdout.take().unwrap()).lines().next();
         let port = line.expect("the mail server did not start").unwrap().parse().unwrap();
         Self { _process: process, folder, port }
@@ -98,7 +99,10 @@ fn a_file_name_stays_text_in_subject_and_body() {
     site.write(format!("in/{name}"), "this is no archive").once().failed(&[]);
     let mail = &server.mails()[0];
     let shown = r"Été <b>\r\nBcc: x@example.com\r\n.\r\n =?utf-8?q?ok?= .zip";
-    assert_eq!(subject(mail), format!("dropwright: {} failed (rule r)", shown.replace("=?", "= ?")));
+    assert_eq!(
+        subject(mail),
+        format!("dropwright: {} failed (rule r)", shown.replace("=?", "= ?"))
+    );
     assert!(body(mail).contains(&format!("/in/{shown}\n")), "{}", body(mail));
     assert_eq!(mail["to"].as_array().unwrap().len(), 1);
     assert!(mail["headers"]["Content-Type"].as_str().unwrap().starts_with("text/plain"));
@@ -146,8 +150,12 @@ fn notify_test_names_what_is_wrong_and_shows_no_password() {
     let (secure, plain) = (MailServer::start("starttls login"), MailServer::start("plain"));
     let (user, to) = ("smtp://drop%40example.com@", "email = 'ops@example.com'");
     let test = |command: &mut Command, code, words: &str| {
-        let Outcome { stdout, stderr, .. } = Outcome::of(command.args(["notify", "test"])).exits(code);
-        assert!(stdout.contains(words) && !format!("{stdout}{stderr}").contains("hunter"), "{stdout}");
+        let Outcome { stdout, stderr, .. } =
+            Outcome::of(command.args(["notify", "test"])).exits(code);
+        assert!(
+            stdout.contains(words) && !format!("{stdout}{stderr}").contains("hunter"),
+            "{stdout}"
+        );
     };
     let site = secure.site(user, "password = 'hunter3'", to);
     test(&mut secure.trusted_by(&site), 1, "and `password`, in `[smtp]`");

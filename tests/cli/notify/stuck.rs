@@ -3,7 +3,8 @@
 use super::{RECORD, field, told};
 use crate::support::Site;
 
-const RETRYING: &str = "pipeline = [{ op = 'exec', command = ['sh', '-c', 'cat mended || exit 75'] }]";
+const RETRYING: &str =
+    "pipeline = [{ op = 'exec', command = ['sh', '-c', 'cat mended || exit 75'] }]";
 
 #[test]
 fn a_run_that_keeps_retrying_is_told_to_those_who_want_failures() {
@@ -54,7 +55,8 @@ fn a_folder_that_stays_away_is_told_once_for_each_outage() {
 
 #[test]
 fn a_watching_agent_tells_of_a_missing_input_folder() {
-    let site = Site::rule(&format!("input = 'share/*'\n[[notify]]\nstuck-after = '300ms'\n{RECORD}"));
+    let site =
+        Site::rule(&format!("input = 'share/*'\n[[notify]]\nstuck-after = '300ms'\n{RECORD}"));
     let _agent = site.watch();
     site.until("it is told", || told(&site).len() == 1);
     assert!(field(&told(&site), "text")[0].contains("rule r has been unavailable for 300ms"));
