@@ -1,18 +1,20 @@
 //! `check`: the configuration, its folders, and rules that hide or feed each other.
 
-use std::{collections::BTreeSet, os::unix::fs::MetadataExt, path::Path, sync::Arc};
+use std::{collections::BTreeSet, os::unix::fs::MetadataExt, path::Path, sync::Arc, time::Instant};
 
 use rustix::fs::{Access, AtFlags, CWD};
 
-use super::{Args, Exit, output};
+use super::{Args, Exit, output, probe};
 use crate::{
+    config::Config,
+    fault::Result,
     fs::{self, System, Writers, text::printable},
     journal::{Home, Journal},
     notify::Recipient,
     notify::{self, Recipient},
     pattern::{InputGlob, PathTemplate},
     ready::{Tracker, UNSEEN_WRITERS},
-    rule::{Disposition, Rule, Watch},
+    rule::{Collect, Disposition, Rule, Watch},
     store::{Local, LocalSource, Mount, Source, Store},
 };
 
@@ -24,23 +26,9 @@ struct Findings {
 pub fn run(args: &Args) -> Exit {
     let config = args.load()?;
     let mut findings = Findings::default();
-    findings.writable("", "`state-dir`", &config.state_dir);
-    if System::of(existing(&config.state_dir)).is_ok_and(|system| system == System::Network) {
-        findings.problem("", "`state-dir` is on a network file system, where SQLite is not safe");
-    }
-    // A shared journal is not asked, so that the check needs no server.
-    let journal = match &config.journal {
-        Home::Folder(_) => Journal::read_only(&config.journal).or_else(|fault| {
-            findings.problem("", &fault.to_string());
-            Journal::in_memory()
-        }),
-        Home::Server(_) => Journal::in_memory(),
-    };
-    let store = Local::new(String::new(), Arc::new(journal?));
+    findings.folders(&config)?;
     for (index, rule) in config.rules.iter().enumerate() {
-        findings.mounts(rule, &store);
-        findings.inputs(rule);
-        findings.outputs(rule);
+        warn_if_collecting_at_a_time(rule);
         for missing in rule.pipeline.steps.iter().filter_map(|placed| placed.step.missing_program())
         {
             findings.problem(&rule.name, &missing);
@@ -81,6 +69,48 @@ impl Findings {
         self.problems.push(message.to_owned());
     }
 
+    /// Checks all that needs a look into a folder. A rule with a folder that hangs is passed by.
+    fn folders(&mut self, config: &Config) -> Result<()> {
+        let all = config.rules.iter().flat_map(folders_of).chain([&*config.state_dir]);
+        let silent = probe::silent_folders(all)?;
+        let mut answers = |rule: &str, folder: &Path| {
+            let is_silent = silent.contains(folder);
+            if is_silent {
+                let (folder, time) = (folder.display(), probe::PATIENCE);
+                let remedy = "check its mount, and that its server is up";
+                self.problem(
+                    rule,
+                    &format!("gave up on {folder}, which did not answer within {time}; {remedy}"),
+                );
+            }
+            !is_silent
+        };
+        if !answers("", &config.state_dir) {
+            return Ok(());
+        }
+        let is_reachable =
+            |rule: &&Rule| folders_of(rule).all(|folder| answers(&rule.name, folder));
+        let rules: Vec<&Rule> = config.rules.iter().filter(is_reachable).collect();
+        self.writable("", "`state-dir`", &config.state_dir);
+        if System::of(existing(&config.state_dir)).is_ok_and(|system| system == System::Network) {
+            self.problem("", "`state-dir` is on a network file system, where SQLite is not safe");
+        }
+        // A shared journal is not asked, so that the check needs no server.
+        let journal = match &config.journal {
+            Home::Folder(_) => {
+                Journal::read_only(&config.journal).or_else(|_| Journal::in_memory())
+            }
+            Home::Server(_) => Journal::in_memory(),
+        };
+        let store = Local::new(String::new(), Arc::new(journal?));
+        for rule in rules {
+            self.mounts(rule, &store);
+            self.inputs(rule);
+            self.outputs(rule);
+        }
+        Ok(())
+    }
+
     fn mounts(&mut self, rule: &Rule, store: &Local) {
         let inputs = rule.intake.selector().folders().into_iter();
         let outputs = rule.fixed_folders().chain(rule.style.staging_dir.as_deref());
@@ -100,6 +130,7 @@ impl Findings {
         if let Some(path) = rule.intake.missing_requirement(&*source) {
             warn(rule, &format!("it waits for {}, which it requires", path.display()));
         }
+        warn_if_deleting_a_marker_with_content(rule, &tracker);
         let is_blind = |file: &Path| source.writers(file) == Writers::Unknown;
         let mut blind = tracker.files().take(100).any(is_blind);
         for folder in
@@ -162,6 +193,40 @@ impl Findings {
 
 fn warn(rule: &Rule, message: &str) {
     tracing::warn!(rule = rule.name, "{}", printable(message));
+}
+
+fn folders_of(rule: &Rule) -> impl Iterator<Item = &Path> {
+    let required = rule.intake.require.iter().map(|path| &**path);
+    rule.folders().into_iter().chain(rule.style.staging_dir.as_deref()).chain(required)
+}
+
+fn warn_if_collecting_at_a_time(rule: &Rule) {
+    if let Some(Collect::At(time)) = rule.collect {
+        let time = time.strftime("%H:%M");
+        warn(
+            rule,
+            &format!(
+                "only a watching agent waits until {time} for `collect`; `--once` and the timer run the batch at once"
+            ),
+        );
+    }
+}
+
+/// A marker counts as having content if one that lies there has, or if it is named like a document.
+fn warn_if_deleting_a_marker_with_content(rule: &Rule, tracker: &Tracker) {
+    let marker = rule.intake.selector().marker.as_ref();
+    let Some(marker) = marker.filter(|_| rule.deletes_inputs()) else { return };
+    let has_content = |file: &Path| {
+        let path = tracker.candidate(file, Instant::now()).map(|found| marker.path(&found.input));
+        path.and_then(|path| path.ok()?.metadata().ok()).is_some_and(|found| found.len() > 0)
+    };
+    if marker.is_named_like_a_document() || tracker.files().take(100).any(has_content) {
+        warn(
+            rule,
+            "its `ready-marker` is deleted with the input and never delivered, whatever it \
+            holds; if its content matters, name it in `companions` instead",
+        );
+    }
 }
 
 fn existing(path: &Path) -> &Path {

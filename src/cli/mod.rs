@@ -11,6 +11,7 @@ mod layout;
 mod log;
 mod notify;
 mod output;
+mod probe;
 mod progress;
 mod reaper;
 mod reload;

@@ -114,7 +114,8 @@ fn selector(
     Ok(Selector {
         rule: name.to_owned(),
         globs,
-        exclude: EntryGlobs::new(&settings.exclude.0, settings.case_sensitive).at("exclude")?,
+        exclude: EntryGlobs::excluding(&settings.exclude.0, settings.case_sensitive)
+            .at("exclude")?,
         joins_volumes: pipeline
             .steps
             .iter()

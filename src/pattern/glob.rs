@@ -130,6 +130,15 @@ impl EntryGlobs {
         globs.iter().map(one).collect::<Result<_, _>>().map(Self)
     }
 
+    /// Globs that leave entries out. As in a `.gitignore`, `Sample/` is that folder at any depth.
+    pub fn excluding(globs: &[String], case_sensitive: bool) -> Result<Self, Mistake> {
+        let at_any_depth = |glob: &String| match glob.split_once('/') {
+            Some((name, "")) if !matches!(name, "" | ".") => format!("**/{glob}"),
+            _ => glob.clone(),
+        };
+        Self::new(&globs.iter().map(at_any_depth).collect::<Vec<_>>(), case_sensitive)
+    }
+
     /// Globs on whole values, such as those of a column, where `/` means nothing.
     pub fn on_values(globs: &[String], case_sensitive: bool) -> Result<Self, Mistake> {
         let one = |glob: &String| {

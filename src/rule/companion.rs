@@ -25,6 +25,7 @@ pub struct Companion {
     pub is_absolute: bool,
     pub has_wildcards: bool,
     pub is_case_sensitive: bool,
+    is_document: bool,
 }
 
 /// Gives every variable the same text.
@@ -52,7 +53,8 @@ impl Companion {
             return Err(Mistake::new("only the file's own name may hold wildcards").hint(example));
         }
         Ok(Self {
-            is_absolute: glob.starts_with('/'),
+            is_document: mime_guess::from_path(text).first().is_some(),
+is_absolute: glob.starts_with('/'),
             has_wildcards: typed.contains(WILDCARDS),
             names: EntryGlobs::on_values(&[glob], is_case_sensitive)?,
             values: RunValues::new(rule, ""),
@@ -70,6 +72,11 @@ impl Companion {
         };
         let head = Head::of_input(0, Arc::clone(input));
         Ok(start.join(self.template.path(&Values::new(&self.values, &head))?))
+    }
+
+    /// Whether its extension is that of a kind of content, as `.xml` is and `.done` is not.
+    pub fn is_named_like_a_document(&self) -> bool {
+        self.is_document
     }
 
     /// The glob that its name must match for this input.

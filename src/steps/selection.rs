@@ -36,10 +36,11 @@ impl Selection {
             Mistake::new(format!("bad regular expression: {cause}"))
                 .hint("for a glob such as \"*.csv\", use `entry-selector`")
         });
-        let globs = |list: List| EntryGlobs::new(&list.0, scope.case_sensitive);
         let selection = Self {
-            selector: globs(keys.entry_selector).at("entry-selector")?,
-            exclude: globs(keys.entry_exclude).at("entry-exclude")?,
+            selector: EntryGlobs::new(&keys.entry_selector.0, scope.case_sensitive)
+                .at("entry-selector")?,
+            exclude: EntryGlobs::excluding(&keys.entry_exclude.0, scope.case_sensitive)
+                .at("entry-exclude")?,
             regex: regex.at("entry-regex")?,
             max_size: keys.max_entry_size,
         };

@@ -16,7 +16,7 @@ const RUN_COLUMNS = ["Status.short", "Input.main", "Rule.label", "Started.short"
 let isAnswered = false;
 
 export const runsPoller = new Poller(async (signal) => {
-  const filter = { rule: place("rule"), status: place("status"), search: place("search") };
+  const filter = { rule: place("rule"), status: place("status"), search: place("search"), input: place("input"), since: midnight("since", 0), until: midnight("until", 1) };
   await showWaiting(signal);
   /** @type {ListedRun[]} */
   const runs = [];
@@ -37,6 +37,17 @@ export const runsPoller = new Poller(async (signal) => {
   const [hasNewer, hasOlder] = [Boolean(place("before")), before !== null];
   show("runs-pages", ...(hasNewer || hasOlder ? [turn("Newest", hasNewer && { before: null }), turn("Older", hasOlder && { before })] : []));
 });
+
+/**
+ * The start of the chosen day, or of a later one. Days are the browser's, as are the times in the list.
+ * @param {string} key
+ * @param {number} daysLater
+ */
+function midnight(key, daysLater) {
+  const time = new Date(`${place(key)}T00:00`);
+  time.setDate(time.getDate() + daysLater);
+  return place(key) && time.toJSON();
+}
 
 /**
  * A file that is looked for may not have run yet, so the search also covers those that wait.
@@ -78,10 +89,10 @@ function runRow(run) {
   return { key: run.run_id, cells };
 }
 
-bind("search", HTMLInputElement, { before: null });
+for (const key of ["search", "input", "since", "until"]) bind(key, HTMLInputElement, { before: null });
 bind("rule", HTMLSelectElement, { before: null });
 bind("status", HTMLSelectElement, { before: null });
-onMove(["search", "rule", "status", "before"], () => {
+onMove(["search", "input", "since", "until", "rule", "status", "before"], () => {
   isAnswered = false;
   runsPoller.start();
 });

@@ -1,6 +1,6 @@
 //! `init`, `check`, `schema`, `completions` and `man`.
 
-use crate::support::{BINARY, Site, zip};
+use crate::support::{BINARY, Outcome, Site, zip};
 
 fn rules(rules: &[(&str, &str)]) -> Site {
     let rule = |(name, (input, target)): (char, &(&str, &str))| {
@@ -91,4 +91,40 @@ fn each_command_has_a_manual_page() {
     assert!(site.text("man/man1/dropwright.1").contains(r"\-\-once"));
     assert!(site.text("man/man1/dropwright-unpack.1").contains(r"\-\-strip\-components"));
     site.run(&["man", "man/man1/dropwright.1"]).exits(1).says(&["dropwright.1"]);
+}
+
+#[test]
+fn check_says_that_once_ignores_a_collect_time() {
+    Site::rule("collect = '02:00'").run(&["check"]).ok().says(&["until 02:00", "`--once`"]);
+    assert!(!Site::rule("collect = '1h'").run(&["check"]).ok().stderr.contains("`--once`"));
+}
+
+#[test]
+fn check_warns_of_a_marker_whose_content_would_be_deleted() {
+    for (ending, content, on_success, warns) in [
+        ("xml", None, "delete", true),
+        ("xml", None, "keep", false),
+        ("done", Some("order 7"), "delete", true),
+        ("done", Some(""), "delete", false),
+    ] {
+        let site = Site::rule(&format!(
+            "ready-marker = '${{input_logical_name}}.{ending}'\non-success = '{on_success}'"
+        ));
+        if let Some(content) = content {
+            site.write("in/a.pdf", "1").write(format!("in/a.{ending}"), content);
+        }
+        let log = site.run(&["check"]).ok().stderr;
+        assert_eq!(log.contains("`companions`"), warns, "{ending} {content:?} {on_success}");
+    }
+}
+
+#[test]
+#[ignore = "needs strace, and waits for 10 s"]
+fn check_gives_up_on_a_folder_that_hangs_and_checks_the_other_rules() {
+    let site = rules(&[("share/*", "out/"), ("missing/*", "out/")]);
+    site.write("share/a", "");
+    let mut strace = site.program("strace");
+    strace.args(["-f", "-o", "/dev/null", "-e", "inject=statfs:delay_enter=20s", "-P"]);
+    strace.arg(site.path("share")).args([BINARY, "check"]);
+    Outcome::of(&mut strace).exits(1).says(&["share, which did not answer within 10s", "missing"]);
 }

@@ -67,3 +67,18 @@ fn entry_globs_cross_folders_and_fall_back_on_the_name() {
         assert_eq!(site.names("out"), expected, "{glob}");
     }
 }
+
+#[test]
+fn an_excluded_folder_is_left_out_at_any_depth_unless_it_begins_with_a_slash() {
+    let paths = ["Film/Sample/a", "Film/Samples/a", "Film/b/Sample", "Sample/a"];
+    for (glob, left) in [("Sample/", &paths[1..3]), ("/Sample/", &paths[..3])] {
+        let site = Site::rule(&format!("exclude = '{glob}'"));
+        paths.iter().for_each(|path| _ = site.write(format!("in/{path}"), "1"));
+        site.once().ok();
+        assert_eq!(site.names("out"), left, "{glob}");
+
+        let site = Site::pipeline(&format!("{{ op = 'unpack', entry-exclude = '{glob}' }}"));
+        site.write("in/a.zip", zip(&paths.map(|path| (path, "1")))).once().succeeded();
+        assert_eq!(site.names("out"), left, "{glob}");
+    }
+}

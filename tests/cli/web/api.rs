@@ -162,6 +162,83 @@ fn retry_takes_a_failed_input_back() {
     let second = served.await_runs("succeeded", 1).remove(0);
     served.assert_files("out", &[("a.txt", "a")]);
     served.assert_files("failed", &[]);
+    let later = json!({ "run_id": second["run_id"], "status": "succeeded" });
+    assert_eq!(served.json("/api/runs/1")["later_run"], later);
     let again = format!("POST /api/runs/{}/retry", second["run_id"].as_str().unwrap());
     served.send(&again, b"").is(409, "cannot retry");
+}
+
+#[test]
+fn runs_are_filtered_by_time_and_input() {
+    let served = Served::rule("");
+    served.sh("mkdir in/acme");
+    ["in/acme/a.csv", "in/b.csv"].iter().for_each(|path| served.drop_file(path, "1"));
+    served.await_runs("succeeded", 2);
+    for (query, count) in [
+        ("since=1h", 2),
+        ("until=1h", 0),
+        ("since=2020-01-01&until=2020-01-31", 0),
+        ("input=acme/*", 1),
+    ] {
+        assert_eq!(served.runs(query).len(), count, "{query}");
+    }
+    served.get("/api/runs?since=Friday").is(400, "`since`: `Friday` is not a date");
+}
+
+#[test]
+fn any_waiting_file_is_found_by_its_name() {
+    let site = Site::rule("ready-marker = '${input_name}.done'");
+    (0..30).for_each(|number| _ = site.write(format!("in/{number}.csv"), "1"));
+    let served = Served::start(site, "");
+    served.until("all wait", || served.json("/api/waiting")["count"] == 30);
+    served.drop_file("in/Été.csv", "1");
+    let found = || served.json("/api/waiting?search=%C3%A9t%C3%A9&rule=r");
+    let reason = || found()["inputs"][0]["reason"].to_string();
+    served.until("it is found", || reason().contains("Été.csv.done"));
+    assert_eq!((&found()["count"], &found()["inputs"][0]["input"]), (&json!(1), &json!("Été.csv")));
+    assert_eq!(served.json("/api/waiting?rule=other")["count"], 0);
+}
+
+#[test]
+fn status_and_metrics_say_who_is_late_and_when_the_next_deadline_is() {
+    let site = Site::rule("");
+    site.write("in/acme/a", "1").once().succeeded();
+    let due = jiff::Timestamp::now() + jiff::SignedDuration::from_secs(1);
+    let expect =
+        format!("expect = {{ by = '{}', files = ['acme/*', 'beta/*'] }}", due.strftime("%T"));
+    site.write("dropwright.toml", site.text("dropwright.toml") + &expect);
+    let served = Served::start(site, "");
+    let rule = || served.json("/api/status")["rules"][0].clone();
+    served.until("one is late", || rule()["overdue"][0]["missing"] == json!(["beta/*"]));
+    let second =
+        |time: &Value| time.as_str().unwrap().parse::<jiff::Timestamp>().unwrap().as_second();
+    assert_eq!(rule()["health"], "overdue");
+    assert_eq!(second(&rule()["overdue"][0]["since"]), due.as_second());
+    let next = due.as_second() + 86_400;
+    assert_eq!(second(&rule()["next_deadline"]), next);
+    for line in [
+        r#"expected_file_overdue{rule="r",glob="acme/*"} 0"#,
+        r#"expected_file_overdue{rule="r",glob="beta/*"} 1"#,
+        &format!(r#"next_deadline_timestamp_seconds{{rule="r"}} {next}"#),
+    ] {
+        served.get("/metrics").is(200, line);
+    }
+}
+
+#[test]
+fn status_says_when_a_file_of_the_configuration_has_changed() {
+    let site = Site::rule("pipeline = [{ op = 'unpack', password = '${secret:zip}' }]");
+    site.write("secrets/zip", "old one").set_at_top("include = 'rules/*.toml'");
+    let served = Served::start(site, "");
+    let has_changed = || served.json("/api/status")["configuration_changed"] == true;
+    let edited = served.text("dropwright.toml") + "# edited";
+    for (file, text) in
+        [("secrets/zip", "new one"), ("rules/a.toml", ""), ("dropwright.toml", &edited)]
+    {
+        assert!(!has_changed(), "{file}");
+        served.write(file, text);
+        assert!(has_changed(), "{file}");
+        served.agent.signal(libc::SIGHUP);
+        served.until("it is loaded", || !has_changed());
+    }
 }
