@@ -1,8 +1,11 @@
 //! The recipes in `config/`, each run from its input to its outputs.
 
-use std::fs;
+use std::{collections::BTreeSet, fs};
+
+use serde_json::Value;
 
 use crate::{
+    notify::email::{MailServer, subject},
     pack::members,
     support::{Site, zip},
     tables::fetch::{Server, ok},
@@ -48,6 +51,34 @@ fn partner_drop() {
     site.assert_files("out", &[("acme/Q1/a.csv", "1")]);
     assert_eq!(site.names("failed"), ["beta/Q1.zip", "beta/Q1.zip.error.txt"]);
     assert_eq!((site.names("done").len(), site.names("results").len()), (2, 3));
+}
+
+#[test]
+#[ignore = "needs aiosmtpd, openssl and faketime"]
+fn many_partners() {
+    let (site, server) = (recipe("many-partners"), MailServer::start("plain"));
+    let own_server = format!("smtp://127.0.0.1:{}", server.port);
+    let text = site.text("dropwright.toml").replace("password =", "# password =");
+    let mut text = text.replace("smtp://drop@example.com@mail.example.com:587", &own_server);
+    let (start, end) = (text.rfind("\n[[rule]]").unwrap(), text.rfind("[defaults]").unwrap());
+    let last_partner = text[start..end].to_owned();
+    let others: Vec<String> = (3..=30).map(|number| format!("p{number}")).collect();
+    text.extend(others.iter().map(|name| last_partner.replace("globex", name)));
+    site.write("dropwright.toml", text).sh("mkdir -p inbox/{acme,globex}");
+    for name in &others {
+        site.write(format!("inbox/{name}/a.zip"), zip(&[("a.csv", name)]));
+    }
+
+    // A Monday, on which Berlin is an hour ahead of UTC.
+    assert_eq!(site.once_at("2025-03-03 05:00:00").ok().lines().len(), 28);
+    assert_eq!(site.text("out/p30/a/a.csv"), "p30");
+    let line = |mail: &Value| format!("{} {}", subject(mail), mail["to"][0].as_str().unwrap());
+    let mails = || server.mails().iter().map(line).collect::<BTreeSet<_>>();
+    site.once_at("2025-03-03 06:31:00").exits(1);
+    let late = |rule: &str, to: &str| format!("dropwright: rule {rule} is overdue {to}");
+    assert_eq!(mails(), [late("acme", "edi@acme.example"), late("acme", "ops@example.com")].into());
+    site.once_at("2025-03-03 08:01:00").exits(1);
+    assert!(mails().contains(&late("globex", "edi@globex.example")) && mails().len() == 4);
 }
 
 #[test]

@@ -4,7 +4,7 @@ import assert from "node:assert/strict";
 import fs from "node:fs";
 import { after, test } from "node:test";
 
-import { Site, TOKEN, launch, visit } from "./site.js";
+import { Site, TOKEN, launch, see, signIn, visit } from "./site.js";
 
 /** @typedef {import("playwright-core").Page} Page */
 
@@ -41,24 +41,6 @@ function scenario(name, config, use, options) {
   });
 }
 
-/** @param {Page} page */
-async function signIn(page, token = TOKEN) {
-  await page.locator("#token").fill(token);
-  await page.keyboard.press("Enter");
-}
-
-/**
- * Waits for an element that holds all these texts.
- * @param {Page} page
- * @param {string} selector
- * @param {...string} texts
- */
-async function see(page, selector, ...texts) {
-  const found = texts.reduce((all, hasText) => all.filter({ hasText }), page.locator(selector)).first();
-  await found.waitFor();
-  return found;
-}
-
 const SCANNED = `${ORDERS}
   ready-marker = "\${input_name}.done"
   pipeline = [{ op = "unpack" }, { op = "exec", command = ["sh", "-c", "! grep -f forbidden >&2"], output = "input" }]`;
@@ -84,6 +66,9 @@ scenario("drop, wait, succeed, fail, read why, retry", SCANNED + WITH_TOKEN, asy
   site.write("forbidden", "nothing");
   await page.getByRole("button", { name: "Retry" }).click();
   await see(page, "#run-note", "tried again");
+  await see(page, "#run-facts", "Retried as", "succeeded", "taken back for the retry");
+  await page.locator("#run-facts").getByRole("link").click();
+  await see(page, "#run-facts", "moved to", "done/bad.tar.gz");
   await page.keyboard.press("Escape");
   await see(page, "#runs tr", "succeeded", "bad.tar.gz");
   await see(page, "#chart", "2 went well", "1 failed");
@@ -99,29 +84,36 @@ scenario("upload, search by keyboard, turn pages, download", UNPACK + WITH_TOKEN
   await page.getByRole("button", { name: "Upload to orders" }).click();
   const many = Object.fromEntries(Array.from({ length: 150 }, (_, number) => [`part-${number + 1}.csv`, "1"]));
   const files = { "many.tar.gz": site.tar(many), "one.tar.gz": site.tar({ "x.csv": "1" }), "note.txt": Buffer.from("") };
-  await page.getByLabel("Files").setInputFiles(Object.entries(files).map(([name, buffer]) => ({ name, buffer, mimeType: "text/plain" })));
+  await page.getByLabel("Files", { exact: true }).setInputFiles(Object.entries(files).map(([name, buffer]) => ({ name, buffer, mimeType: "text/plain" })));
   await page.getByLabel("Subfolder").fill("acme #1");
   await page.keyboard.press("Enter");
-  await see(page, "#uploads", "many.tar.gz: uploaded", "would not take acme #1/note.txt");
+  await see(page, "#uploads", "many.tar.gz: uploaded to", "in/acme #1/many.tar.gz", "would not take acme #1/note.txt");
+  await page.keyboard.press("Escape");
+  await page.getByRole("button", { name: "Upload to orders" }).click();
+  assert.equal(await page.getByLabel("Subfolder").inputValue(), "");
   await page.keyboard.press("Escape");
   await see(page, "#runs tr", "succeeded", "many.tar.gz", "acme #1");
   const other = await see(page, "#runs tr", "succeeded", "one.tar.gz");
 
   await page.getByLabel("Find an input or output").fill("PART-149");
   await other.waitFor({ state: "detached" });
-  for (const key of ["Tab", "Tab", "Tab", "Enter"]) await page.keyboard.press(key);
+  await page.getByLabel("Input glob").focus();
+  for (const key of ["Tab", "Enter"]) await page.keyboard.press(key);
   await see(page, "#run-rows", "out/part-149.csv");
   assert.equal(await page.locator("#run-rows tbody tr").count(), 1);
 
   await page.getByLabel("Find in this table").clear();
   await see(page, "#run-rows", "1–100 of 150");
-  await page.getByRole("link", { name: "Next" }).click();
+  await page.getByRole("link", { name: "Next" }).press("Enter");
   await see(page, "#run-rows", "101–150 of 150", "part-150.csv");
+  await see(page, ":focus", "Next");
   await page.reload();
   await see(page, "#run-rows", "101–150 of 150");
 
   const [download] = await Promise.all([page.waitForEvent("download"), page.getByRole("button", { name: "CSV" }).click()]);
-  assert.equal(fs.readFileSync(await download.path(), "utf8").trim().split("\n").length, 151);
+  const csv = fs.readFileSync(await download.path(), "utf8");
+  assert.equal(csv.trim().split("\n").length, 151);
+  assert.ok(csv.startsWith("\ufefftarget_data_uri,"));
 });
 
 const PHONE = /** @type {const} */ ({ viewport: { width: 360, height: 740 }, colorScheme: "dark" });
@@ -151,4 +143,106 @@ scenario("it says when the agent is away, and recovers", `${UNPACK}\n[http]`, as
   await site.start(`${UNPACK.replace('"in/', '"share/')}\n[http]`);
   await see(page, "#rules", "unavailable", "share");
   await alert.waitFor({ state: "hidden" });
+});
+
+scenario("a suspended agent gets a warning that stays in sight", UNPACK + WITH_TOKEN, async (page, site) => {
+  await signIn(page);
+  await see(page, "#runs", "no run yet");
+  await page.locator("#runs").scrollIntoViewIfNeeded();
+  site.signal("SIGSTOP");
+  const alert = await see(page, "#trouble", "does not answer");
+  assert.equal((await alert.boundingBox())?.y, 0);
+  site.write("in/a.tar.gz", site.tar({ "a.csv": "1" }));
+  site.signal("SIGCONT");
+  await see(page, "#runs tr", "succeeded", "a.tar.gz");
+  await alert.waitFor({ state: "hidden" });
+}, PHONE);
+
+const LATE = `${ORDERS}\nexpect-every = "1ms"\nexpect = { by = "07:30", files = ["acme/*"], timezone = "UTC" }`;
+
+scenario("a rule says what it expects, and since when", LATE + WITH_TOKEN, async (page) => {
+  await signIn(page);
+  await see(page, ".rule", "overdue", "Overdue since", "no successful run for more than 1ms", "Next deadline", "07:30");
+});
+
+const MARKED = `${UNPACK}\nready-marker = "\${input_name}.done"`;
+
+scenario("any waiting file is found, is readable on a phone, and keeps its age over a reload", MARKED + WITH_TOKEN, async (page, site) => {
+  await signIn(page);
+  for (let number = 0; number < 25; number++) site.write(`in/${number}.tar.gz`, "");
+  await see(page, "#now", "5 more inputs");
+  site.write(`in/Cafe\u0301 ${"w".repeat(50)}.tar.gz`, "");
+  await page.getByLabel("Find an input or output").fill("CAFÉ");
+  const found = await see(page, "#found li", "waiting", ".tar.gz.done does not exist");
+  assert.ok(Number((await found.locator(".name").boundingBox())?.width) > 250);
+
+  const age = async () => Number(/(\d+) s/.exec(await found.locator(".heading .faint").innerText())?.[1]);
+  while ((await age()) < 5) await page.waitForTimeout(200);
+  site.write("dropwright.toml", `${site.read("dropwright.toml")}\n# edited`);
+  const outdated = await see(page, "#outdated", "configuration has changed");
+  site.signal("SIGHUP");
+  await outdated.waitFor({ state: "hidden" });
+  await page.reload();
+  assert.ok((await age()) >= 5);
+
+  await page.getByRole("link", { name: "orders" }).click();
+  await page.waitForFunction(() => Number(document.getElementById("runs-title")?.getBoundingClientRect().top) < 700);
+}, PHONE);
+
+scenario("filters by date and input, and one step back", UNPACK + WITH_TOKEN, async (page, site) => {
+  await signIn(page);
+  for (const name of ["acme/a", "beta/b"]) site.write(`in/${name}.tar.gz`, site.tar({ [`${name}.csv`]: "1" }));
+  await see(page, "#runs tr", "succeeded", "a.tar.gz");
+  const other = await see(page, "#runs tr", "succeeded", "b.tar.gz");
+  await page.getByLabel("Input glob").fill("acme/*");
+  await other.waitFor({ state: "detached" });
+  await (await see(page, "#runs tr", "a.tar.gz")).getByRole("link").click();
+  await page.locator("#run").getByRole("button", { name: "Close" }).click();
+  await page.waitForURL((url) => !url.hash.includes("run="));
+  await page.goBack();
+  await other.waitFor();
+  assert.equal(await page.locator("#run").isVisible(), false);
+  assert.equal(await page.getByLabel("Input glob").inputValue(), "");
+
+  const day = (/** @type {number} */ offset) => new Date(Date.now() + offset * 86_400_000).toISOString().slice(0, 10);
+  for (const [field, outside, inside] of [["#since", day(1), day(-1)], ["#until", day(-2), day(0)]]) {
+    await page.locator(field).fill(outside);
+    await see(page, "#runs", "No run matches");
+    await page.locator(field).fill(inside);
+    await other.waitFor();
+  }
+});
+
+scenario("delivering again asks first, and an unknown run offers nothing", UNPACK + WITH_TOKEN, async (page, site) => {
+  await signIn(page);
+  site.write("in/a.tar.gz", site.tar({ "a.csv": "1" }));
+  await (await see(page, "#runs tr", "succeeded")).getByRole("link").click();
+  site.write("out/a.csv", "edited");
+  const again = page.getByRole("button", { name: "Deliver again" });
+  page.once("dialog", (question) => question.dismiss());
+  await again.click();
+  await page.reload();
+  await again.waitFor();
+  assert.equal(site.read("out/a.csv"), "edited");
+  page.once("dialog", (question) => question.accept());
+  await again.click();
+  await see(page, "#run-facts", "Retried as", "succeeded");
+  assert.equal(site.read("out/a.csv"), "1");
+
+  await page.goto(`http://${site.address}/#run=999`);
+  await see(page, "#run-facts code", "999");
+  assert.equal(await page.getByRole("button", { name: "Download CSV" }).count(), 0);
+});
+
+scenario("an upload replaces an incomplete file", UNPACK + WITH_TOKEN, async (page, site) => {
+  await signIn(page);
+  const buffer = site.tar({ "a.csv": "1" });
+  site.write("in/a.tar.gz", buffer.subarray(0, -20));
+  await see(page, "#runs tr", "incomplete");
+  await page.getByRole("button", { name: "Upload to orders" }).click();
+  await page.getByLabel("Files", { exact: true }).setInputFiles({ name: "a.tar.gz", buffer, mimeType: "application/gzip" });
+  await page.locator("#upload-send").click();
+  await see(page, "#uploads", "uploaded to");
+  await see(page, "#runs tr", "succeeded");
+  assert.equal(await page.locator("#runs tbody tr").count(), 1);
 });

@@ -36,7 +36,13 @@ export class Site {
     if (this.#agent?.kill()) await once(this.#agent, "exit");
   }
 
+  /** @param {NodeJS.Signals} signal */
+  signal(signal) {
+    this.#agent?.kill(signal);
+  }
+
   async remove() {
+    this.signal("SIGCONT");
     await this.stop();
     fs.rmSync(this.folder, { recursive: true });
   }
@@ -65,6 +71,24 @@ export class Site {
   }
 }
 
+/** @param {import("playwright-core").Page} page */
+export async function signIn(page, token = TOKEN) {
+  await page.locator("#token").fill(token);
+  await page.keyboard.press("Enter");
+}
+
+/**
+ * Waits for an element that holds all these texts.
+ * @param {import("playwright-core").Page} page
+ * @param {string} selector
+ * @param {...string} texts
+ */
+export async function see(page, selector, ...texts) {
+  const found = texts.reduce((all, hasText) => all.filter({ hasText }), page.locator(selector)).first();
+  await found.waitFor();
+  return found;
+}
+
 export function launch() {
   const executablePath = process.env.CHROMIUM ?? execFileSync("sh", ["-c", "command -v chromium"]).toString().trim();
   return chromium.launch({ executablePath, args: ["--disable-gpu", "--disable-quic"] });
@@ -77,7 +101,7 @@ export function launch() {
  * @param {import("playwright-core").BrowserContextOptions} options
  */
 export async function visit(browser, site, options = {}) {
-  const page = await browser.newPage({ locale: "en-GB", ...options });
+  const page = await browser.newPage({ locale: "en-GB", timezoneId: "UTC", ...options });
   // The limit only ends a test that has failed.
   page.setDefaultTimeout(120_000);
   /** @type {string[]} */
