@@ -10,7 +10,6 @@ use crate::{
     fault::Result,
     fs::{self, System, Writers, text::printable},
     journal::{Home, Journal},
-    notify::Recipient,
     notify::{self, Recipient},
     pattern::{InputGlob, PathTemplate},
     ready::{Tracker, UNSEEN_WRITERS},
