@@ -3,7 +3,7 @@
 use std::{
     collections::HashMap,
     sync::{Arc, atomic::AtomicBool},
-    thread::{self, JoinHandle},
+    thread::JoinHandle,
     time::Instant,
 };
 
@@ -17,6 +17,7 @@ use crate::{
     journal::{Journal, Queued},
     meter::{Limits, Meter},
     pause::Pause,
+    pool,
 };
 
 /// So many notices are read at a time, and so one mail holds no more.
@@ -63,7 +64,7 @@ impl Notifier {
                 let (journal, stop, recipient) =
                     (Arc::clone(journal), Arc::clone(stop), recipient.clone());
                 let work = move || deliver(&journal, &recipient, stop).inspect_err(warn).is_ok();
-                self.senders.insert(key, thread::spawn(work));
+                self.senders.insert(key, pool::spawn("notify", work)?);
             }
         }
         Ok(())

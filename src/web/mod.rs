@@ -17,23 +17,21 @@ mod token;
 mod upload;
 mod waiting;
 
-use std::{net::SocketAddr, sync::Arc, time::Duration};
+use std::{net::SocketAddr, sync::Arc};
 
 use parking_lot::Mutex;
-use tokio::{runtime::Runtime, sync::Semaphore};
+use tokio::sync::Semaphore;
 
+use server::Server;
 use token::Token;
 
 use crate::{
     agent::Agent,
     config::{Config, Http, Sources},
-    fault::{Code, Fault, Result},
+    fault::Result,
     journal::{Journal, Run},
     setting::Size,
 };
-
-/// How long uploads that are cut off get to remove what they have received.
-const GRACE: Duration = Duration::from_millis(500);
 
 /// The part of the server that the rest of the process holds on to. The agent gives it each run
 /// that ends, for the metrics, and a reload gives it the new `[http]` table. [`Web::serve`] starts
@@ -50,11 +48,6 @@ pub struct Settings {
     token: Token,
     max_upload: Size,
     sources: Arc<Sources>,
-}
-
-/// Serves until it is dropped.
-pub struct Server {
-    runtime: Option<Runtime>,
 }
 
 /// Everything that the code which answers a request may use. All requests share one.
@@ -92,24 +85,12 @@ impl Web {
         let address = self.listen;
         let uploads = Semaphore::new(server::connection_limit() / 4);
         let site = Site { web: self, agent, journal, uploads };
-        let runtime = server::start(address, Arc::new(site)).map_err(|error| {
-            let remedy = "choose another `listen` in `[http]`, or stop what listens there";
-            Fault::new(Code::Unavailable, format!("cannot listen on {address}: {error}"), remedy)
-        })?;
-        Ok(Server { runtime: Some(runtime) })
+        server::start(address, Arc::new(site))
     }
 }
 
 impl Site {
     fn settings(&self) -> Settings {
         self.web.settings.lock().clone()
-    }
-}
-
-impl Drop for Server {
-    fn drop(&mut self) {
-        if let Some(runtime) = self.runtime.take() {
-            runtime.shutdown_timeout(GRACE);
-        }
     }
 }

@@ -1,6 +1,6 @@
 //! Connections: how many there may be, and how long each may keep the server waiting.
 
-use std::{convert::Infallible, io, net::SocketAddr, pin::pin, sync::Arc, time::Duration};
+use std::{convert::Infallible, io, net::SocketAddr, pin::pin, sync::Arc, thread::JoinHandle, time::Duration};
 
 use futures_util::future::{Either, select};
 use hyper::{server::conn::http1, service::service_fn};
@@ -9,13 +9,16 @@ use rustix::process::{Resource, getrlimit};
 use socket2::SockRef;
 use tokio::{
     net::{TcpListener, TcpStream},
-    runtime::{Builder, Runtime},
+    runtime::Builder,
     sync::{Notify, OwnedSemaphorePermit, Semaphore},
     time::{sleep, timeout},
 };
 
 use super::{Site, routes};
+use crate::{fault::{Code, Fault, Result}, pool};
 
+/// How long uploads that are cut off get to remove what they have received.
+const GRACE: Duration = Duration::from_millis(500);
 /// For the head of a request, and between two requests.
 const HEAD_TIMEOUT: Duration = Duration::from_secs(10);
 /// For a client that stops sending a body, or stops reading one.
@@ -39,13 +42,39 @@ pub fn connection_limit() -> usize {
     (descriptors / 8).clamp(4, 512) as usize
 }
 
-pub fn start(address: SocketAddr, site: Arc<Site>) -> io::Result<Runtime> {
-    let runtime =
-        Builder::new_multi_thread().worker_threads(1).thread_name("web").enable_all().build()?;
-    let listener = runtime.block_on(TcpListener::bind(address))?;
-    tracing::info!("listening on http://{}", listener.local_addr()?);
+/// Serves until it is dropped.
+pub struct Server {
+    stop: Arc<Notify>,
+    thread: Option<JoinHandle<()>>,
+}
+
+pub fn start(address: SocketAddr, site: Arc<Site>) -> Result<Server> {
+    let cannot_listen = |error: io::Error| {
+        let remedy = "choose another `listen` in `[http]`, or stop what listens there";
+        Fault::new(Code::Unavailable, format!("cannot listen on {address}: {error}"), remedy)
+    };
+    // The runtime gets its thread from here, since it panics if it cannot start one itself.
+    let runtime = Builder::new_current_thread().thread_name("web").enable_all().build();
+    let runtime = runtime.map_err(cannot_listen)?;
+    let listener = runtime.block_on(TcpListener::bind(address)).map_err(cannot_listen)?;
+    let bound = listener.local_addr().map_err(cannot_listen)?;
     runtime.spawn(accept(listener, site));
-    Ok(runtime)
+    let stop = Arc::new(Notify::new());
+    let stopped = Arc::clone(&stop);
+    let thread = pool::spawn("web", move || {
+        runtime.block_on(stopped.notified());
+        runtime.shutdown_timeout(GRACE);
+    })?;
+    tracing::info!("listening on http://{bound}");
+    Ok(Server { stop, thread: Some(thread) })
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        self.stop.notify_one();
+        // A panic in a request ends its task, and never reaches this thread.
+        let _ = self.thread.take().map(JoinHandle::join);
+    }
 }
 
 async fn accept(listener: TcpListener, site: Arc<Site>) {
