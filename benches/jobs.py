@@ -31,6 +31,8 @@ class Job:
     again: bool = False
     memory_goal_mib: int | None = 64
     no_larger_than_peer: bool = False
+    # A workload that is copied to `out/` before the clock starts.
+    existing: str | None = None
 
 
 def zip_peers(goal: float) -> tuple[Peer, ...]:
@@ -161,6 +163,16 @@ JOBS = [
         (Peer("plzip", "plzip", "mkdir out && plzip -c in/* > out/part.tar.lz"),),
         content.tar_members("lzip"),
         memory_goal_mib=None,
+    ),
+    Job(
+        "append",
+        "1 MB appended to `month.zip`, of 1 GB",
+        "today.csv",
+        "{ op = 'pack', name = 'month.zip', append = true }",
+        (Peer("zip", "zip", "zip -qju out/month.zip in/*", 1.0),),
+        content.zip_members,
+        memory_goal_mib=128,
+        existing="month.zip",
     ),
     *(variant(job, "unflushed", "no flush", durable=False) for job in (SMALL, LARGE, GZ, TAR_GZ)),
     # These come last, since ext4 is slow to create files just after many were deleted.

@@ -86,6 +86,9 @@ def prepare(bench: Bench, job: Job) -> Path:
     source = bench.workloads / job.input
     for path in content.files(source) if source.is_dir() else [source]:
         os.link(path, site / "in" / path.name)
+    if job.existing:
+        (site / "out").mkdir()
+        shutil.copy(bench.workloads / job.existing, site / "out")
     return site
 
 

@@ -46,8 +46,9 @@ fn unpack(bytes: &[u8], format: Option<Format>) {
         Limits { max_entries: 1000, max_decoder_memory: Size(64 << 20), ..Limits::default() };
     let source = crate::source(bytes, limits);
     let passwords = &|| Ok(vec!["password".to_owned()]);
-    let options =
-        Options { format, name: "a", names: Names::Dos(437), zone: &TimeZone::UTC, passwords };
+    let spool = &|| unreachable!("only a file with an archive's ending is spooled");
+    let (names, zone) = (Names::default(), &TimeZone::UTC);
+    let options = Options { format, name: "a", names, zone, passwords, spool };
     let _refused = read(&source, &options, &mut Reader { size: None, bytes: 0 });
 }
 

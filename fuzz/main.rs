@@ -8,6 +8,7 @@
 #[path = "../src"]
 mod program {
     pub mod archive;
+    pub mod charset;
     pub mod entry;
     pub mod fault;
     pub mod fs;

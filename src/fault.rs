@@ -193,6 +193,12 @@ impl Fault {
         &self.0.cause
     }
 
+    /// What happened, and to which entry, without the remedy.
+    pub fn cause(&self) -> String {
+        let Details { subject, cause, .. } = &*self.0;
+        subject.as_ref().map_or_else(|| cause.clone(), |subject| format!("{subject}: {cause}"))
+    }
+
     pub fn code(&self) -> Code {
         self.0.code
     }

@@ -2,6 +2,7 @@
 
 mod agent;
 mod archive;
+mod charset;
 mod cli;
 mod commit;
 mod config;

@@ -1,5 +1,7 @@
 //! The names of volume sets: which files belong together, and in which order.
 
+use crate::pattern::whole_name;
+
 /// One file of a set, told by its name alone. A plain `.zip` or `.rar` is a set of one until others join it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Volume {
@@ -22,7 +24,7 @@ enum Scheme {
     RarOld,
     /// `.z01`, `.z02`, `.zip`
     ZipDisks,
-    /// `.7z.001`, `.zip.001`
+    /// `.7z.001`, `.tar.gz.001`
     Cut,
 }
 
@@ -57,7 +59,7 @@ impl Volume {
             ("s", digits) if digits.len() == 2 => {
                 volume(stem, Scheme::RarOld, number(digits, 2)? + 102)
             }
-            _ if matches!(inner.as_str(), "7z" | "zip") => {
+            _ if whole_name(name).is_some() => {
                 volume(stem, Scheme::Cut, number(&ending, 3).filter(|piece| *piece > 0)?)
             }
             _ => None,

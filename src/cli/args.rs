@@ -192,6 +192,9 @@ pub struct UnpackStep {
     /// No entries that match this glob; may be repeated
     #[arg(long, value_name = "GLOB")]
     entry_exclude: Option<Vec<String>>,
+    /// Fail unless an entry matches this glob; may be repeated
+    #[arg(long, value_name = "GLOB")]
+    require_entries: Option<Vec<String>>,
     /// Only entries whose file name holds this regular expression
     #[arg(long, value_name = "REGEX")]
     entry_regex: Option<String>,

@@ -71,6 +71,9 @@ fn publish_outputs(services: &Services, run: &mut Decided, shared: &mut Shared) 
         check_sentinels(services, run)?;
         check_still_staged(services, run)?;
     }
+    for archive in &run.plan.appended {
+        run.progress.must_be_remade |= archive.is_outdated(services)?;
+    }
     if run.progress.must_be_remade {
         return Ok(());
     }
@@ -84,7 +87,11 @@ fn publish_outputs(services: &Services, run: &mut Decided, shared: &mut Shared) 
 fn publish(services: &Services, run: &mut Decided, phase: Phase, flush: &mut Flush) -> Result<()> {
     // On a first attempt the plan has asked this already, under the reservation that it still holds.
     let RunKey { rule, rank, .. } = run.key;
-    let is_superseded = |path: &Path| services.journal.is_superseded(rule, rank, path);
+    let is_superseded = |path: &Path| {
+        // An appended archive holds what later inputs have added, so they never supersede it.
+        let is_appended = run.plan.appended.iter().any(|archive| archive.target == path);
+        Ok(!is_appended && services.journal.is_superseded(rule, rank, path)?)
+    };
     let replay = run.is_replay().then_some(&is_superseded as _);
     let applied = services.store.publish(run.plan.moves(phase), replay, flush)?;
     run.progress.changes.extend(applied.changes);

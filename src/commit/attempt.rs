@@ -6,7 +6,7 @@ use std::{
     sync::Arc,
 };
 
-use super::{files::Files, rows::ResultRow};
+use super::{append::ToAppend, files::Files, rows::ResultRow};
 use crate::{
     entry::{Head, RunValues},
     fault::{Blame, Fault, Result},
@@ -42,6 +42,7 @@ pub struct Attempt {
 pub struct Staged {
     pub outputs: Files,
     pub transactions: Vec<Box<dyn Transaction>>,
+    pub to_append: Vec<ToAppend>,
     pub rows: Vec<ResultRow>,
     /// Each target root, with an entry that went there.
     pub roots: BTreeMap<PathBuf, Head>,
@@ -79,7 +80,7 @@ impl Attempt {
 
     /// Whether its flush would hold up small runs, if they were in its group.
     pub fn is_large(&self) -> bool {
-        self.meter.bytes_stored() > 8 << 20 || self.staged.outputs.len() > 256
+        self.meter.bytes_stored() > 8 << 20 || self.staged.outputs.len() > 256 || !self.staged.to_append.is_empty()
     }
 
     /// Makes this a failed run with no outputs, if the fault is the input's for good. Any other

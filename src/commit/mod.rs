@@ -8,6 +8,7 @@
 //! 3. An input leaves only after its outputs are durable.
 //! 4. The last copy of a file is destroyed only where the configuration says so.
 
+mod append;
 mod apply;
 mod attempt;
 mod committer;
@@ -32,6 +33,7 @@ mod swap_guard;
 mod targets;
 mod undone;
 
+pub use append::ToAppend;
 pub use attempt::{Attempt, Staged};
 pub use committer::Committer;
 pub use end::give_up;

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use super::append::Appended;
 use crate::{
     fault::{OnPath, Result},
     fs::{self, Stamp},
@@ -33,6 +34,9 @@ pub struct Plan {
     #[serde(default)]
     pub has_open_transactions: bool,
     pub outputs: Vec<Move>,
+    /// The outputs that are archives with `append`.
+    #[serde(default)]
+    pub appended: Vec<Appended>,
     /// Result tables and error files.
     pub reports: Vec<Move>,
     pub markers: Vec<Move>,

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use super::{
+    append::append_all,
     attempt::Attempt,
     disposal, facts,
     files::Files,
@@ -39,9 +40,11 @@ impl Draft {
 }
 
 pub fn plan(services: &Services, attempt: &mut Attempt) -> Result<Draft> {
-    let outputs = match plan_outputs(services, attempt) {
-        Ok(outputs) => outputs,
-        Err(fault) => attempt.fail(fault).map(|()| Targets::default())?,
+    let planned = append_all(services, attempt)
+        .and_then(|appended| Ok((appended, plan_outputs(services, attempt)?)));
+    let (appended, outputs) = match planned {
+        Ok(planned) => planned,
+        Err(fault) => attempt.fail(fault).map(|()| Default::default())?,
     };
     warn_if_retried_in_vain(attempt, &outputs);
     let depths = attempt.inputs.iter().map(|input| input.ready.depth);
@@ -74,6 +77,7 @@ pub fn plan(services: &Services, attempt: &mut Attempt) -> Result<Draft> {
         stagings: attempt.staging.folders()?,
         has_open_transactions: !attempt.staged.transactions.is_empty(),
         outputs: outputs.moves,
+        appended,
         reports: report_moves,
         markers: marker_moves,
         inputs,

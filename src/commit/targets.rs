@@ -143,7 +143,7 @@ impl Planner<'_> {
         let fresh = if file.wanted.is_some() { Action::Renamed } else { Action::Created };
         let path = self.survey.respell(&file.path, file.trusted)?;
         let late = match (file.overwrite, self.files.phase) {
-            (Overwrite::Rename, _) => Late::Number,
+            (Overwrite::Rename | Overwrite::Append, _) => Late::Number,
             (Overwrite::Always | Overwrite::Unset, Phase::Reports | Phase::Markers) => {
                 Late::Replace
             }
@@ -190,6 +190,7 @@ impl Planner<'_> {
                 Some(Fate::skipped(path.clone(), "the target is not older"))
             }
             Overwrite::IfChanged if is_same()? => Some(Fate::new(Action::Unchanged, path.clone())),
+            Overwrite::Append => None,
             _ if self.guards.is_superseded(&path)? => Some(Fate::skipped(path.clone(), SUPERSEDED)),
             _ => None,
         };

@@ -243,7 +243,7 @@ fn target(
     let keys = (settings.target.as_deref(), settings.target_data_uri.as_deref());
     let target = Target::compile(keys, scope.overwrite, scope.base, scope.locations, &scope.reach)?;
     if target.is_none() && !pipeline.steps.iter().any(Placed::takes_all) {
-        let hint = "give one, or end the pipeline with a `write` step that takes every entry";
+        let hint = "give one, or end the pipeline with a `write` or `discard` step that takes every entry";
         return Err(Mistake::new("the key `target` is missing").hint(hint));
     }
     Ok(target)

@@ -5,7 +5,7 @@ mod source;
 mod spool;
 mod values;
 
-use std::{path::PathBuf, sync::Arc};
+use std::{fmt::Debug, path::PathBuf, sync::Arc};
 
 use jiff::Timestamp;
 
@@ -27,6 +27,16 @@ pub struct Entry<'a> {
 /// Takes the entries that a step yields.
 pub trait Sink {
     fn put(&mut self, entry: Entry<'_>) -> Result<()>;
+}
+
+/// Makes a new, empty file in the run's staging folder.
+pub type NewSpool<'a> = &'a dyn Fn() -> Result<Spool>;
+
+/// How an archive is added to the one that lies at its target. The commit calls it, since only the
+/// commit knows the target and keeps other runs away from it.
+pub trait Append: Debug + Send + Sync {
+    /// Gives an archive with the members of both. `old` is a copy, which may be changed.
+    fn append(&self, old: Spool, new: &Source, spool: NewSpool<'_>) -> Result<Spool>;
 }
 
 #[derive(Clone, Debug)]
@@ -57,6 +67,10 @@ pub struct Head {
     pub times_kept: u32,
     /// A step has made it of the content of entries, which may have come from several inputs.
     pub is_converted: bool,
+    /// An empty folder that nobody asked for. `pack` stores it, and no target gets it.
+    pub is_only_for_packing: bool,
+    /// Set for an archive that is to be added to the one at its target.
+    pub append: Option<Arc<dyn Append>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -143,6 +157,8 @@ impl Head {
             groups: Vec::new(),
             times_kept: 0,
             is_converted: false,
+            is_only_for_packing: false,
+            append: None,
         }
     }
 
@@ -189,6 +205,8 @@ impl Head {
             groups: self.groups.clone(),
             times_kept: 0,
             is_converted: self.is_converted,
+            is_only_for_packing: false,
+            append: None,
         }
     }
 }

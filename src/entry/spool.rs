@@ -19,6 +19,7 @@ const WRITE_BACK: u64 = 2 << 20;
 /// Unbuffered. Its errors carry a fault, and its bytes count towards `max-unpacked-size`.
 pub struct Spool {
     path: PathBuf,
+    mode: u32,
     file: Option<File>,
     position: u64,
     len: u64,
@@ -30,10 +31,9 @@ pub struct Spool {
 
 impl Spool {
     pub fn create(path: PathBuf, mode: u32, durable: bool, meter: Arc<Meter>) -> Result<Self> {
-        let file = OpenOptions::new().write(true).create_new(true).mode(mode).open(&path);
-        let file = Some(file.on("create", &path)?);
+        let file = Some(create(&path, mode)?);
         let written_back = durable.then_some(0);
-        Ok(Self { path, file, position: 0, len: 0, written_back, meter, kept: false })
+        Ok(Self { path, mode, file, position: 0, len: 0, written_back, meter, kept: false })
     }
 
     pub fn path(&self) -> &Path {
@@ -53,6 +53,24 @@ impl Spool {
         self.file.take().map_or(Ok(()), |file| crate::fs::close(file).on("write", &self.path))
     }
 
+    /// Keeps only the first `len` bytes. The next write goes behind them.
+    pub fn truncate(&mut self, len: u64) -> Result<()> {
+        let file = self.take_file()?;
+        self.file.insert(file).set_len(len).on("write", &self.path)?;
+        (self.position, self.len) = (len, len);
+        self.written_back = self.written_back.map(|done| done.min(len));
+        Ok(())
+    }
+
+    /// Puts an empty file in the place of this one. Whoever has the old one open can still read it.
+    pub fn start_afresh(&mut self) -> Result<()> {
+        self.close()?;
+        fs::remove_file(&self.path).on("remove", &self.path)?;
+        self.file = Some(create(&self.path, self.mode)?);
+        (self.position, self.len, self.written_back) = (0, 0, self.written_back.and(Some(0)));
+        Ok(())
+    }
+
     /// Leaves the file on disk, in the caller's charge.
     pub fn keep(mut self) -> Result<File> {
         let file = self.take_file()?;
@@ -64,6 +82,10 @@ impl Spool {
         let reopen = || OpenOptions::new().write(true).open(&self.path).on("write", &self.path);
         self.file.take().map_or_else(reopen, Ok)
     }
+}
+
+fn create(path: &Path, mode: u32) -> Result<File> {
+    OpenOptions::new().write(true).create_new(true).mode(mode).open(path).on("create", path)
 }
 
 impl Write for Spool {

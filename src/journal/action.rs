@@ -11,16 +11,19 @@ pub enum Action {
     Renamed,
     Unchanged,
     Skipped,
+    /// Dropped on purpose, so it does not keep its input from being deleted.
+    Discarded,
     Failed,
 }
 
 impl Action {
-    const ALL: [Self; 6] = [
+    const ALL: [Self; 7] = [
         Self::Created,
         Self::Replaced,
         Self::Renamed,
         Self::Unchanged,
         Self::Skipped,
+        Self::Discarded,
         Self::Failed,
     ];
 
@@ -31,6 +34,7 @@ impl Action {
             Self::Renamed => "renamed",
             Self::Unchanged => "unchanged",
             Self::Skipped => "skipped",
+            Self::Discarded => "discarded",
             Self::Failed => "failed",
         }
     }

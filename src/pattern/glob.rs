@@ -1,4 +1,5 @@
-//! Globs whose wildcards are numbered groups. No glob crate has groups, so they become regular expressions.
+//! Globs whose wildcards are numbered groups, as in `${input_1}`. Each is translated to a regular
+//! expression, and the `regex` crate does the matching.
 
 use std::{
     borrow::Cow,
@@ -10,7 +11,7 @@ use std::{
 use regex::{Regex, RegexBuilder};
 use unicode_normalization::{UnicodeNormalization, is_nfc};
 
-use super::RelPath;
+use super::{RelPath, whole_name};
 use crate::setting::Mistake;
 
 const WILDCARDS: [char; 4] = ['*', '?', '[', '{'];
@@ -72,10 +73,16 @@ impl InputGlob {
         self.regex.is_match(&composed(path.as_str()))
     }
 
-    /// The groups, from group 0, if the path below the folder matches. They keep the path's own
+    /// Whether the file is a numbered part of an archive whose name matches: `*.7z` and `a.7z.001`.
+    pub fn matches_set_of(&self, path: &RelPath) -> bool {
+        whole_name(path.as_str()).is_some_and(|set| self.regex.is_match(&composed(set)))
+    }
+
+    /// The groups, from group 0, if the path or the name of its set matches. They keep the path's own
     /// accents where they can, since a marker that is named after one has those too.
     pub fn groups(&self, path: &RelPath) -> Option<Vec<String>> {
-        groups(&self.regex, path.as_str()).or_else(|| groups(&self.regex, &composed(path.as_str())))
+        let of = |path| groups(&self.regex, path).or_else(|| groups(&self.regex, &composed(path)));
+        of(path.as_str()).or_else(|| of(whole_name(path.as_str())?))
     }
 
     pub fn group_count(&self) -> usize {
@@ -134,6 +141,15 @@ impl EntryGlobs {
     pub fn excluding(globs: &[String], case_sensitive: bool) -> Result<Self, Mistake> {
         let at_any_depth = |glob: &String| match glob.split_once('/') {
             Some((name, "")) if !matches!(name, "" | ".") => format!("**/{glob}"),
+            _ => glob.clone(),
+        };
+        Self::new(&globs.iter().map(at_any_depth).collect::<Vec<_>>(), case_sensitive)
+    }
+
+    /// For a rule's `exclude`. As in a `.gitignore`, `Sample/` names a folder at any depth.
+    pub fn excluding(globs: &[String], case_sensitive: bool) -> Result<Self, Mistake> {
+        let at_any_depth = |glob: &String| match glob.strip_suffix('/') {
+            Some(name) if !name.contains('/') && !matches!(name, "" | ".") => format!("**/{glob}"),
             _ => glob.clone(),
         };
         Self::new(&globs.iter().map(at_any_depth).collect::<Vec<_>>(), case_sensitive)

@@ -132,9 +132,27 @@ fn split_extension(name: &str) -> (&str, &str) {
     name.rsplit_once('.').filter(|(stem, _)| !stem.is_empty()).unwrap_or((name, ""))
 }
 
+/// The name of the archive that a numbered part was cut from: `a.tar.gz` for `a.tar.gz.001`.
+pub fn whole_name(part: &str) -> Option<&str> {
+    const ARCHIVES: [&str; 19] = [
+        "zip", "zipx", "7z", "7zip", "rar", "tar", "gz", "gzip", "bz2", "xz", "zst", "zstd", "lz",
+        "lzma", "tgz", "tbz", "tbz2", "txz", "tzst",
+    ];
+    let (whole, number) = split_extension(part);
+    let ending = split_extension(whole).1.to_ascii_lowercase();
+    // A longer number that has no zero in front is more likely a date, as in `a.gz.2025`.
+    let is_long = number.len() > 3 && (number.starts_with('0') || matches!(&*ending, "7z" | "zip"));
+    let is_number = (number.len() == 3 || is_long) && number.bytes().all(|byte| byte.is_ascii_digit());
+    (is_number && ARCHIVES.contains(&&*ending)).then_some(whole)
+}
+
 /// Splits a file name into its logical name and its whole extension: `Q1` and `tar.gz`, `part1.rar`
 /// or `7z.001`.
 pub fn logical(name: &str) -> (&str, &str) {
+    if let Some(whole) = whole_name(name) {
+        let stem = logical(whole).0;
+        return (stem, &name[stem.len() + 1..]);
+    }
     let is_any = |text: &str, words: &[&str]| words.iter().any(|w| text.eq_ignore_ascii_case(w));
     let digits = |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
     let (stem, last) = split_extension(name);
@@ -143,8 +161,7 @@ pub fn logical(name: &str) -> (&str, &str) {
         inner.split_at_checked(4).is_some_and(|(word, n)| is_any(word, &["part"]) && digits(n));
     let compound = is_any(inner, &["tar"])
         && is_any(last, &["gz", "bz2", "xz", "zst", "lz", "lzma"])
-        || is_part && is_any(last, &["rar"])
-        || is_any(inner, &["7z", "zip"]) && last.len() >= 3 && digits(last);
+        || is_part && is_any(last, &["rar"]);
     if compound { (outer_stem, &name[outer_stem.len() + 1..]) } else { (stem, last) }
 }
 
@@ -167,6 +184,7 @@ mod tests {
             ("a.Part01.rar", ("a", "Part01.rar")),
             ("a.party.rar", ("a.party", "rar")),
             ("a.7z.001", ("a", "7z.001")),
+            ("a.tar.gz.001", ("a", "tar.gz.001")),
             (".profile", (".profile", "")),
         ] {
             assert_eq!(logical(name), expected);

@@ -130,7 +130,7 @@ impl Selector {
         let mut refusal = Refusal::Elsewhere;
         let is_destination = is_folder && self.destinations.iter().any(|own| own.starts_with(file));
         for (glob, path) in self.below(file).filter(|(_, path)| !path.is_empty()) {
-            let is_match = glob.is_match(&path);
+            let is_match = glob.is_match(&path) || self.joins_volumes && glob.matches_set_of(&path);
             refusal = if !is_match || glob.takes_folders != is_folder || is_destination {
                 if refusal == Refusal::Elsewhere { Refusal::NoMatch } else { refusal }
             } else if let Some(refusal) = self.passes_over(glob, &path) {

@@ -8,7 +8,7 @@ use std::{
 
 use super::{lessons::Lessons, remarks};
 use crate::{
-    commit::{Attempt, ResultRow, Staged},
+    commit::{Attempt, ResultRow, Staged, ToAppend},
     entry::{Body, Entry, Head, Kind, Origin, RunValues, Sink, Spool, Values},
     fault::{Blame, Code, Fault, Result},
     input::{Claimed, Member, verify},
@@ -170,7 +170,9 @@ impl Pass<'_> {
         if !made.roots.contains_key(&to.root) {
             made.roots.insert(to.root.clone(), head.clone());
         }
-        let (style, overwrite) = (&self.styles[&head.origin.input_index()], target.overwrite);
+        let style = &self.styles[&head.origin.input_index()];
+        let appends = head.append.is_some() && target.overwrite != Overwrite::ReplaceFolder;
+        let overwrite = if appends { Overwrite::Append } else { target.overwrite };
         staging.use_style(style);
         if head.kind == Kind::Folder {
             return made.outputs.add_folder(&mut **staging, style, &to, overwrite);
@@ -178,6 +180,10 @@ impl Pass<'_> {
         self.meter.within_entries(made.outputs.len() as u64 + 1)?;
         let (output, staged) =
             made.outputs.add(&mut **staging, style, &to, overwrite, head.mtime)?;
+        if appends {
+            let (head, style) = (head.clone(), Arc::clone(style));
+            made.to_append.push(ToAppend { output, head, root: to.root, style });
+        }
         let number = made.rows.len();
         let (output, location) = (Some(output), target.location.clone());
         made.rows.push(ResultRow { output, location, ..self.listed(head) });
@@ -241,7 +247,7 @@ impl Rest<'_, '_, '_> {
         if placed.step.uses_entries() && !head.origin.is_input() {
             pass.used.borrow_mut().insert(head.origin.clone());
         }
-        if converts {
+        if converts && !head.is_only_for_packing {
             pass.made.borrow_mut().contributors.insert(head.origin.input_index());
         }
         let mut put = |entry: Entry<'_>| match converts {
@@ -278,6 +284,9 @@ impl Context for Pass<'_> {
     }
 
     fn deliver(&self, target: &Target, entry: Entry<'_>) -> Result<()> {
+        if entry.head.is_only_for_packing {
+            return Ok(());
+        }
         each_volume(entry, |entry| self.stage(target, entry))
     }
 
@@ -291,6 +300,13 @@ impl Context for Pass<'_> {
 
     fn skip(&self, head: &Head, why: &str) {
         self.made.borrow_mut().rows.push(self.listed(head).marked(Action::Skipped, why));
+    }
+
+    fn discard(&self, head: &Head) {
+        let (mut made, mut listed) = (self.made.borrow_mut(), self.listed(head));
+        listed.row.action = Action::Discarded;
+        made.contributors.insert(head.origin.input_index());
+        made.rows.push(listed);
     }
 
     fn note(&self, head: &Head, note: &str) {

@@ -59,7 +59,9 @@ struct Filtering<'r> {
 impl Stage for Filtering<'_> {
     fn put(&mut self, mut entry: Entry<'_>, next: &mut dyn Sink) -> Result<()> {
         if !self.selection.takes(&entry.head.path) {
-            self.run.leave_out();
+            if !entry.head.is_only_for_packing {
+                self.run.leave_out();
+            }
             return Ok(());
         }
         self.selection.set_groups(&mut entry.head);

@@ -4,6 +4,7 @@ mod chain;
 mod decode;
 mod decode_csv;
 mod decode_json;
+mod discard;
 mod encode;
 mod exec;
 mod fetch;
@@ -106,6 +107,16 @@ pub trait Step: Send + Sync {
         None
     }
 
+    /// Whether nothing that the step takes goes on to the next.
+    fn ends_entries(&self) -> bool {
+        self.target().is_some()
+    }
+
+    /// Whether what the step makes is added to the file at its target.
+    fn appends(&self) -> bool {
+        false
+    }
+
     /// Whether the step makes something of an entry that cannot be taken back.
     fn uses_entries(&self) -> bool {
         true
@@ -160,6 +171,9 @@ pub trait Context {
 
     /// Lists an entry as `skipped`. The input is then not deleted.
     fn skip(&self, head: &Head, why: &str);
+
+    /// Lists an entry as `discarded`. It counts as dealt with, so the input can be deleted.
+    fn discard(&self, head: &Head);
 
     /// Adds to the `detail` of what was made of an entry, even if that has gone on already.
     fn note(&self, head: &Head, note: &str);

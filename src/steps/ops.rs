@@ -34,6 +34,7 @@ const OPS: &[Row] = &[
     // archives
     row::<super::unpack::Settings>(&["unpack", "unzip"]),
     row::<super::filter::Settings>(&["filter"]),
+    row::<super::discard::Settings>(&["discard"]),
 ];
 
 pub fn find(name: &str) -> Result<&'static Row, Mistake> {

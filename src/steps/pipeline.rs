@@ -58,9 +58,9 @@ struct Routing {
 }
 
 impl Placed {
-    /// Whether it publishes every entry, so that none goes on.
+    /// Whether it publishes or discards every entry, so that none goes on.
     pub fn takes_all(&self) -> bool {
-        self.step.target().is_some() && self.when.is_empty() && !self.keep_input
+        self.step.ends_entries() && self.when.is_empty() && !self.keep_input
     }
 }
 
@@ -69,11 +69,18 @@ impl Pipeline {
         let (mut steps, mut open) = (Vec::new(), None);
         for table in tables {
             if steps.last().is_some_and(Placed::takes_all) {
-                let mistake = Mistake::new("no entry reaches this step, as `write` takes them all");
+                let mistake = Mistake::new("no entry reaches this step, as the one before takes them all");
                 let hint = "give that step a `when`, or `keep-input = true`";
                 return Err(table.locate(mistake.hint(hint)));
             }
-            steps.extend(place(&table, &mut open, scope).map_err(|mistake| table.locate(mistake))?);
+            let placed = place(&table, &mut open, scope).map_err(|mistake| table.locate(mistake))?;
+            if placed.as_ref().is_some_and(|placed| placed.step.uses_entries() && !placed.keep_input)
+                && steps.iter().any(|earlier: &Placed| earlier.step.appends())
+            {
+                let mistake = Mistake::new("an archive with `append` must reach its target unchanged");
+                return Err(table.locate(mistake.hint("move this step before `pack`")));
+            }
+            steps.extend(placed);
         }
         match open {
             Some(Open { op, table, .. }) => {

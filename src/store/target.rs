@@ -40,6 +40,9 @@ pub enum Overwrite {
     /// The key is not set: replace it, but set it aside first if it is a last copy.
     #[serde(skip)]
     Unset,
+    /// Not a value of the key: an archive of `pack` with `append`, which holds all that the old one did.
+    #[serde(skip)]
+    Append,
 }
 
 #[derive(Clone, Debug)]

@@ -1,6 +1,5 @@
 //! Bytes to records and back: the CSV dialect, JSON input, and one file per output format.
 
-mod charset;
 mod columns;
 pub mod csv;
 mod decimal;
@@ -18,7 +17,7 @@ mod trailer;
 mod value;
 pub mod write;
 
-pub use self::charset::Charset;
+pub use crate::charset::Charset;
 pub use columns::{Columns, EntryValues, Named, counted, excerpt};
 pub use decimal::Decimal;
 pub use layout::Layout;

@@ -151,6 +151,7 @@ fn site_deploy() {
     site.write("inbox/1.zip", zip(&first)).once().succeeded();
     site.write("inbox/2.zip", zip(&[("dist/index.html", "2")])).once().succeeded();
     site.write("inbox/3.zip", "no archive").once().failed(&[]);
+    site.write("inbox/4.zip", zip(&[("README", "4")])).once().failed(&["index.html"]);
     site.assert_files("www", &[("site/index.html", "2")]);
     site.run(&["retry", "--as-new", "1"]).ok();
     site.assert_files("www/site", &first);

@@ -7,6 +7,7 @@ mod commands;
 mod config;
 mod cookbook;
 mod delivery;
+mod discard;
 mod exec;
 mod faults;
 mod gzip;

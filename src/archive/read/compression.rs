@@ -14,6 +14,7 @@ use super::{
     fields::{Fields, bytes_at},
     format::expect_magic,
     gzip::Gzip,
+    stray_volume,
     stream::{Buffered, Plain, Reader, Witness},
     time,
 };
@@ -76,7 +77,8 @@ impl Compression {
         let mut input = Buffered::packed(Box::new(witness.watch(source)), source.len());
         let start = input.peek()?;
         expect_magic(start, self.magic(start), self.name())?;
-        let decoder = self.decoder(input, source.meter())?;
+        let is_set = source.volumes().is_some_and(|volumes| volumes.len() > 1);
+        let decoder = self.members(input, source.meter(), is_set)?;
         Ok(match source.len() {
             size @ ..LARGE => witness.output(decoder, size * 16, source.meter()),
             _ => witness.output_ahead(decoder, source.meter())?,
@@ -84,8 +86,12 @@ impl Compression {
     }
 
     pub(super) fn decoder(self, input: Buffered, meter: &Arc<Meter>) -> Result<Reader> {
+        self.members(input, meter, false)
+    }
+
+    fn members(self, input: Buffered, meter: &Arc<Meter>, is_set: bool) -> Result<Reader> {
         let member = Some(self.member(input, meter)?);
-        Ok(Box::new(Members { compression: self, member, meter: Arc::clone(meter) }))
+        Ok(Box::new(Members { compression: self, member, meter: Arc::clone(meter), is_set }))
     }
 
     /// Of the file inside, where the header has it.
@@ -175,17 +181,17 @@ impl Decoder {
     }
 
     /// The decoder of the next member, if there is one.
-    fn next(self, compression: Compression, meter: &Meter) -> Result<Option<Self>> {
+    fn next(self, members: &Members) -> Result<Option<Self>> {
         let mut input = match self {
             Self::Gz(mut decoder) => {
-                let goes_on = compression.goes_on(decoder.input())?;
+                let goes_on = members.go_on(decoder.input())?;
                 return goes_on.then(|| decoder.restart().map(|()| Self::Gz(decoder))).transpose();
             }
             Self::Bz2(decoder) => decoder.into_inner(),
             Self::Zst(decoder) => decoder.finish(),
             Self::Lzma(decoder) => decoder.into_input(),
         };
-        compression.goes_on(&mut input)?.then(|| compression.member(input, meter)).transpose()
+        members.go_on(&mut input)?.then(|| members.compression.member(input, &members.meter)).transpose()
     }
 }
 
@@ -193,6 +199,19 @@ struct Members {
     compression: Compression,
     member: Option<Decoder>,
     meter: Arc<Meter>,
+    /// Whether the input is several numbered parts.
+    is_set: bool,
+}
+
+impl Members {
+    /// Trailing bytes in a set may be a part that does not belong, which would be deleted unread.
+    fn go_on(&self, input: &mut Buffered) -> Result<bool> {
+        let goes_on = self.compression.goes_on(input)?;
+        match !goes_on && self.is_set && !input.peek()?.is_empty() {
+            true => Err(stray_volume()),
+            false => Ok(goes_on),
+        }
+    }
 }
 
 impl Read for Members {
@@ -203,7 +222,7 @@ impl Read for Members {
                 return Ok(count);
             }
             if let Some(ended) = self.member.take() {
-                self.member = ended.next(self.compression, &self.meter)?;
+                self.member = ended.next(self)?;
             }
         }
         Ok(0)

@@ -8,7 +8,7 @@ use super::{
 use crate::{
     entry::Source,
     fault::{Code, Fault, Result},
-    pattern::logical,
+    pattern::{logical, whole_name},
 };
 
 /// How many of its first bytes tell what a file is.
@@ -26,11 +26,9 @@ pub enum Format {
     Single(Compression),
 }
 
-const ENDINGS: [(&str, Format); 12] = [
+const ENDINGS: [(&str, Format); 10] = [
     ("zipx", Format::Zip),
-    ("zip.001", Format::Zip),
     ("7zip", Format::SevenZ),
-    ("7z.001", Format::SevenZ),
     ("tgz", Format::Tar(Some(Gz))),
     ("tbz", Format::Tar(Some(Bz2))),
     ("tbz2", Format::Tar(Some(Bz2))),
@@ -107,8 +105,24 @@ impl Format {
             .or_else(|| Compression::ALL.into_iter().find(compressed).map(Self::Single))
     }
 
+    /// Whether a compressed file of this name, whose content begins with `start`, was compressed
+    /// once more on its way, as web servers do: what the name promises is still inside.
+    pub(super) fn is_wrapped(name: &str, start: &[u8]) -> bool {
+        /// Documents that are gzip files themselves.
+        const COMPRESSED: [&str; 7] = ["svgz", "emz", "wmz", "bam", "bgz", "rds", "rdata"];
+        let inner_name = logical(name).0;
+        let is_meant = Self::by_name(inner_name).is_some()
+            || COMPRESSED.iter().any(|ending| logical(inner_name).1.eq_ignore_ascii_case(ending));
+        let promised = Self::by_name(name).map(|format| match format {
+            Self::Tar(Some(compression)) => Self::Single(compression),
+            other => other,
+        });
+        let found = Self::by_content(start).filter(|format| !format.is_tar());
+        !is_meant && found.is_some() && found == promised
+    }
+
     fn by_name(name: &str) -> Option<Self> {
-        let ending = logical(name).1.to_ascii_lowercase();
+        let ending = logical(whole_name(name).unwrap_or(name)).1.to_ascii_lowercase();
         let ending = if ending.ends_with(".rar") { "rar" } else { &ending };
         (ENDINGS.into_iter().find_map(|(known, format)| (known == ending).then_some(format)))
             .or_else(|| Self::all().find_map(|(known, format)| (known == ending).then_some(format)))
@@ -144,7 +158,7 @@ impl Nested {
     pub fn by_name(name: &str) -> Self {
         const SAYS_NOTHING: [&str; 7] = ["", "bin", "dat", "data", "tmp", "bak", "file"];
         let ending = logical(name).1.to_ascii_lowercase();
-        let is_volume = ending.contains('.') && !ending.starts_with("tar.");
+        let is_volume = whole_name(name).is_some() || ending.ends_with(".rar");
         match Format::by_name(name) {
             _ if is_volume => Self::No,
             Some(_) => Self::Yes,

@@ -28,9 +28,10 @@ use jiff::{Timestamp, tz::TimeZone};
 use compression::Compression;
 pub use format::{Format, Nested, SNIFF};
 pub use names::Names;
+pub use zip::start as zip_start;
 
 use crate::{
-    entry::{Body, Source},
+    entry::{Body, NewSpool, Source},
     fault::{Code, Fault, Result},
 };
 
@@ -57,6 +58,12 @@ pub enum MemberKind {
     Special,
 }
 
+impl MemberKind {
+    pub fn has_content(&self) -> bool {
+        matches!(self, Self::File | Self::HardLink(_))
+    }
+}
+
 /// Is shown the members of an archive, in order.
 pub trait Visitor {
     /// Comes first, from the formats that have a directory.
@@ -78,53 +85,54 @@ pub struct Options<'a> {
     pub zone: &'a TimeZone,
     /// Asked only for an encrypted archive.
     pub passwords: &'a dyn Fn() -> Result<Vec<String>>,
+    /// Makes a scratch file, for an archive that was compressed once more on its way.
+    pub spool: NewSpool<'a>,
 }
 
 pub fn read(source: &Source, options: &Options<'_>, visitor: &mut dyn Visitor) -> Result<()> {
+    read_layer(source, options, true, visitor)
+}
+
+/// Only the outermost layer may be a compression that was added on the way.
+fn read_layer(
+    source: &Source,
+    options: &Options<'_>,
+    is_outermost: bool,
+    visitor: &mut dyn Visitor,
+) -> Result<()> {
     if source.len() == 0 {
         return Err(Fault::truncated("the file is empty"));
     }
     let format = options.format.map_or_else(|| Format::detect(source, options.name), Ok)?;
-    if matches!(format, Format::Tar(_) | Format::Single(_)) {
-        spans_all_volumes(source, 0..0)?;
-    }
-    match format {
-        Format::Zip => zip::read(source, options, visitor),
-        Format::SevenZ => sevenz::read(source, options, visitor),
-        Format::Rar => rar::read(source, options, visitor),
+    let (meter, names) = (source.meter(), options.names);
+    let compression = match format {
+        Format::Zip => return zip::read(source, options, visitor),
+        Format::SevenZ => return sevenz::read(source, options, visitor),
+        Format::Rar => return rar::read(source, options, visitor),
         Format::Tar(None) => {
             let mut plain = Body::Source(source.clone()).reader()?;
-            tar::read(
-                &mut plain,
-                tar::End::Plain(source.len()),
-                source.meter(),
-                options.names,
-                visitor,
-            )
+            let length = tar::read(&mut plain, tar::End::Plain(source.len()), meter, names, visitor)?;
+            return spans_all_volumes(source, 0..length);
         }
-        Format::Tar(Some(compression)) | Format::Single(compression) => {
-            read_compressed(source, compression, format.is_tar(), options, visitor)
-        }
-    }
-}
+        Format::Tar(Some(compression)) | Format::Single(compression) => compression,
+    };
 
-fn read_compressed(
-    source: &Source,
-    compression: Compression,
-    said_tar: bool,
-    options: &Options<'_>,
-    visitor: &mut dyn Visitor,
-) -> Result<()> {
     let mut rest = compression.open(source)?;
     let mut first = Vec::new();
-    rest.by_ref().take(tar::BLOCK as u64).read_to_end(&mut first)?;
-    let is_tar = match options.format {
-        Some(_) => said_tar,
-        None => tar::is_header(&first) || said_tar && tar::could_begin(&first),
+    rest.by_ref().take(SNIFF as u64).read_to_end(&mut first)?;
+    let is_detected = options.format.is_none();
+    let is_wrapped = is_outermost && is_detected && Format::is_wrapped(options.name, &first);
+    let is_tar = match is_detected {
+        true => tar::is_header(&first) || format.is_tar() && tar::could_begin(&first),
+        false => format.is_tar(),
     };
     let mut plain = Cursor::new(first).chain(rest);
+    if is_wrapped {
+        let inner = Body::Stream(&mut plain).into_source(options.spool)?;
+        return read_layer(&inner, options, false, visitor).map_err(Fault::settled);
+    }
     if is_tar {
-        tar::read(&mut plain, tar::End::Compressed, source.meter(), options.names, visitor)?;
+        tar::read(&mut plain, tar::End::Compressed, meter, names, visitor)?;
     } else {
         let mtime = compression.mtime(source)?;
         let member = Member { mtime, ..Member::new(String::new(), MemberKind::File) };

@@ -9,6 +9,7 @@ use crc32fast::Hasher;
 use libdeflater::{CompressionLvl, Compressor};
 use lzma_rust2::{LzipOptions, LzipWriter, Lzma2Options, Lzma2Writer, LzmaOptions};
 
+use super::bzip2::Bzip2;
 use crate::{archive::inflate, fault::Result, meter::Meter, pool};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -28,8 +29,8 @@ pub struct Codec {
 }
 
 /// Pieces can be laid end to end. Deflate pieces form one stream, which the last one ends; LZMA2
-/// pieces form one once [`LZMA2_END`] follows; the others are whole streams, of which a file may
-/// have many.
+/// pieces form one once [`LZMA2_END`] follows; bzip2 and lzip pieces are whole streams. Zstandard
+/// pieces are not compressed yet.
 pub struct Piece {
     pub bytes: Vec<u8>,
     /// Of the data before compression, as is `crc`.
@@ -44,10 +45,8 @@ impl Codec {
     /// Large enough beside the method's window that starting afresh costs little.
     pub fn piece_size(self) -> usize {
         match self.method {
-            Method::Store | Method::Deflate => 1 << 20,
-            Method::Bzip2 => self.level as usize * 400_000,
-            Method::Zstd if self.level < 16 => 4 << 20,
-            Method::Zstd => 32 << 20,
+            Method::Store | Method::Deflate | Method::Zstd => 1 << 20,
+            Method::Bzip2 => Bzip2::piece_size(self.level),
             Method::Lzma2 | Method::Lzip => {
                 (2 * self.lzma(u64::MAX).dict_size as usize).max(1 << 20)
             }
@@ -80,7 +79,7 @@ impl Codec {
         crc.update(&raw);
         let size = raw.len() as u64;
         let bytes = match self.method {
-            Method::Store => raw,
+            Method::Store | Method::Zstd => raw,
             Method::Deflate => deflate(&raw, self.level, last)?,
             Method::Bzip2 => {
                 let level = bzip2::Compression::new(self.level);
@@ -96,12 +95,6 @@ impl Codec {
             Method::Lzip => {
                 let options = LzipOptions { lzma_options: self.lzma(size), member_size: None };
                 feed(LzipWriter::new(Vec::new(), options), &raw, meter)?.finish()?
-            }
-            Method::Zstd => {
-                let mut encoder = zstd::Encoder::new(Vec::new(), self.level as i32)?;
-                encoder.include_checksum(true)?;
-                encoder.set_pledged_src_size(Some(size))?;
-                feed(encoder, &raw, meter)?.finish()?
             }
         };
         Ok(Piece { bytes, size, crc, last })

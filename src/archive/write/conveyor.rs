@@ -1,4 +1,4 @@
-//! Carries content to the compressors in pieces, and the pieces to their archives in order.
+//! Cuts content into pieces, has them compressed on all cores, and writes them to their archives in order.
 
 use std::{
     collections::{BTreeMap, VecDeque},
@@ -7,9 +7,10 @@ use std::{
 };
 
 use crc32fast::Hasher;
+use sha2::{Digest, Sha256};
 
 use super::{
-    Envelope,
+    Added, Envelope,
     codec::{Codec, Piece},
 };
 use crate::{
@@ -80,10 +81,13 @@ impl Conveyor {
         &mut *self.archives[archive.0].0
     }
 
-    /// Pushes a whole body, and gives its size and CRC.
-    pub fn pour(&mut self, archive: ArchiveId, body: Body<'_>) -> Result<(u64, u32)> {
-        let mut inlet = Inlet { conveyor: self, archive, crc: Hasher::new() };
-        Ok((body.write_to(&mut inlet)?, inlet.crc.finalize()))
+    /// Pushes a whole body, and gives its CRC too.
+    pub fn push_body(&mut self, archive: ArchiveId, body: Body<'_>, is_hashed: bool) -> Result<(Added, u32)> {
+        let sha256 = is_hashed.then(Sha256::new);
+        let mut inlet = Inlet { conveyor: self, archive, crc: Hasher::new(), sha256 };
+        let size = body.write_to(&mut inlet)?;
+        let sha256 = inlet.sha256.map(|hash| hash.finalize().into());
+        Ok((Added { size, sha256 }, inlet.crc.finalize()))
     }
 
     /// A full piece waits until more comes, since only then is it known not to be the last.
@@ -147,11 +151,13 @@ struct Inlet<'a> {
     conveyor: &'a mut Conveyor,
     archive: ArchiveId,
     crc: Hasher,
+    sha256: Option<Sha256>,
 }
 
 impl Write for Inlet<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.crc.update(bytes);
+        self.sha256.iter_mut().for_each(|hash| hash.update(bytes));
         self.conveyor.push(self.archive, bytes)?;
         Ok(bytes.len())
     }

@@ -2,8 +2,9 @@
 //!
 //! Every format is written the same way. Content is cut into pieces, the pieces are compressed on
 //! all cores, and the format's [`Envelope`] gets them back in order. Between pieces an archive
-//! holds neither a compressor nor an open file, so a run can fill very many in any order.
+//! needs neither a compressor nor an open file, so a run can fill very many in any order.
 
+mod bzip2;
 mod cipher;
 mod codec;
 mod conveyor;
@@ -12,6 +13,7 @@ mod sevenz;
 mod stream;
 mod tar;
 mod zip;
+mod zstd;
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -61,6 +63,14 @@ impl Member {
     }
 }
 
+/// The content that a member had.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub struct Added {
+    pub size: u64,
+    /// See [`Packer::hashing`].
+    pub sha256: Option<[u8; 32]>,
+}
+
 /// What a format puts around compressed pieces.
 trait Envelope {
     /// Comes before any piece that holds content of the member.
@@ -88,6 +98,9 @@ pub struct Packer {
     /// For the local times of zip.
     zone: TimeZone,
     keys: HashMap<String, SevenZKey>,
+    /// Made for the first archive that needs it.
+    zstd: Option<zstd::Idle>,
+    is_hashing: bool,
     conveyor: Conveyor,
 }
 
@@ -96,7 +109,18 @@ impl Packer {
     pub fn new(format: Format, level: u32, zone: TimeZone, meter: Arc<Meter>) -> Self {
         let codec = Codec { method: format.method(level), level };
         let conveyor = Conveyor::new(codec, meter);
-        Self { container: format.container(), codec, zone, keys: HashMap::new(), conveyor }
+        Self { container: format.container(), codec, zone, keys: HashMap::new(), zstd: None, is_hashing: false, conveyor }
+    }
+
+    /// Sets whether [`Self::add`] gives the hash of each member.
+    pub fn hashing(self, is_hashing: bool) -> Self {
+        Self { is_hashing, ..self }
+    }
+
+    /// Goes on with a zip. `out` holds the data of `count` members, and `directory` their records.
+    pub fn resume_zip(&mut self, out: Spool, password: Option<&str>, directory: Vec<u8>, count: u64) -> Result<ArchiveId> {
+        let zip = zip::Zip::new(self.codec, self.zone.clone(), password.map(str::to_owned));
+        self.conveyor.open(Box::new(zip.after(directory, count)), out)
     }
 
     /// Begins an archive in `out`. Only a format that [`Format::can_encrypt`] is given a password.
@@ -112,9 +136,19 @@ impl Packer {
             }
             (_, Method::Deflate) => Box::new(stream::Gzip::default()),
             (_, Method::Lzma2) => Box::new(stream::Xz::new(codec)),
-            _ => Box::new(stream::Bare),
+            (_, Method::Bzip2) => Box::new(bzip2::Bzip2::default()),
+            (_, Method::Zstd) => Box::new(zstd::Zstd::new(self.zstd()?)),
+            (_, Method::Store | Method::Lzip) => Box::new(stream::Bare),
         };
         self.conveyor.open(envelope, out)
+    }
+
+    fn zstd(&mut self) -> Result<&zstd::Idle> {
+        let idle = match self.zstd.take() {
+            Some(idle) => idle,
+            None => zstd::Idle::new(Some(zstd::Compressor::new(self.codec.level)?).into()),
+        };
+        Ok(self.zstd.insert(idle))
     }
 
     fn key(&mut self, password: &str) -> Result<SevenZKey> {
@@ -133,8 +167,8 @@ impl Packer {
         member: &Member,
         (body, size): (Body<'_>, Option<u64>),
         spool: impl FnOnce() -> Result<Spool>,
-    ) -> Result<()> {
-        match (self.container, &member.kind) {
+    ) -> Result<Added> {
+        let added = match (self.container, &member.kind) {
             (Container::Tar, Kind::File) => {
                 let (body, size) = measured(body, size, spool)?;
                 self.add_to_tar(archive, member, body, size)
@@ -145,19 +179,20 @@ impl Packer {
             }
             _ => self.add_content(archive, member, body),
         }?;
-        self.conveyor.bound_memory()
+        self.conveyor.bound_memory()?;
+        Ok(added)
     }
 
-    fn add_content(&mut self, archive: ArchiveId, member: &Member, body: Body<'_>) -> Result<()> {
+    fn add_content(&mut self, archive: ArchiveId, member: &Member, body: Body<'_>) -> Result<Added> {
         self.conveyor.envelope(archive).begin(member)?;
-        let poured = self.conveyor.pour(archive, body);
+        let pushed = self.conveyor.push_body(archive, body, self.is_hashing);
         if !self.is_solid() {
             // After a fault too, or the next member's pieces would be taken for this one's.
             self.conveyor.cut(archive, true)?;
         }
-        let (size, crc) = poured?;
-        self.conveyor.envelope(archive).end(member, size, crc);
-        Ok(())
+        let (added, crc) = pushed?;
+        self.conveyor.envelope(archive).end(member, added.size, crc);
+        Ok(added)
     }
 
     fn add_to_tar(
@@ -166,13 +201,14 @@ impl Packer {
         member: &Member,
         body: Body<'_>,
         size: u64,
-    ) -> Result<()> {
+    ) -> Result<Added> {
         self.conveyor.push(id, &tar::header(member, size)?)?;
-        let (found, _) = self.conveyor.pour(id, body)?;
+        let (added @ Added { size: found, .. }, _) = self.conveyor.push_body(id, body, self.is_hashing)?;
         if found != size {
             return Err(Fault::damaged(format!("it has {found} bytes, but {size} are declared")));
         }
-        self.conveyor.push(id, tar::padding(size))
+        self.conveyor.push(id, tar::padding(size))?;
+        Ok(added)
     }
 
     /// Whether the members of an archive share one compressed stream.

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{entry::Spool, fault::Result};
 
-/// bzip2, Zstandard and lzip, and a tar that is not compressed.
+/// lzip, and a tar that is not compressed.
 pub struct Bare;
 
 impl Envelope for Bare {

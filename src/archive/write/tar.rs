@@ -19,7 +19,12 @@ pub fn header(member: &Member, size: u64) -> Result<Vec<u8>> {
     header.set_mode(member.mode() & 0o777);
     header.set_uid(0);
     header.set_gid(0);
-    header.set_mtime(member.mtime.as_second().try_into().unwrap_or(0));
+    let mtime = member.mtime.as_second();
+    match u64::try_from(mtime) {
+        Ok(mtime) => header.set_mtime(mtime),
+        // GNU tar writes a time before 1970 in two's complement, over the whole field.
+        Err(_) => header.as_old_mut().mtime.copy_from_slice(&i128::from(mtime).to_be_bytes()[4..]),
+    }
     header.set_entry_type(match member.kind {
         Kind::File => EntryType::Regular,
         Kind::Folder => EntryType::Directory,

@@ -66,6 +66,11 @@ impl Zip {
         Self { codec, zone, password, announced, current: None, directory, count: 0 }
     }
 
+    /// For a file that holds `count` members already, which have these records in the directory.
+    pub fn after(self, directory: Vec<u8>, count: u64) -> Self {
+        Self { directory, count, ..self }
+    }
+
     /// Starts on the next member, and puts what goes before its data into `lead`.
     fn start(&mut self, piece: &Piece, offset: u64, lead: &mut Vec<u8>) -> Result<Box<Current>> {
         let member = self.announced.pop_front().expect("pieces follow their member's announcement");
@@ -222,9 +227,10 @@ impl Record {
     }
 
     fn push_extras(&self, extra: &mut Vec<u8>) {
-        // Info-ZIP's field for the time in UTC, to the second.
-        if let Ok(mtime) = u32::try_from(self.member.mtime.as_second()) {
-            put!(extra, 0x5455u16, 5u16, 1u8, mtime);
+        // Info-ZIP's field for the time in UTC, to the second. It is signed for times before 1970.
+        let mtime = self.member.mtime.as_second();
+        if (i32::MIN.into()..=u32::MAX.into()).contains(&mtime) {
+            put!(extra, 0x5455u16, 5u16, 1u8, mtime as u32);
         }
         if self.encrypted {
             // AE-2, with a key of 256 bits.

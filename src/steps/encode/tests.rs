@@ -66,6 +66,8 @@ impl Context for Run {
 
     fn skip(&self, _: &Head, _: &str) {}
 
+    fn discard(&self, _: &Head) {}
+
     fn note(&self, _: &Head, note: &str) {
         self.notes.borrow_mut().push(note.to_owned());
     }

@@ -8,14 +8,14 @@ use std::{
 };
 
 use super::{
-    paths::{checked, is_system_file},
+    paths::{APPLE_DOUBLE, checked, is_system_file},
     route::Route,
 };
 use crate::{
     archive::read::{self, Member, MemberKind, Nested, Options, SNIFF, Visitor},
     entry::{Archive, Body, Entry, Head, Source, Values},
     fault::{Fault, Result},
-    pattern::{RelPath, logical},
+    pattern::{RelPath, logical, whole_name},
 };
 
 /// Unpacks an archive that lies `level` deep. `folder` is where it lies among the step's entries.
@@ -76,8 +76,8 @@ struct Seen {
 enum Pending {
     File(Head),
     Link(Head),
-    /// Not yet admitted, since selectors apply only to what is not unpacked further.
-    Inner(Head, Nested),
+    /// Not yet admitted, since it may be an archive to unpack further, or an AppleDouble file.
+    Undecided(Head, Nested),
 }
 
 impl Contents<'_, '_> {
@@ -90,6 +90,7 @@ impl Contents<'_, '_> {
             names: step.names,
             zone: run.values().now.time_zone(),
             passwords: &|| step.passwords.list(Values::new(run.values(), &outermost)),
+            spool: &|| run.spool(),
         };
         read::read(source, &options, &mut self)?;
         if !self.links.is_empty() {
@@ -104,10 +105,13 @@ impl Contents<'_, '_> {
     /// The path of a member in this archive.
     fn path(&self, member: &Member) -> Result<RelPath> {
         let path = checked(&member.name)?;
-        match path.is_empty() && member.kind != MemberKind::Folder {
-            true => RelPath::new(self.parent.path.stem()).or_else(|_| RelPath::new("_")),
-            false => Ok(path),
+        if !path.is_empty() || member.kind == MemberKind::Folder {
+            return Ok(path);
         }
+        // A compressed file stores no name, so its content is named after it.
+        let name = self.parent.path.name();
+        let whole = RelPath::new(whole_name(name).unwrap_or(name))?;
+        RelPath::new(whole.stem()).or_else(|_| RelPath::new("_"))
     }
 
     /// Its path among the step's entries. A compressed file stays where it lay.
@@ -122,9 +126,17 @@ impl Contents<'_, '_> {
         path.is_empty() || !self.route.step.keeps_system_files && is_system_file(path)
     }
 
+    fn may_be_apple_double(&self, path: &RelPath) -> bool {
+        !self.route.step.keeps_system_files && path.name().starts_with("._")
+    }
+
+    /// Whether only its first bytes can tell that the member is a system file.
+    fn may_be_dropped(&self, member: &Member, path: &RelPath) -> bool {
+        member.kind.has_content() && self.may_be_apple_double(path)
+    }
+
     fn nested(&self, member: &Member, path: &RelPath) -> Nested {
-        let is_file = matches!(member.kind, MemberKind::File | MemberKind::HardLink(_));
-        if is_file && self.level < self.route.step.depth {
+        if member.kind.has_content() && self.level < self.route.step.depth {
             Nested::by_name(path.name())
         } else {
             Nested::No
@@ -182,7 +194,7 @@ impl Contents<'_, '_> {
             let at = links.binary_search_by_key(&earlier.index, |link| link.0).ok()?;
             Some(links.remove(at))
         });
-        if let Some((_, _, Pending::File(head) | Pending::Inner(head, _))) = waiting {
+        if let Some((_, _, Pending::File(head) | Pending::Undecided(head, _))) = waiting {
             self.route.run.skip(&head, REPLACED);
         }
         Ok(())
@@ -197,11 +209,11 @@ impl Contents<'_, '_> {
     ) -> Result<Option<Pending>> {
         let nested = self.nested(member, path);
         let is_replaced = self.replaced.contains(&index);
-        if nested != Nested::No {
+        if nested != Nested::No || self.may_be_dropped(member, path) {
             if is_replaced {
                 self.route.run.skip(&head, REPLACED);
             }
-            return Ok((!is_replaced).then_some(Pending::Inner(head, nested)));
+            return Ok((!is_replaced).then_some(Pending::Undecided(head, nested)));
         }
         Ok(self.route.admit(head, &member.kind)?.and_then(|head| match member.kind {
             _ if is_replaced => {
@@ -217,10 +229,10 @@ impl Contents<'_, '_> {
         let went_on = match pending {
             Pending::File(head) => self.route.file(head, body)?,
             Pending::Link(head) => self.route.link(head, body).map(|()| true)?,
-            Pending::Inner(head, nested) => {
+            Pending::Undecided(head, nested) => {
                 let (run, mut went_on) = (self.route.run, false);
                 if !run.excludes(&head) {
-                    match self.inner(head.clone(), nested, body) {
+                    match self.look_into(path, head.clone(), nested, body) {
                         Ok(has_gone_on) => went_on = has_gone_on,
                         Err(fault) => run.blame(&head, fault)?,
                     }
@@ -234,21 +246,32 @@ impl Contents<'_, '_> {
         Ok(())
     }
 
-    fn inner(&mut self, head: Head, nested: Nested, body: Body<'_>) -> Result<bool> {
-        if nested == Nested::Yes {
-            let folder = head.path.parent();
-            return unpack(self.route, Entry { head, body }, folder, self.level + 1).map(|()| true);
+    /// Drops the member, unpacks it or sends it on, as its name and first bytes say. Tells whether
+    /// anything of it went on.
+    fn look_into(&mut self, path: &RelPath, head: Head, nested: Nested, body: Body<'_>) -> Result<bool> {
+        let may_be_apple_double = self.may_be_apple_double(path);
+        if nested == Nested::Yes && !may_be_apple_double {
+            return self.unpack_inner(head, body);
         }
         let (mut rest, mut start) = (body.reader()?, Vec::new());
         rest.by_ref().take(SNIFF as u64).read_to_end(&mut start)?;
-        let is_archive = Nested::by_content(&start);
+        if may_be_apple_double && start.starts_with(APPLE_DOUBLE) {
+            return Ok(false);
+        }
+        self.note_folders_above(path);
+        let is_archive = nested == Nested::Yes || nested == Nested::Perhaps && Nested::by_content(&start);
         let body = Body::Stream(&mut Cursor::new(start).chain(rest));
         if is_archive {
-            return self.inner(head, Nested::Yes, body);
+            return self.unpack_inner(head, body);
         }
         self.route
             .admit(head, &MemberKind::File)?
             .map_or(Ok(false), |head| self.route.file(head, body))
+    }
+
+    fn unpack_inner(&mut self, head: Head, body: Body<'_>) -> Result<bool> {
+        let folder = head.path.parent();
+        unpack(self.route, Entry { head, body }, folder, self.level + 1).map(|()| true)
     }
 }
 
@@ -261,7 +284,7 @@ impl Visitor for Contents<'_, '_> {
         let (mut later, mut total) = (HashSet::with_capacity(members.len()), self.route.declared);
         for (index, member) in members.iter().enumerate().rev() {
             let path = self.path(member)?;
-            if self.is_dropped(&path) {
+            if self.is_dropped(&path) || self.may_be_dropped(member, &path) {
                 continue;
             }
             let (place, size) = (self.place(member, &path)?, member.size.unwrap_or(0));
@@ -295,9 +318,11 @@ impl Visitor for Contents<'_, '_> {
             return Ok(false);
         }
         let mut head = self.head(index, member, &path)?;
-        self.note_folders_above(&path);
+        if !self.may_be_dropped(member, &path) {
+            self.note_folders_above(&path);
+        }
         if member.kind == MemberKind::Folder {
-            if self.route.step.keeps_empty_folders {
+            if self.route.step.empty_folders != Some(false) {
                 self.folders.insert(path, head.clone());
             }
             return self.route.notice(&head, &member.kind).map(|()| false);

@@ -4,6 +4,8 @@ mod contents;
 mod paths;
 mod route;
 
+use std::slice;
+
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::Deserialize;
 
@@ -17,10 +19,11 @@ use super::{
 };
 use crate::{
     archive::read::{Format, Names},
+    charset::Charset,
     entry::{Entry, Sink},
     fault::Result,
-    pattern::RelPath,
-    setting::{AutoOr, List, Mistake, Size},
+    pattern::{EntryGlobs, RelPath},
+    setting::{AtKey, AutoOr, List, Mistake, Size},
 };
 
 const DEEPEST: u32 = 8;
@@ -42,6 +45,8 @@ pub struct Settings {
     /// How many leading folders to take off each path. `"auto"` takes off the top folder if all entries share one.
     #[schemars(extend("default" = 0))]
     strip_components: AutoOr,
+    /// Globs on the paths after `strip-components`. Each must match an entry, or the run fails.
+    require_entries: List,
     /// Larger entries are `skipped`.
     max_entry_size: Option<Size>,
     /// Passwords, tried in order. `${env:NAME}` is filled in.
@@ -51,14 +56,14 @@ pub struct Settings {
     /// Above 1, archives inside are unpacked too, each into a folder of its logical name.
     #[schemars(range(min = 1, max = DEEPEST))]
     depth: u32,
-    /// For names that are not UTF-8: a WHATWG label such as `shift_jis`, or an MS-DOS code page such as `cp850`.
-    name_encoding: String,
+    /// For names that are not UTF-8: a WHATWG label such as `shift_jis`, or an MS-DOS code page such as `cp850`. Without it they are read as `cp437`, unless that garbles them.
+    name_encoding: Option<String>,
     /// `keep` recreates the symbolic links that stay inside the target root. Hard links always become files.
     #[schemars(extend("default" = "skip"))]
     links: Choice,
-    /// Whether empty folders are recreated.
-    empty_folders: bool,
-    /// What becomes of `__MACOSX/`, `._*`, `.DS_Store` and `Thumbs.db`.
+    /// Whether empty folders are recreated. Without this key, only a `pack` step gets them.
+    empty_folders: Option<bool>,
+    /// What becomes of `__MACOSX/`, AppleDouble files (`._*`), `.DS_Store`, `Thumbs.db`, `desktop.ini` and the like.
     #[schemars(extend("default" = "skip"))]
     system_files: Choice,
 }
@@ -79,13 +84,14 @@ impl Default for Settings {
             entry_exclude: List::default(),
             entry_regex: None,
             strip_components: AutoOr::Count(0),
+            require_entries: List::default(),
             max_entry_size: None,
             password: List::default(),
             password_file: None,
             depth: 1,
-            name_encoding: "cp437".to_owned(),
+            name_encoding: None,
             links: Choice::Skip,
-            empty_folders: false,
+            empty_folders: None,
             system_files: Choice::Skip,
         }
     }
@@ -110,11 +116,13 @@ impl Op for Settings {
         if !(1..=DEEPEST).contains(&self.depth) {
             return Err(Mistake::new(format!("`depth` must be from 1 to {DEEPEST}")).key("depth"));
         }
-        let names = Names::for_label(&self.name_encoding).ok_or_else(|| {
-            let usual =
-                ["cp437", "cp850", "cp866", "windows-1252", "shift_jis", "gbk", "big5", "euc-kr"];
-            Mistake::unknown("encoding", &self.name_encoding, usual).key("name-encoding")
-        })?;
+        let charset = self.name_encoding.as_deref().map(Charset::from_label).transpose();
+        let names = Names(charset.at("name-encoding")?);
+        let required = |glob: &String| {
+            Ok((glob.clone(), EntryGlobs::new(slice::from_ref(glob), scope.case_sensitive)?))
+        };
+        let required = self.require_entries.0.iter().map(required).collect::<Result<_, Mistake>>();
+        let required = required.at("require-entries")?;
         // First, because the file is named after the archive and cannot use this step's groups.
         let passwords = Passwords::compile(self.password, self.password_file.as_deref(), scope)?;
         let Self { entry_selector, entry_exclude, entry_regex, max_entry_size, .. } = self;
@@ -124,11 +132,12 @@ impl Op for Settings {
             format,
             selection: Selection::compile(keys, scope)?,
             strip: self.strip_components,
+            required,
             passwords,
             depth: self.depth,
             names,
             keeps_links: self.links == Choice::Keep,
-            keeps_empty_folders: self.empty_folders,
+            empty_folders: self.empty_folders,
             keeps_system_files: self.system_files == Choice::Keep,
         })))
     }
@@ -140,11 +149,14 @@ struct Unpack {
     format: Option<Format>,
     selection: Selection,
     strip: AutoOr,
+    /// Each glob of `require-entries`, as typed and compiled.
+    required: Vec<(String, EntryGlobs)>,
     passwords: Passwords,
     depth: u32,
     names: Names,
     keeps_links: bool,
-    keeps_empty_folders: bool,
+    /// `None` if they are only for a `pack` step.
+    empty_folders: Option<bool>,
     keeps_system_files: bool,
 }
 
@@ -167,8 +179,9 @@ impl Stage for Unpacking<'_> {
     fn put(&mut self, entry: Entry<'_>, next: &mut dyn Sink) -> Result<()> {
         let Self { step, run } = *self;
         let strip = Strip::new(step.strip, run.was_hinted(&entry.head.origin));
-        let mut route =
-            Route { step, run, next, outermost: entry.head.clone(), strip, declared: 0 };
-        contents::unpack(&mut route, entry, RelPath::default(), 1)
+        let (outermost, missing) = (entry.head.clone(), step.required.iter().collect());
+        let mut route = Route { step, run, next, outermost, strip, declared: 0, missing };
+        contents::unpack(&mut route, entry, RelPath::default(), 1)?;
+        route.check_required()
     }
 }

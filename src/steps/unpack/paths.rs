@@ -23,12 +23,15 @@ pub fn checked(name: &str) -> Result<RelPath> {
     }
 }
 
-/// What Finder and Explorer leave in folders.
+/// The first bytes of a `._` file in which macOS keeps the attributes of another file.
+pub const APPLE_DOUBLE: &[u8] = b"\0\x05\x16\x07";
+
+/// What Finder, Explorer and Office leave in folders, as far as the name alone tells.
 pub fn is_system_file(path: &RelPath) -> bool {
     let name = path.name();
-    name.starts_with("._")
-        || name == ".DS_Store"
-        || name.eq_ignore_ascii_case("Thumbs.db")
+    matches!(name, ".DS_Store" | "Icon\r")
+        || name.starts_with("~$")
+        || ["Thumbs.db", "desktop.ini"].iter().any(|known| name.eq_ignore_ascii_case(known))
         || path.names().any(|folder| folder == "__MACOSX")
 }
 

@@ -1,4 +1,4 @@
-//! The way of a final entry out of the step: selectors, stripping, and what is skipped.
+//! Decides which entries leave the step, and under which path: selectors, stripping, and what is skipped.
 
 use std::io::Read;
 
@@ -10,6 +10,7 @@ use crate::{
     archive::read::MemberKind,
     entry::{Body, Entry, Head, Kind, Sink},
     fault::{Code, Fault, Result},
+    pattern::EntryGlobs,
     steps::Context,
 };
 
@@ -22,6 +23,8 @@ pub struct Route<'a> {
     pub strip: Strip,
     /// The sizes of the entries that were let through.
     pub declared: u64,
+    /// The globs of `require-entries` that no entry has matched yet.
+    pub missing: Vec<&'a (String, EntryGlobs)>,
 }
 
 impl Route<'_> {
@@ -59,7 +62,20 @@ impl Route<'_> {
         }
         self.declared = self.declared.saturating_add(head.size.unwrap_or(0));
         run.meter().declared(self.declared, self.outermost_size())?;
+        if !is_folder && !run.excludes(&head) {
+            self.missing.retain(|(_, glob)| !glob.is_match(head.path.as_str()));
+        }
         Ok(Some(head))
+    }
+
+    pub fn check_required(&self) -> Result<()> {
+        if self.missing.is_empty() {
+            return Ok(());
+        }
+        let globs: Vec<_> = self.missing.iter().map(|(typed, _)| format!("`{typed}`")).collect();
+        let cause = format!("the archive has no entry that matches {}", globs.join(", nor "));
+        let remedy = "ask the sender for a complete archive, or correct `require-entries`";
+        Err(Fault::new(Code::Rejected, cause, remedy))
     }
 
     /// For `strip-components = "auto"`, which must see every final path.
@@ -94,7 +110,8 @@ impl Route<'_> {
     }
 
     pub fn empty_folder(&mut self, head: Head) -> Result<()> {
-        let head = Head { kind: Kind::Folder, size: Some(0), ..head };
+        let is_only_for_packing = self.step.empty_folders.is_none();
+        let head = Head { kind: Kind::Folder, size: Some(0), is_only_for_packing, ..head };
         match self.admit(head, &MemberKind::Folder)? {
             Some(head) => self.next.put(Entry { head, body: Body::empty() }),
             None => Ok(()),

@@ -28,6 +28,13 @@ fn input_globs() {
 }
 
 #[test]
+fn an_excluded_folder_may_lie_at_any_depth_unless_a_slash_anchors_it() {
+    let inputs = ["Film/Sample/a", "Film/Samples/b", "Film/c/Sample", "Sample/d"];
+    assert_eq!(taken("exclude = 'Sample/'", &inputs), inputs[1..3]);
+    assert_eq!(taken("exclude = '/Sample/'", &inputs), inputs[..3]);
+}
+
+#[test]
 fn composed_and_decomposed_accents_match() {
     assert_eq!(taken("input = 'in/m\u{fc}?.csv'", &["Mu\u{308}e\u{301}.csv"]).len(), 1);
 }

@@ -1,6 +1,7 @@
 //! The guarantees, under kills, I/O errors, power cuts, real senders and mounts that misbehave.
 
 mod access;
+mod append;
 mod crashes;
 mod disks;
 mod histories;

@@ -1,6 +1,8 @@
 //! The `pack` step: what goes into which archive, and what is refused.
 
+mod append;
 mod other_tools;
+mod repacking;
 mod round_trip;
 
 use std::{fs::File, io::read_to_string};

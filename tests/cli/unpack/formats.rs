@@ -20,7 +20,7 @@ fn cases() {
     let cases: Vec<Value> =
         serde_json::from_slice(&fs::read(folder.join("cases.json")).unwrap()).unwrap();
     let cases: Vec<_> = cases.iter().filter(|case| case["pipeline"][0]["op"] == "unpack").collect();
-    assert_eq!(cases.len(), 12);
+    assert_eq!(cases.len(), 18);
     for case in cases {
         let keys = case["pipeline"][0].as_object().unwrap().iter().filter(|(key, _)| *key != "op");
         let keys: String = keys.map(|(key, value)| format!("{key} = {value},")).collect();
@@ -120,7 +120,7 @@ fn a_preallocated_tar_whose_upload_broke_off_is_incomplete() {
 #[test]
 fn a_zip_whose_count_has_wrapped_is_read_to_its_end() {
     let mut archive = make::Zip::default();
-    (0..0x10002).for_each(|index| archive.add(&format!("n{index}"), Stored, b"", 0, 0));
+    (0..0x10002).for_each(|index| archive.add(format!("n{index}"), Stored, b"", 0, 0));
     unpacks(
         "entry-selector = ['n0', 'n65537']",
         "a.zip",

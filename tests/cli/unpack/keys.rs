@@ -11,6 +11,7 @@ use super::{
 };
 use crate::support::{Site, zip};
 
+const APPLE_DOUBLE: &str = "\0\x05\x16\x07\0\x02";
 const TREE: make::Files<'_> = &[("top/a.csv", "a"), ("top/sub/b.CSV", "bb"), ("top/c.txt", "ccc")];
 
 #[test]
@@ -48,10 +49,10 @@ fn a_file_that_stripping_leaves_nothing_of_is_skipped() {
 #[test]
 fn auto_strips_only_a_folder_that_all_share() {
     let keys = "strip-components = 'auto'";
-    for (name, archive) in containers(&[("top/a", "1"), ("._top", ""), ("top/sub/b", "2")]) {
+    for (name, archive) in containers(&[("top/a", "1"), ("._top", APPLE_DOUBLE), ("top/sub/b", "2")]) {
         unpacks(keys, name, archive, &[("a", "1"), ("sub/b", "2")]);
     }
-    for odd_one in ["other/c", "c"] {
+    for odd_one in ["other/c", "c", "._c"] {
         let files = [("top/a", "1"), ("top/b", "2"), (odd_one, "3")];
         containers(&files)
             .into_iter()
@@ -94,10 +95,25 @@ fn paths_stay_below_the_target() {
 
 #[test]
 fn system_files_are_dropped_unless_kept() {
-    let files =
-        [("__MACOSX/a", "1"), ("d/._a", "2"), ("d/.DS_Store", "3"), ("Thumbs.db", "4"), ("a", "5")];
-    assert_eq!(unpacks("", "a.zip", zip(&files), &files[4..]).len(), 1);
-    unpacks("system-files = 'keep'", "a.zip", zip(&files), &files);
+    let names = ["__MACOSX/a", "d/.DS_Store", "Thumbs.db", "d/Desktop.ini", "~$a.docx", "Icon\r"];
+    let mut files = vec![("a", "1"), ("d/._notes", "no AppleDouble"), ("d/._a", APPLE_DOUBLE)];
+    files.extend(names.map(|name| (name, "2")));
+    for (name, archive) in containers(&files) {
+        assert_eq!(unpacks("", name, &archive, &files[..2]).len(), 2);
+        unpacks("system-files = 'keep'", name, &archive, &files);
+    }
+}
+
+#[test]
+fn each_required_glob_must_match_an_entry_after_stripping() {
+    let keys = "strip-components = 'auto', require-entries = ['./index.html', 'assets/']";
+    let whole = [("dist/index.html", "1"), ("dist/assets/a.css", "2")];
+    for (name, archive) in containers(&whole) {
+        unpacks(keys, name, archive, &[("index.html", "1"), ("assets/a.css", "2")]);
+    }
+    for (name, archive) in containers(&[("dist/README", ""), ("dist/assets/index.html", "")]) {
+        refuses(keys, name, archive, "failed", &["matches `./index.html`;", "require-entries"]);
+    }
 }
 
 #[test]

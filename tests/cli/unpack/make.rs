@@ -137,7 +137,8 @@ pub struct Zip {
 }
 
 impl Zip {
-    pub fn add(&mut self, name: &str, method: Method, packed: &[u8], size: u64, crc: u32) {
+    pub fn add(&mut self, name: impl AsRef<[u8]>, method: Method, packed: &[u8], size: u64, crc: u32) {
+        let name = name.as_ref();
         let narrow = u32::try_from(size).unwrap_or(u32::MAX);
         let extra = if narrow == u32::MAX {
             [&[1, 0, 8, 0], &size.to_le_bytes()[..]].concat()
@@ -150,7 +151,7 @@ impl Zip {
             &[name.len() as u16, extra.len() as u16].map(u16::to_le_bytes).concat(),
         ]
         .concat();
-        let (name, offset) = (name.as_bytes(), (self.data.len() as u32).to_le_bytes());
+        let offset = (self.data.len() as u32).to_le_bytes();
         self.directory
             .push([b"PK\x01\x02\x2d\0", &shared[..], &[0; 10], &offset, name, &extra].concat());
         self.data.extend([b"PK\x03\x04", &shared[..], name, &extra, packed].concat());

@@ -7,6 +7,8 @@ mod formats;
 mod keys;
 mod limits;
 pub mod make;
+mod names;
+mod parts;
 mod peers;
 
 use serde_json::Value;

@@ -13,6 +13,7 @@ use super::{
     Member, MemberKind, Options, Visitor, bad_password,
     fields::bytes_at,
     format::{LONGEST_STUB, expect_magic},
+    names::with_slashes,
     stream::bad_checksum,
     time, unsupported,
 };
@@ -72,7 +73,7 @@ fn member(stored: &ArchiveMember, options: &Options<'_>) -> Result<Member> {
     let meta = &stored.meta;
     let name = match stored.detail {
         ArchiveMemberDetail::Rar50Plus { .. } => options.names.decode(&meta.name)?,
-        _ => options.names.decode_dos_path(&meta.name)?,
+        _ => with_slashes(options.names.decode(&meta.name)?),
     };
     let kind = match redirection(stored).map(|link| (link.redirection_type, &link.target_name)) {
         // Links of Unix and of Windows.

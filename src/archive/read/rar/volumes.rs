@@ -13,6 +13,7 @@ use crate::{
     entry::Source,
     fault::{Code, Fault, Result},
     meter::Meter,
+    pattern::whole_name,
 };
 
 /// Larger members are streamed.
@@ -29,7 +30,8 @@ pub struct Volumes {
 
 impl Volumes {
     pub fn open(source: &Source, options: &Options<'_>) -> Result<Self> {
-        match Self::parse(source, None) {
+        let is_numbered = whole_name(options.name).is_some();
+        match Self::parse(source, is_numbered, None) {
             Ok(volumes) if !volumes.is_encrypted() => return Ok(volumes),
             Err(fault) if fault.code() != Code::Password => return Err(fault),
             _ => {}
@@ -37,7 +39,7 @@ impl Volumes {
         let passwords = (options.passwords)()?;
         for password in &passwords {
             let tried =
-                Self::parse(source, Some(password)).and_then(|volumes| match passwords.len() {
+                Self::parse(source, is_numbered, Some(password)).and_then(|volumes| match passwords.len() {
                     1 => Ok(volumes),
                     _ => volumes.decode_first_encrypted().map(|()| volumes),
                 });
@@ -60,15 +62,27 @@ impl Volumes {
             .with_rar50_buffered_decode_limit(LARGEST_BUFFERED)
     }
 
-    fn parse(source: &Source, password: Option<&String>) -> Result<Self> {
+    fn parse(source: &Source, is_numbered: bool, password: Option<&String>) -> Result<Self> {
         let (witness, meter) = (Witness::default(), Arc::clone(source.meter()));
         let mut volumes =
             Self { archives: Vec::new(), password: password.cloned(), witness, meter };
         let files = source.volumes().unwrap_or_default().into_iter().map(|(_, range)| range);
         let mut files: Vec<_> =
             files.filter_map(|at| source.slice(at.start, at.end - at.start)).collect();
-        if files.is_empty() {
-            files.push(source.clone());
+        // Numbered parts may be one RAR that was cut up. Then only the first has a signature.
+        let is_cut_up = match files.get(1) {
+            Some(second) => is_numbered && bytes_at(second, 0, MAGIC.len())? != MAGIC,
+            None => false,
+        };
+        if let Some(last) = files.last().filter(|_| is_cut_up) {
+            let earlier = source.slice(0, source.len() - last.len()).ok_or_else(cut)?;
+            let ends_there = |rar: Archive| is_whole(&rar, earlier.len()) && goes_on(&rar) != Some(true);
+            if volumes.parse_one(&earlier).is_ok_and(ends_there) {
+                return Err(stray_volume());
+            }
+        }
+        if files.is_empty() || is_cut_up {
+            files = vec![source.clone()];
         }
         for file in &files {
             let file = without_program(file)?;

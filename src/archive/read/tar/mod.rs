@@ -74,14 +74,15 @@ pub fn could_begin(bytes: &[u8]) -> bool {
     bytes.iter().all(|byte| *byte == 0) || bytes.get(257..262) == Some(b"ustar")
 }
 
+/// Gives how many bytes belong to the tar. Whatever follows them is ignored.
 pub fn read(
     input: &mut dyn BufRead,
     end: End,
     meter: &Arc<Meter>,
     names: Names,
     visitor: &mut dyn Visitor,
-) -> Result<()> {
-    let mut tar = Tar { input, position: 0, recent: Default::default(), meter, names };
+) -> Result<u64> {
+    let mut tar = Tar { input, position: 0, length: 0, recent: Default::default(), meter, names };
     let mut block = tar.block()?;
     if !Header(&block).is_valid() && !could_begin(&block) {
         return Err(not_the_format(&block, &[], "tar"));
@@ -89,7 +90,7 @@ pub fn read(
     let mut extension = None;
     loop {
         if is_zero(&block) && extension.is_none() {
-            let Some(next) = tar.behind_end(end)? else { return Ok(()) };
+            let Some(next) = tar.behind_end(end)? else { return Ok(tar.length) };
             block = next;
         }
         let header = Header(&block);
@@ -106,6 +107,10 @@ pub fn read(
             b'M' => return Err(unsupported("a tar that goes on from another volume")),
             _ => tar.member(header, extension.take().unwrap_or_default(), visitor)?,
         }
+        // Some writers leave the end marker out. The compressor's own shows that nothing was cut.
+        if matches!(end, End::Compressed) && extension.is_none() && tar.input.fill_buf()?.is_empty() {
+            return Ok(tar.position);
+        }
         block = tar.block()?;
     }
 }
@@ -113,6 +118,8 @@ pub fn read(
 struct Tar<'a> {
     input: &'a mut dyn BufRead,
     position: u64,
+    /// Where the zeros behind the last end marker stop.
+    length: u64,
     /// For each place in a record, the CRC of the last header that began there.
     recent: [u32; RECORD as usize / BLOCK],
     meter: &'a Arc<Meter>,
@@ -149,7 +156,9 @@ impl Tar<'_> {
     /// `cat`, whose files would otherwise be lost without a word.
     fn behind_end(&mut self, end: End) -> Result<Option<Block>> {
         let (mut block, marker) = ([0; BLOCK], self.position - BLOCK as u64);
-        match self.fill(&mut block)? {
+        let filled = self.fill(&mut block)?;
+        self.length = self.position;
+        match filled {
             _ if !is_zero(&block) => return Err(Fault::damaged("a tar header is blank")),
             BLOCK => {}
             0 if end.allows_one_block() => return Ok(None),
@@ -162,6 +171,7 @@ impl Tar<'_> {
                     self.place() > 0 && self.recent[self.place()] == crc32fast::hash(&block);
                 return Ok((!is_old && is_header(&block)).then_some(block));
             }
+            self.length = self.position;
         }
         end.check_zeros(self.position - marker).map(|()| None)
     }

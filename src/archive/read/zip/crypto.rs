@@ -28,7 +28,7 @@ const CODE: usize = 10;
 const ROUNDS: u32 = 1000;
 
 pub struct Keyring {
-    /// Zip does not say how a password becomes bytes, so each is also here in the names' code page.
+    /// Each password, in each encoding that it may have been typed in.
     spellings: Vec<Vec<u8>>,
     passwords: usize,
     /// The spelling that last fitted. Trying one for AES takes a millisecond.
@@ -37,9 +37,7 @@ pub struct Keyring {
 
 impl Keyring {
     pub fn new(passwords: Vec<String>, names: Names) -> Self {
-        let both = |password: &String| [Some(password.as_bytes().to_vec()), names.encode(password)];
-        let mut spellings: Vec<_> = passwords.iter().flat_map(both).flatten().collect();
-        spellings.dedup();
+        let spellings = passwords.iter().flat_map(|password| names.spellings(password)).collect();
         Self { spellings, passwords: passwords.len(), likeliest: AtomicUsize::new(0) }
     }
 

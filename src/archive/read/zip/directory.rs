@@ -6,7 +6,9 @@ use jiff::Timestamp;
 
 use super::end::End;
 use crate::{
-    archive::read::{Member, MemberKind, Options, fields::Fields, stream::Declared, time},
+    archive::read::{
+        Member, MemberKind, Names, Options, fields::Fields, names::with_slashes, stream::Declared, time,
+    },
     entry::{Body, Source},
     fault::{Fault, Result},
 };
@@ -26,6 +28,8 @@ pub struct Record {
     /// The length of the key in bytes, for WinZip AES.
     pub aes: Option<u8>,
     pub name: NamePrint,
+    /// Of the record itself, in the directory.
+    pub length: u32,
 }
 
 impl Record {
@@ -78,7 +82,7 @@ pub fn read(
     meter.within_decoder_memory(size)?;
     let directory = source.slice(end.directory.start, size).ok_or_else(bad)?;
     let mut input = Body::Source(directory).reader()?;
-    let (mut members, mut records, mut bytes) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut listed, mut records, mut bytes) = (Vec::new(), Vec::new(), Vec::new());
     loop {
         bytes.clear();
         input.by_ref().take(SIZE as u64).read_to_end(&mut bytes)?;
@@ -90,26 +94,77 @@ pub fn read(
         let rest = lengths.into_iter().map(u64::from).sum();
         input.by_ref().take(rest).read_to_end(&mut bytes)?;
         let (member, record) = parse(Fields(&bytes), &end.disks, options)?;
-        members.push(member);
+        listed.push(member);
         records.push(record);
-        meter.within_entries(members.len() as u64)?;
+        meter.within_entries(records.len() as u64)?;
     }
-    let count = members.len() as u64;
+    let count = records.len() as u64;
     let wrapped =
         end.count_wraps && (count % 0x10000 == end.count || count.min(0xffff) == end.count);
     if count != end.count && !wrapped {
         return Err(Fault::damaged(format!("the zip lists {count} entries, not {}", end.count)));
     }
+    let mut members = decode_names(listed, options.names)?;
+    mark_bare_folders(&mut members);
     Ok((members, records))
+}
+
+/// A member whose name is still to be decoded.
+struct Listed {
+    member: Member,
+    name: Vec<u8>,
+    /// Whether the zip says that the name is UTF-8.
+    is_marked: bool,
+}
+
+/// The unmarked names of one zip have one encoding. If one of them is not UTF-8, another that
+/// happens to be valid UTF-8 is in the `name-encoding` too.
+fn decode_names(listed: Vec<Listed>, names: Names) -> Result<Vec<Member>> {
+    let is_in_code_page = names.0.is_some()
+        && listed.iter().any(|one| !one.is_marked && str::from_utf8(&one.name).is_err());
+    let decode = |Listed { member, name, is_marked }| {
+        let name = with_slashes(match is_in_code_page && !is_marked {
+            true => names.decode_in_code_page(&name).or_else(|_| names.decode(&name))?,
+            false => names.decode(&name)?,
+        });
+        match (name.ends_with('/'), member.size) {
+            (false, _) => Ok(Member { name, ..member }),
+            (true, Some(0)) => Ok(Member { name, kind: MemberKind::Folder, ..member }),
+            (true, _) => Err(Fault::damaged("a folder of the zip has content").about(name)),
+        }
+    };
+    listed.into_iter().map(decode).collect()
+}
+
+/// Some writers list a folder as an empty file, without its `/`. The entries inside it tell.
+fn mark_bare_folders(members: &mut [Member]) {
+    let is_empty_file = |member: &Member| member.kind == MemberKind::File && member.size == Some(0);
+    if !members.iter().any(is_empty_file) {
+        return;
+    }
+    let mut names: Vec<&str> = members.iter().map(|member| &*member.name).collect();
+    names.sort_unstable();
+    let holds_another = |member: &Member| {
+        let folder = format!("{}/", member.name);
+        let next = names.get(names.partition_point(|name| *name < &*folder));
+        next.is_some_and(|name| name.starts_with(&folder))
+    };
+    let is_bare_folder = |member: &Member| is_empty_file(member) && holds_another(member);
+    let folders: Vec<usize> = (0..members.len()).filter(|at| is_bare_folder(&members[*at])).collect();
+    for at in folders {
+        (members[at].kind, members[at].permissions) = (MemberKind::Folder, None);
+    }
 }
 
 fn bad() -> Fault {
     Fault::damaged("the directory of the zip holds a bad record")
 }
 
-fn parse(mut fields: Fields<'_>, disks: &[u64], options: &Options<'_>) -> Result<(Member, Record)> {
+fn parse(mut fields: Fields<'_>, disks: &[u64], options: &Options<'_>) -> Result<(Listed, Record)> {
+    const UTF8: u16 = 1 << 11;
     const UNIX_HOSTS: [u8; 2] = [3, 19];
     const DOS_FOLDER: u32 = 0x10;
+    let length = fields.0.len() as u32;
     let host = fields.skip(5)?.u8()?;
     let (flags, method, dos_time) = (fields.skip(2)?.u16()?, fields.u16()?, fields.u32()?);
     let (crc, packed, size) = (fields.u32()?, fields.u32()?, fields.u32()?);
@@ -132,20 +187,23 @@ fn parse(mut fields: Fields<'_>, disks: &[u64], options: &Options<'_>) -> Result
     let start = disks.get(disk).and_then(|start| start.checked_add(offset)).ok_or_else(bad)?;
     let plain = Declared { size, crc: Some(crc) };
     let name = NamePrint::of(raw_name);
-    let mut record = Record { room: start..start, packed, plain, flags, method, aes: None, name };
+    let mut record = Record { room: start..start, packed, plain, flags, method, aes: None, name, length };
     extra.apply_aes(&mut record)?;
 
-    let name = options.names.decode_dos_path(extra.unicode_name(raw_name).unwrap_or(raw_name))?;
-    if name.ends_with('/') && size > 0 {
-        return Err(Fault::damaged("a folder of the zip has content").about(name));
-    }
-    let is_folder = name.ends_with('/') || attributes & DOS_FOLDER != 0 && size == 0;
+    let is_folder = attributes & DOS_FOLDER != 0 && size == 0;
+    let dos_time = time::dos(dos_time, options.zone);
     let member = Member {
         size: Some(size),
-        mtime: extra.mtime().or_else(|| time::dos(dos_time, options.zone)),
-        ..Member::new(name, if is_folder { MemberKind::Folder } else { MemberKind::File })
+        mtime: extra.mtime(dos_time).or(dos_time),
+        ..Member::new(String::new(), if is_folder { MemberKind::Folder } else { MemberKind::File })
     };
-    Ok((member.with_mode(if UNIX_HOSTS.contains(&host) { attributes >> 16 } else { 0 }), record))
+    let unicode_name = extra.unicode_name(raw_name);
+    let listed = Listed {
+        member: member.with_mode(if UNIX_HOSTS.contains(&host) { attributes >> 16 } else { 0 }),
+        name: unicode_name.unwrap_or(raw_name).to_vec(),
+        is_marked: unicode_name.is_some() || flags & UTF8 != 0,
+    };
+    Ok((listed, record))
 }
 
 /// Fields of a tag, a length and data. Writers pad them in many ways, so a bad one ends the list.
@@ -172,13 +230,22 @@ impl<'a> Extra<'a> {
         Some(field.0).filter(|name| is_current && !name.is_empty())
     }
 
-    fn mtime(self) -> Option<Timestamp> {
+    fn mtime(self, dos_time: Option<Timestamp>) -> Option<Timestamp> {
+        // These seconds are signed, but writers also use the top bit for times after 2038. Only
+        // then does the time in MS-DOS form agree with that reading.
+        let unix = |seconds: u32| {
+            let agrees = |dos: Timestamp| dos.as_second().abs_diff(seconds.into()) <= 2 * 86_400;
+            match dos_time.is_some_and(agrees) {
+                true => time::unix(seconds),
+                false => time::unix(seconds.cast_signed()),
+            }
+        };
         let ntfs = || time::windows(Self(self.field(0x000a)?.0.get(4..)?).field(1)?.u64().ok()?);
         let extended = || {
             let mut field = self.field(0x5455)?;
-            (field.u8().ok()? & 1 != 0).then(|| time::unix(field.u32().ok()?))?
+            (field.u8().ok()? & 1 != 0).then(|| unix(field.u32().ok()?))?
         };
-        let old_unix = || time::unix(self.field(0x5855)?.skip(4).ok()?.u32().ok()?);
+        let old_unix = || unix(self.field(0x5855)?.skip(4).ok()?.u32().ok()?);
         ntfs().or_else(extended).or_else(old_unix)
     }
 

@@ -58,6 +58,28 @@ pub fn read(source: &Source, options: &Options<'_>, visitor: &mut dyn Visitor) -
     Ok(())
 }
 
+/// The first members of a zip, as a writer needs them to go on behind them.
+pub struct Start {
+    /// How many bytes of the file hold those members.
+    pub data_length: u64,
+    /// Their records in the central directory.
+    pub directory: Vec<u8>,
+}
+
+/// Gives `None` unless the first `count` members lie in front of everything else, at the offsets
+/// that their records state.
+pub fn start(source: &Source, options: &Options<'_>, count: usize) -> Result<Option<Start>> {
+    let Some(end) = End::find(source)?.filter(|end| end.disks == [0]) else { return Ok(None) };
+    let (_, records) = directory::read(source, &end, options)?;
+    let Some((kept, dropped)) = records.split_at_checked(count) else { return Ok(None) };
+    let data_length = dropped.iter().map(|record| record.room.start).fold(end.directory.start, u64::min);
+    if kept.iter().any(|record| record.room.start >= data_length) {
+        return Ok(None);
+    }
+    let size = kept.iter().map(|record| record.length as usize).sum();
+    Ok(Some(Start { data_length, directory: bytes_at(source, end.directory.start, size)? }))
+}
+
 fn without_end(source: &Source) -> Result<Fault> {
     let start = bytes_at(source, 0, LONGEST_STUB)?;
     let is_zip = begins(&start)

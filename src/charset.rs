@@ -1,6 +1,6 @@
-//! The character encodings that tables are read from and written in.
+//! The character encodings of tables, and of the names in archives.
 
-use encoding_rs::{EncoderResult, Encoding, UTF_8, UTF_16BE, UTF_16LE};
+use encoding_rs::{EncoderResult, Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
 use oem_cp::{
     code_table::{DECODING_TABLE_CP_MAP, ENCODING_TABLE_CP_MAP},
     encode_char_checked,
@@ -61,6 +61,18 @@ impl Charset {
             Self::Utf7 => "UTF-7",
         };
         name.to_owned()
+    }
+
+    /// Decodes a short text, such as a name. Gives `None` if the bytes are not valid, and for the
+    /// encodings that only tables come in.
+    pub fn decode(self, bytes: &[u8]) -> Option<String> {
+        let encoding = match self {
+            Self::Dos(page) => return DECODING_TABLE_CP_MAP.get(&page)?.decode_string_checked(bytes),
+            Self::Whatwg(encoding) => encoding,
+            Self::Ascii | Self::Latin1 => WINDOWS_1252,
+            Self::Utf32 { .. } | Self::Utf7 => return None,
+        };
+        encoding.decode_without_bom_handling_and_without_replacement(bytes).map(Into::into)
     }
 
     /// Appends the text, or gives the first character that the encoding cannot hold.
