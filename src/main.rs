@@ -17,6 +17,7 @@ mod meter;
 mod notify;
 mod pattern;
 mod pause;
+mod pgp;
 mod pool;
 mod postgres;
 mod process;

@@ -1,15 +1,15 @@
 //! The limits of one run, its stop flag and its progress. Every byte read or written passes here.
 
-use std::sync::{
+use std::{path::Path, sync::{
     Arc,
     atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
-};
+}};
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::{
-    fault::{Fault, Result},
+    fault::{Code, Fault, Result},
     setting::Size,
 };
 
@@ -127,6 +127,17 @@ impl Meter {
         if bytes > most.0 {
             let cause = format!("unpacking needs {} of memory, more than {most}", Size(bytes));
             return Err(Fault::limit("max-decoder-memory", cause));
+        }
+        Ok(())
+    }
+
+    /// Refuses to write to a folder that has only `free` bytes left.
+    pub fn within_free_space(&self, free: u64, folder: &Path) -> Result<()> {
+        let least = self.limits.min_free_space;
+        if free < least.0 {
+            let cause = format!("only {} are free at {}", Size(free), folder.display());
+            let remedy = format!("free some space there, or lower `min-free-space` from {least}");
+            return Err(Fault::new(Code::DiskFull, cause, remedy));
         }
         Ok(())
     }

@@ -32,6 +32,12 @@ pub fn run(args: &Args) -> Exit {
         {
             findings.problem(&rule.name, &missing);
         }
+        for placed in &rule.pipeline.steps {
+            match placed.step.check_keys() {
+                Ok(warnings) => warnings.iter().for_each(|warning| warn(rule, warning)),
+                Err(fault) => findings.problem(&rule.name, &fault.to_string()),
+            }
+        }
         config.rules[..index].iter().for_each(|earlier| warn_if_hidden(rule, earlier));
         config.rules.iter().for_each(|other| warn_if_feeding(rule, other));
     }

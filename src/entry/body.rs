@@ -1,7 +1,7 @@
 //! The bytes of an entry, in whichever form spares a copy.
 
 use std::{
-    io::{self, BufRead, BufReader, Write},
+    io::{self, BufRead, BufReader, Read, Write},
     sync::Arc,
 };
 
@@ -112,6 +112,13 @@ impl From<Detached> for Body<'_> {
             Detached::Spool(spool) => Self::Spool(spool),
         }
     }
+}
+
+/// Implements `Read` for a type that is a `BufRead` first.
+pub fn read_buffered(reader: &mut impl BufRead, buffer: &mut [u8]) -> io::Result<usize> {
+    let count = reader.fill_buf()?.read(buffer)?;
+    reader.consume(count);
+    Ok(count)
 }
 
 /// Copies straight out of the reader's buffer.

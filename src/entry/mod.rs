@@ -1,6 +1,8 @@
 //! What flows through a pipeline: entries, each a head that describes it and a body of bytes.
 
+mod ahead;
 mod body;
+mod scratch;
 mod source;
 mod spool;
 mod values;
@@ -9,7 +11,9 @@ use std::{fmt::Debug, path::PathBuf, sync::Arc};
 
 use jiff::Timestamp;
 
-pub use body::{Body, Coded, Detached};
+pub use ahead::Ahead;
+pub use body::{Body, Coded, Detached, read_buffered};
+pub use scratch::Scratch;
 pub use source::{Source, SourceReader};
 pub use spool::Spool;
 pub use values::{RecordValues, RunValues, Values};

@@ -24,8 +24,10 @@ pub struct Source {
 struct Files {
     volumes: Vec<Volume>,
     meter: Arc<Meter>,
-    /// Keeps a spooled file on disk for as long as it is read. Inputs have none.
-    spool: Option<Spool>,
+    /// Whether what is read counts as input.
+    is_input: bool,
+    /// Keeps a spooled file on disk for as long as it is read.
+    _spool: Option<Spool>,
 }
 
 struct Volume {
@@ -38,7 +40,7 @@ struct Volume {
 impl Source {
     /// An input, from its open volumes in order, each with its path and size.
     pub fn of_input(volumes: Vec<(Arc<File>, PathBuf, u64)>, meter: Arc<Meter>) -> Self {
-        Self::new(volumes, meter, None)
+        Self::new(volumes, meter, true, None)
     }
 
     /// A file as it is now. What is read of it counts as input.
@@ -52,17 +54,17 @@ impl Source {
         spool.close()?;
         let path = spool.path().to_owned();
         let file = Arc::new(File::open(&path).on("read", &path)?);
-        Ok(Self::new(vec![(file, path, spool.len())], Arc::clone(spool.meter()), Some(spool)))
+        Ok(Self::new(vec![(file, path, spool.len())], Arc::clone(spool.meter()), false, Some(spool)))
     }
 
-    fn new(files: Vec<(Arc<File>, PathBuf, u64)>, meter: Arc<Meter>, spool: Option<Spool>) -> Self {
+    pub(super) fn new(files: Vec<(Arc<File>, PathBuf, u64)>, meter: Arc<Meter>, is_input: bool, spool: Option<Spool>) -> Self {
         let mut end = 0;
         let mut volumes = Vec::new();
         for (file, path, size) in files {
             volumes.push(Volume { file, path, range: end..end + size });
             end += size;
         }
-        Self { files: Arc::new(Files { volumes, meter, spool }), range: 0..end }
+        Self { files: Arc::new(Files { volumes, meter, is_input, _spool: spool }), range: 0..end }
     }
 
     pub fn len(&self) -> u64 {
@@ -93,7 +95,7 @@ impl Source {
         if at >= self.range.end || buffer.is_empty() {
             return Ok(0);
         }
-        let Files { volumes, meter, spool } = &*self.files;
+        let Files { volumes, meter, is_input, .. } = &*self.files;
         let volume = &volumes[volumes.partition_point(|volume| volume.range.end <= at)];
         let wanted = (volume.range.end.min(self.range.end) - at).min(buffer.len() as u64) as usize;
         let got = volume
@@ -104,7 +106,7 @@ impl Source {
             let cause = format!("{} shrank while it was read", volume.path.display());
             return Err(Fault::new(Code::Changed, cause, "it is tried again when it has settled"));
         }
-        meter.read(if spool.is_none() { got as u64 } else { 0 })?;
+        meter.read(if *is_input { got as u64 } else { 0 })?;
         Ok(got)
     }
 

@@ -9,7 +9,7 @@ use std::{
 use super::{lessons::Lessons, remarks};
 use crate::{
     commit::{Attempt, ResultRow, Staged, ToAppend},
-    entry::{Body, Entry, Head, Kind, Origin, RunValues, Sink, Spool, Values},
+    entry::{Body, Entry, Head, Kind, Origin, RunValues, Scratch, Sink, Spool, Values},
     fault::{Blame, Code, Fault, Result},
     input::{Claimed, Member, verify},
     journal::Action,
@@ -281,6 +281,12 @@ impl Context for Pass<'_> {
         // A root that is swapped takes everything in it along.
         let is_swapped = target.is_some_and(|target| target.overwrite == Overwrite::ReplaceFolder);
         self.staging.borrow_mut().spool(if is_swapped { crate::fs::parent(&root) } else { &root })
+    }
+
+    fn scratch(&self) -> Result<Scratch> {
+        // A rehearsal, or an agent whose journal is on a server, may have no `state-dir`.
+        let state_dir = self.rule.protected.state_dir.clone().filter(|folder| folder.is_dir());
+        Scratch::create(&state_dir.unwrap_or_else(std::env::temp_dir), self.meter)
     }
 
     fn deliver(&self, target: &Target, entry: Entry<'_>) -> Result<()> {

@@ -4,8 +4,10 @@ mod chain;
 mod decode;
 mod decode_csv;
 mod decode_json;
+mod decrypt;
 mod discard;
 mod encode;
+mod encrypt;
 mod exec;
 mod fetch;
 mod file_kind;
@@ -21,7 +23,7 @@ mod selection;
 mod unpack;
 mod write;
 
-use std::{path::Path, sync::Arc};
+use std::{path::{Path, PathBuf}, sync::Arc};
 
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
@@ -30,11 +32,11 @@ pub use ops::schema;
 pub use pipeline::{Pipeline, Placed};
 
 use crate::{
-    entry::{Entry, Head, Origin, RunValues, Sink, Spool},
+    entry::{Entry, Head, Origin, RunValues, Scratch, Sink, Spool},
     fault::{Fault, Result},
     meter::Meter,
-    pattern::Reach,
-    setting::{Mistake, Secrets},
+    pattern::{Reach, absolute},
+    setting::{List, Mistake, Secrets, expand_env},
     store::{Locations, Overwrite, Target, Transaction},
 };
 
@@ -71,6 +73,19 @@ pub struct Scope<'a> {
     pub id: Option<String>,
     /// At [`crate::pattern::Level::Entry`]. A step with selectors raises `entry_groups`.
     pub reach: Reach,
+}
+
+impl Scope<'_> {
+    /// The files that a setting names. They are the same for every run.
+    fn files(&self, typed: &List) -> Result<Vec<PathBuf>, Mistake> {
+        let file = |typed: &String| match expand_env(typed)? {
+            path if path.is_empty() => Err(Mistake::new("the path is empty")),
+            path if path.contains("${") => Err(Mistake::new("this path is no template")
+                .hint("list all files, or write a rule for each sender with `vars`")),
+            path => Ok(absolute(self.base, path.as_ref())),
+        };
+        typed.0.iter().map(file).collect()
+    }
 }
 
 /// Whether steps may do what a rehearsal cannot take back: start a program, or download.
@@ -132,6 +147,11 @@ pub trait Step: Send + Sync {
         None
     }
 
+    /// For `check`: fails if the step's keys cannot be used, and otherwise gives warnings about them.
+    fn check_keys(&self) -> Result<Vec<String>> {
+        Ok(Vec::new())
+    }
+
     /// Whether it makes files of the content of entries, and perhaps one of several.
     fn converts(&self) -> bool {
         self.uses_entries() && !self.opens_archives()
@@ -158,6 +178,9 @@ pub trait Context {
 
     /// A new, empty file in the run's staging folder.
     fn spool(&self) -> Result<Spool>;
+
+    /// A new, empty file in `state-dir`, for bytes that are not known to be good yet.
+    fn scratch(&self) -> Result<Scratch>;
 
     /// Stages an entry for `target`, as part of the run's one commit.
     fn deliver(&self, target: &Target, entry: Entry<'_>) -> Result<()>;

@@ -25,6 +25,8 @@ const OPS: &[Row] = &[
     row::<super::write::Settings>(&["write"]),
     row::<super::exec::Settings>(&["exec"]),
     row::<super::pack::Settings>(&["pack"]),
+    row::<super::decrypt::Settings>(&["decrypt"]),
+    row::<super::encrypt::Settings>(&["encrypt"]),
     // records
     row::<super::decode_csv::Settings>(&["decode-csv"]),
     row::<super::decode_json::Settings>(&["decode-json"]),

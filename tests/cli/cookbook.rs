@@ -7,6 +7,7 @@ use serde_json::Value;
 use crate::{
     notify::email::{MailServer, subject},
     pack::members,
+    pgp::Gpg,
     support::{Site, zip},
     tables::fetch::{Server, ok},
 };
@@ -185,15 +186,22 @@ fn repack_in_place() {
 #[ignore = "needs gpg"]
 fn decrypt() {
     let site = recipe("decrypt");
-    site.write("pay.csv", "1").write("a.zip", zip(&[("d/b", "2")])).write("inbox/bad.gpg", "text");
-    site.sh("mkdir -m 700 keys; export GNUPGHOME=$PWD/keys
-        gpg --batch --passphrase '' --quick-generate-key me future-default
-        for file in pay.csv a.zip; do gpg --batch -r me -o inbox/$file.gpg --encrypt $file; done");
-    let outcome = site.once();
-    site.sh("gpgconf --homedir keys --kill gpg-agent");
-    outcome.exits(1);
+    let gpg = Gpg::with_keys(&site, "gpg", "ed25519", "cv25519");
+    site.write("pay.csv", "1").write("a.zip", zip(&[("d/b", "2")])).write("secrets/pgp", "pw\n");
+    gpg.sh("for file in pay.csv a.zip; do g -r acme -u bank -o inbox/$file.gpg -se $file; done
+        g -r acme -o inbox/unsigned.csv.gpg -e pay.csv");
+    site.once().exits(1);
     site.assert_files("out", &[("pay.csv", "1"), ("d/b", "2")]);
-    assert!(site.text("failed/bad.gpg.error.txt").contains("gpg: "));
+    assert!(site.text("failed/unsigned.csv.gpg.error.txt").contains("not signed"));
+}
+
+#[test]
+#[ignore = "needs GnuPG"]
+fn encrypt() {
+    let site = recipe("encrypt");
+    let gpg = Gpg::with_keys(&site, "gpg", "ed25519", "cv25519");
+    site.write("inbox/pay.xml", "1").write("secrets/pgp", "pw\n").once().succeeded();
+    assert_eq!(gpg.read_signed_by_acme("out/pay.xml.pgp"), "1");
 }
 
 #[test]

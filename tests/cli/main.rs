@@ -14,6 +14,7 @@ mod gzip;
 mod journals;
 mod notify;
 mod pack;
+mod pgp;
 mod readiness;
 mod reference;
 mod results;

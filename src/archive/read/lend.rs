@@ -4,10 +4,10 @@ use std::io::{self, BufRead, Read};
 
 use super::{
     Member, Visitor,
-    stream::{drain, read_buffered},
+    stream::drain,
 };
 use crate::{
-    entry::Body,
+    entry::{Body, read_buffered},
     fault::{Code, Result},
 };
 

@@ -3,7 +3,6 @@
 //! A reader verifies every size, checksum and end marker over what it hands out. It reports a cut
 //! as [`Code::Truncated`]; whether more can still arrive is for its caller to know.
 
-mod ahead;
 mod codec;
 mod compression;
 mod fields;

@@ -6,9 +6,8 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
-use super::ahead::Ahead;
 use crate::{
-    entry::{Body, Source, SourceReader},
+    entry::{Ahead, Body, Source, SourceReader, read_buffered},
     fault::{Fault, Result},
     meter::Meter,
 };
@@ -178,12 +177,6 @@ impl Read for Buffered {
 }
 
 /// `Read::read` in terms of `BufRead`.
-pub fn read_buffered(reader: &mut impl BufRead, buffer: &mut [u8]) -> io::Result<usize> {
-    let count = reader.fill_buf()?.read(buffer)?;
-    reader.consume(count);
-    Ok(count)
-}
-
 pub fn drain(reader: &mut dyn BufRead) -> Result<()> {
     Body::Stream(reader).write_to(&mut io::sink()).map(drop)
 }

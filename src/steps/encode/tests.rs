@@ -64,6 +64,10 @@ impl Context for Run {
         unreachable!("only `load` asks")
     }
 
+    fn scratch(&self) -> Result<crate::entry::Scratch> {
+        crate::entry::Scratch::create(self.folder.path(), &self.meter)
+    }
+
     fn skip(&self, _: &Head, _: &str) {}
 
     fn discard(&self, _: &Head) {}

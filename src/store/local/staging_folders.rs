@@ -23,7 +23,6 @@ use crate::{
     fault::{Code, Fault, OnPath, Result},
     fs::{self, System},
     meter::Meter,
-    setting::Size,
     store::{
         Flush, Style,
         flush::{WriteBack, honours_syncfs},
@@ -130,7 +129,7 @@ impl StagingFolders {
             return Ok(index);
         }
         let home = self.home(&folder, &inherited, is_output)?;
-        self.check_space(&home)?;
+        self.meter.within_free_space(fs::free_space(&home).on("open", &home)?, &home)?;
         let (holds_files, handle, write_back) = Default::default();
         let path = self.places.take(&home, self.style.durable)?;
         self.hidden.push(HiddenFolder {
@@ -171,17 +170,6 @@ impl StagingFolders {
             )),
             false => Ok(folder.to_owned()),
         }
-    }
-
-    fn check_space(&self, folder: &Path) -> Result<()> {
-        let free = Size(fs::free_space(folder).on("open", folder)?);
-        let least = self.meter.limits.min_free_space;
-        if free < least {
-            let cause = format!("only {free} are free at {}", folder.display());
-            let remedy = format!("free some space there, or lower `min-free-space` from {least}");
-            return Err(Fault::new(Code::DiskFull, cause, remedy));
-        }
-        Ok(())
     }
 
     /// The folder with the least free space, among those that the run writes to.

@@ -17,8 +17,9 @@ use crate::{
     archive::read::{
         Member, Visitor,
         lend::lend,
-        stream::{drain, read_buffered},
+        stream::drain,
     },
+    entry::read_buffered,
     fault::{Fault, Result, contained},
     meter::Meter,
 };

@@ -8,7 +8,8 @@ use super::{
     within_header_limit,
 };
 use crate::{
-    archive::read::{stream::read_buffered, unsupported},
+    archive::read::unsupported,
+    entry::read_buffered,
     fault::{Fault, Result},
 };
 

@@ -7,7 +7,7 @@ use std::{
     thread::JoinHandle,
 };
 
-use super::stream::{Reader, read_buffered};
+use super::body::read_buffered;
 use crate::{
     fault::{Result, contained},
     pool,
@@ -46,7 +46,7 @@ impl Drop for Joined {
 }
 
 impl Ahead {
-    pub fn new(mut decoder: Reader) -> Result<Self> {
+    pub fn new(mut decoder: Box<dyn Read + Send>) -> Result<Self> {
         let ((emptied, to_fill), (to_read, filled)) = (mpsc::channel(), mpsc::channel());
         let thread = pool::spawn("decoder", move || {
             // The reader begins by handing in a buffer of its own.
@@ -68,7 +68,7 @@ impl Ahead {
     }
 }
 
-fn fill(decoder: &mut Reader, mut buffer: Vec<u8>) -> Chunk {
+fn fill(decoder: &mut dyn Read, mut buffer: Vec<u8>) -> Chunk {
     buffer.resize(BUFFER, 0);
     let mut length = 0;
     let has_ended = contained(|| {
