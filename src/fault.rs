@@ -163,6 +163,14 @@ impl Fault {
         }
     }
 
+    /// The fault that a library has wrapped in its own error, if there is one.
+    pub fn inside(error: &(dyn std::error::Error + 'static)) -> Option<Self> {
+        std::iter::successors(Some(error), |error| error.source()).find_map(|error| {
+            let shared = error.downcast_ref::<std::sync::Arc<io::Error>>().map(|shared| &**shared);
+            shared.or(error.downcast_ref())?.get_ref()?.downcast_ref().cloned()
+        })
+    }
+
     fn unknown(cause: impl Into<String>) -> Self {
         let remedy = "it is tried again; if this goes on, report it as a bug in dropwright";
         Self::new(Code::Unknown, cause, remedy)

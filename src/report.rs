@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use crate::{
     journal::{Row, Run},
     pattern::RelPath,
-    table::Cell,
+    table::{Cell, counted},
 };
 
 /// The `tracing` target of the line that is logged for each run.
@@ -80,11 +80,17 @@ pub fn run_json(run: &Run) -> Value {
         "duration_ms": run.duration_ms,
         "files": run.files,
         "bytes": run.bytes,
+        "rejected_rows": run.rejected_rows,
     });
     if let Some(agent) = &run.agent {
         json["agent"] = agent.as_str().into();
     }
     json
+}
+
+/// The warning about a run that has a rejects file.
+pub fn rejected(run: &Run) -> String {
+    format!("rejected {}", counted(run.rejected_rows, "row"))
 }
 
 pub fn rfc3339(time: &ZonedDateTime) -> String {

@@ -107,6 +107,9 @@ pub fn result_table(run: &Run, rows: &[Row]) -> String {
             Size(run.bytes)
         );
     }
+    if run.rejected_rows > 0 {
+        title += &format!(", {}", report::rejected(run));
+    }
     if run.left_out > 0 {
         title += &format!(", {} left out by selectors", run.left_out);
     }

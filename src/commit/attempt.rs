@@ -48,6 +48,8 @@ pub struct Staged {
     pub roots: BTreeMap<PathBuf, Head>,
     /// How many entries a selector left out.
     pub left_out: u64,
+    /// How many rows `validate` has put into rejects files.
+    pub rejected_rows: u64,
     /// The inputs of which an entry reached a target, or reached a step that may merge it with others.
     pub contributors: BTreeSet<usize>,
 }

@@ -82,6 +82,7 @@ pub fn summary(ending: &Ending<'_>, rule: &str) -> Run {
         files: ending.files,
         bytes: ending.bytes,
         left_out: ending.left_out,
+        rejected_rows: ending.rejected_rows,
         retried: false,
         agent: ending.run.agent(),
     }
@@ -112,6 +113,9 @@ fn log(run: &Run) {
         }
         Status::Incomplete | Status::Retrying => {
             tracing::warn!(target: report::RUN_LOG, rule, run_id, %status, input, "{error}")
+        }
+        Status::Succeeded if run.rejected_rows > 0 => {
+            tracing::warn!(target: report::RUN_LOG, rule, run_id, %status, input, duration_ms, "published, but {}", report::rejected(run));
         }
         Status::Succeeded | Status::Running => {
             let plural = if *files == 1 { "" } else { "s" };

@@ -24,6 +24,8 @@ pub struct Plan {
     pub files: u64,
     pub bytes: u64,
     pub left_out: u64,
+    #[serde(default)]
+    pub rejected_rows: u64,
     pub durable: bool,
     /// It puts files where a rule looks for inputs.
     pub feeds: bool,

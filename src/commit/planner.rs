@@ -70,6 +70,7 @@ pub fn plan(services: &Services, attempt: &mut Attempt) -> Result<Draft> {
         files: written().count() as u64,
         bytes: written().filter_map(|row| row.size).sum(),
         left_out: attempt.staged.left_out,
+        rejected_rows: attempt.staged.rejected_rows,
         // A transaction is durable in any case, so the journal must not forget its run.
         durable: attempt.rule.style.durable || !attempt.staged.transactions.is_empty(),
         feeds: !notes.records.handovers.is_empty(),

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use super::smtp::mailbox;
 use crate::{
     journal::Status,
-    notify::{Channel, OVERDUE, Recipient, Smtp},
+    notify::{Channel, OVERDUE, REJECTS, Recipient, Smtp},
     process::{Environment, Program},
     rule::Rule,
     setting::{AtKey, List, Mistake, Secrets, Span, Table},
@@ -17,7 +17,7 @@ use crate::{
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct NotifySettings {
-    /// Statuses, and `overdue`. The default is `["failed", "partial", "overdue"]`.
+    /// Statuses, `rejects` and `overdue`. The default is `["failed", "partial", "rejects", "overdue"]`.
     on: Option<List>,
     /// Names of rules. The default is all.
     #[serde(default)]
@@ -47,10 +47,10 @@ pub struct Around<'a> {
 
 pub fn compile(table: &Table<'_>, around: &Around<'_>) -> Result<Channel, Mistake> {
     let settings: NotifySettings = table.read(&[])?;
-    let usual = [Status::Failed.name(), Status::Partial.name(), OVERDUE];
+    let usual = [Status::Failed.name(), Status::Partial.name(), REJECTS, OVERDUE];
     let events = settings.on.clone().map_or_else(|| usual.map(str::to_owned).into(), |on| on.0);
     let ended = Status::ALL.into_iter().filter(|status| *status != Status::Running);
-    check("status", &events, ended.map(Status::name).chain([OVERDUE]).collect()).at("on")?;
+    check("status", &events, ended.map(Status::name).chain([REJECTS, OVERDUE]).collect()).at("on")?;
     let rules = settings.rules.0.clone();
     check("rule", &rules, around.rules.iter().map(|rule| &*rule.name).collect()).at("rules")?;
     if settings.stuck_after.is_some() && events.iter().all(|event| event != Status::Failed.name()) {

@@ -36,6 +36,12 @@ impl Spool {
         Ok(Self { path, mode, file, position: 0, len: 0, written_back, meter, kept: false })
     }
 
+    /// For a file that is only read back, and so need never reach the disk.
+    pub fn scratch(mut self) -> Self {
+        self.written_back = None;
+        self
+    }
+
     pub fn path(&self) -> &Path {
         &self.path
     }

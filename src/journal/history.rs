@@ -29,6 +29,8 @@ pub struct Run {
     pub bytes: u64,
     /// Entries that a selector left out.
     pub left_out: u64,
+    /// Rows that `validate` has put into rejects files.
+    pub rejected_rows: u64,
     /// `retry` has asked for its inputs.
     pub retried: bool,
     /// In a shared journal, the agent that had it last.
@@ -73,7 +75,7 @@ pub struct Row {
 pub(super) const ALL: u64 = i64::MAX as u64;
 
 const RUNS: &str = "SELECT runs.id, label, name, status, error, started, duration_ms, files, bytes,
-    left_out, retried, agent FROM runs JOIN rules ON rules.id = rule_id";
+    left_out, retried, agent, rejected_rows FROM runs JOIN rules ON rules.id = rule_id";
 
 pub(super) const ROW: &str =
     "target, uri, entry_path, size, mtime, action, detail, source_entry, sha256, input_path";
@@ -183,6 +185,7 @@ pub(super) fn runs(tx: &mut Tx<'_>, ids: &[i64], most_inputs: u64) -> Result<Vec
             left_out: row.get(9)?,
             retried: row.get(10)?,
             agent: row.get(11)?,
+            rejected_rows: row.get(12)?,
         })
     })?;
     let mut runs: Vec<Run> = runs.into_iter().flatten().collect();

@@ -95,6 +95,7 @@ pub struct Ending<'a> {
     pub files: u64,
     pub bytes: u64,
     pub left_out: u64,
+    pub rejected_rows: u64,
     pub duration_ms: u64,
     /// For a run that was never decided.
     pub rows: &'a [Row],
@@ -310,10 +311,10 @@ impl Ending<'_> {
         let (id, duration) = (self.run.id, self.duration_ms);
         let sql =
             "UPDATE runs SET status = ?2, error = ?3, duration_ms = ?4, files = ?5, bytes = ?6,
-            left_out = ?7 WHERE id = ?1";
+            left_out = ?7, rejected_rows = ?8 WHERE id = ?1";
         tx.send(
             sql,
-            params![id, self.status, self.error, duration, self.files, self.bytes, self.left_out],
+            params![id, self.status, self.error, duration, self.files, self.bytes, self.left_out, self.rejected_rows],
         )?;
         tx.send("DELETE FROM plans WHERE run_id = ?1", params![id])?;
         release_names(tx, id)?;

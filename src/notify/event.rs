@@ -14,6 +14,8 @@ use crate::{
 };
 
 pub const OVERDUE: &str = "overdue";
+/// A run that has rejected rows is this event, beside its status.
+pub const REJECTS: &str = "rejects";
 pub const UNMATCHED: &str = "unmatched";
 
 /// Something that has happened. It becomes one [`Notice`] for each recipient that wants it.
@@ -90,6 +92,9 @@ impl Event {
 
     fn about_run(name: &'static str, run: &Run, facts: &Facts, verb: &str) -> Self {
         let detail = run.error.clone().unwrap_or_else(|| {
+            if run.rejected_rows > 0 {
+                return report::rejected(run);
+            }
             let plural = if run.files == 1 { "" } else { "s" };
             format!("{} file{plural}, {}", run.files, Size(run.bytes))
         });

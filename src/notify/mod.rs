@@ -12,7 +12,7 @@ mod recipient;
 mod smtp;
 
 pub use channel::{Channel, Channels, recipients};
-pub use event::{Event, OVERDUE, UNMATCHED};
+pub use event::{Event, OVERDUE, REJECTS, UNMATCHED};
 pub use monitor::{Monitor, RuleHealth};
 pub use notifier::Notifier;
 pub use overdue::Timeliness;

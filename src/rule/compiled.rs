@@ -100,7 +100,8 @@ impl Rule {
             Disposition::Keep | Disposition::Delete => None,
         });
         let results = self.results.as_ref().map(|(template, _)| template);
-        let targets = self.targets().map(|target| &target.template);
+        let rejects = self.pipeline.steps.iter().flat_map(|placed| placed.step.rejects());
+        let targets = self.targets().chain(rejects).map(|target| &target.template);
         targets.chain(results).chain(moves)
     }
 

@@ -296,6 +296,16 @@ impl Context for Pass<'_> {
         each_volume(entry, |entry| self.stage(target, entry))
     }
 
+    fn deliver_rejects(&self, target: &Target, entry: Entry<'_>, rows: u64) -> Result<()> {
+        // The roots are what gets a done-marker.
+        let roots = std::mem::take(&mut self.made.borrow_mut().roots);
+        let staged = self.stage(target, entry);
+        let mut made = self.made.borrow_mut();
+        made.roots = roots;
+        made.rejected_rows += rows;
+        staged
+    }
+
     fn enlist(&self, transaction: Box<dyn Transaction>) {
         self.made.borrow_mut().transactions.push(transaction);
     }

@@ -73,7 +73,7 @@ impl Op for Settings {
         }
         let mut add = Vec::new();
         for (name, text) in in_typed_order(self.add) {
-            let template = Template::parse(&text, &scope.reach.at(Level::Record)).at("add")?;
+            let template = Template::parse(text.get_ref(), &scope.reach.at(Level::Record)).at("add")?;
             if template.variables().any(|variable| matches!(variable, Variable::Part(_))) {
                 let mistake = Mistake::new("`${part}` has no value here");
                 return Err(mistake.hint("it belongs in `encode`").key("add"));
@@ -88,10 +88,10 @@ impl Op for Settings {
 }
 
 /// The TOML parser sorts keys by name.
-fn in_typed_order(table: BTreeMap<String, Spanned<String>>) -> Vec<(String, String)> {
+pub fn in_typed_order<T>(table: BTreeMap<String, Spanned<T>>) -> Vec<(String, Spanned<T>)> {
     let mut pairs: Vec<_> = table.into_iter().collect();
     pairs.sort_by_key(|(_, value)| value.span().start);
-    pairs.into_iter().map(|(key, value)| (key, value.into_inner())).collect()
+    pairs
 }
 
 impl JsonSchema for Picks {
@@ -127,7 +127,8 @@ impl<'de> Deserialize<'de> for Picks {
 
             fn visit_map<A: MapAccess<'de>>(self, mut pairs: A) -> Result<Self::Value, A::Error> {
                 let table = std::iter::from_fn(|| pairs.next_entry().transpose());
-                table.collect::<Result<_, _>>().map(in_typed_order)
+                let pairs = in_typed_order::<String>(table.collect::<Result<_, _>>()?);
+                Ok(pairs.into_iter().map(|(new, old)| (new, old.into_inner())).collect())
             }
         }
 
@@ -152,14 +153,17 @@ impl Map {
             } else {
                 Action::Set(column, text(template, values, None)?)
             });
-            if known.is_none() {
-                Arc::make_mut(columns).add(name);
+            match known {
+                Some(column) => Arc::make_mut(columns).forget_type(column),
+                None => _ = Arc::make_mut(columns).add(name),
             }
         }
         if let Some(Picks(picks)) = &self.picks {
             let old = picks.iter().map(|(_, old)| columns.find(old, "columns"));
-            actions.push(Action::Pick(old.collect::<Result<_>>()?));
-            *columns = Arc::new(Columns::new(picks.iter().map(|(new, _)| new)));
+            let old: Vec<usize> = old.collect::<Result<_>>()?;
+            let types = old.iter().map(|column| columns.types()[*column]);
+            *columns = Arc::new(Columns::typed(picks.iter().map(|(new, _)| new).zip(types)));
+            actions.push(Action::Pick(old));
         }
         Ok(Mapping { tests, actions })
     }

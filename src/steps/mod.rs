@@ -21,6 +21,7 @@ mod pipeline;
 mod records;
 mod selection;
 mod unpack;
+mod validate;
 mod write;
 
 use std::{path::{Path, PathBuf}, sync::Arc};
@@ -132,6 +133,11 @@ pub trait Step: Send + Sync {
         false
     }
 
+    /// Where the step publishes the rows that it rejects.
+    fn rejects(&self) -> Vec<&Target> {
+        Vec::new()
+    }
+
     /// Whether the step makes something of an entry that cannot be taken back.
     fn uses_entries(&self) -> bool {
         true
@@ -184,6 +190,9 @@ pub trait Context {
 
     /// Stages an entry for `target`, as part of the run's one commit.
     fn deliver(&self, target: &Target, entry: Entry<'_>) -> Result<()>;
+
+    /// The same for a file with so many rejected rows. Its folder gets no done-marker.
+    fn deliver_rejects(&self, target: &Target, entry: Entry<'_>, rows: u64) -> Result<()>;
 
     /// Adds prepared work that is no file to the run's one commit.
     fn enlist(&self, transaction: Box<dyn Transaction>);

@@ -31,6 +31,7 @@ const OPS: &[Row] = &[
     row::<super::decode_csv::Settings>(&["decode-csv"]),
     row::<super::decode_json::Settings>(&["decode-json"]),
     row::<super::map::Settings>(&["map"]),
+    row::<super::validate::Settings>(&["validate"]),
     row::<super::encode::Settings>(&["encode"]),
     row::<super::fetch::Settings>(&["fetch"]),
     // archives

@@ -129,7 +129,8 @@ fn place<'i>(
             *open = Some(before);
             Ok(None)
         }
-        (Part::End(ending), Some(Open { reading, routing, .. })) => {
+        (Part::End(ending), Some(Open { reading, routing, table, .. })) => {
+            reading.check_sums().map_err(|mistake| table.locate(mistake))?;
             Ok(Some(routing.place(Box::new(Records { reading, ending }))))
         }
     }

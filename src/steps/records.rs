@@ -5,12 +5,15 @@ use std::sync::Arc;
 
 use super::{
     Context, Stage, Step,
-    chain::{Chain, Tally, Transform},
+    chain::{Account, Chain, ROW_COUNT, Tally, Transform},
     decode::{Decoder, Rows, Table, Take},
+    validate::Validate,
 };
 use crate::{
     entry::{Body, Head},
     fault::Result,
+    setting::Mistake,
+    store::Target,
     table::{Batch, Consumer, EntryValues, Row},
 };
 
@@ -39,7 +42,7 @@ pub struct Opened<'a> {
 /// Sends rows through the chain, and those that are left to a consumer.
 struct Flow<'a, C> {
     chain: &'a Arc<Chain>,
-    tally: Tally,
+    account: Account<'a>,
     consumer: &'a mut C,
 }
 
@@ -57,9 +60,34 @@ impl Step for Records {
     fn start<'r>(&'r self, run: &'r dyn Context) -> Box<dyn Stage + 'r> {
         self.ending.start(&self.reading, run)
     }
+
+    fn rejects(&self) -> Vec<&Target> {
+        self.reading.validates().filter_map(|validate| validate.rejects.as_ref()).collect()
+    }
 }
 
 impl Reading {
+    fn validates(&self) -> impl Iterator<Item = &Validate> {
+        self.transforms.iter().filter_map(|transform| match transform {
+            Transform::Validate(validate) => Some(&**validate),
+            Transform::Map(_) => None,
+        })
+    }
+
+    /// The control totals that are sums of columns.
+    fn sums(&self) -> Vec<String> {
+        self.decoder.control_totals().into_iter().filter(|name| name != ROW_COUNT).collect()
+    }
+
+    /// Refuses a control total that nothing would check.
+    pub fn check_sums(&self) -> Result<(), Mistake> {
+        let is_summed = |name: &String| self.validates().any(|step| step.summed_column(name).is_some());
+        let Some(name) = self.sums().into_iter().find(|name| !is_summed(name)) else { return Ok(()) };
+        let mistake = Mistake::new(format!("the group `{name}` is the sum of no column"));
+        let hint = "give a `validate` step an integer or decimal column of that name, or take the name off the group";
+        Err(mistake.hint(hint).key("ends-at"))
+    }
+
     /// Hands over each table of an entry. One without a single column is skipped.
     pub fn tables(
         &self,
@@ -74,7 +102,7 @@ impl Reading {
                 return Ok(());
             }
             let values = EntryValues { run: run.values().clone(), head };
-            let chain = Arc::new(Chain::new(&self.transforms, columns, values)?);
+            let chain = Arc::new(Chain::new(&self.transforms, columns, self.sums(), values)?);
             take(Opened { chain, rows, run })
         })
     }
@@ -83,10 +111,17 @@ impl Reading {
 impl Opened<'_> {
     /// Reads the rows, checks the control totals, and notes the counts in the result table.
     pub fn feed(self, consumer: &mut impl Consumer) -> Result<()> {
+        let (chain, run) = (Arc::clone(&self.chain), self.run);
+        self.read(consumer)?.iter().for_each(|note| run.note(&chain.values.head, note));
+        Ok(())
+    }
+
+    /// As [`Self::feed`], but gives the notes to a step that lists the table itself.
+    pub fn read(self, consumer: &mut impl Consumer) -> Result<Vec<String>> {
         let Self { chain, rows, run } = self;
-        let mut flow = Flow { chain: &chain, tally: Tally::default(), consumer };
+        let mut flow = Flow { chain: &chain, account: Account::new(&chain, run)?, consumer };
         let summary = rows.feed(&mut flow)?;
-        chain.finish(flow.tally, &summary, run)
+        flow.account.finish(summary)
     }
 
     pub fn each(self, take: Take<'_>) -> Result<()> {
@@ -98,21 +133,21 @@ impl<C: Consumer> Consumer for Flow<'_, C> {
     type Batch = FlowBatch<C::Batch>;
 
     fn take(&mut self, row: &mut Row<'_>) -> Result<()> {
-        if self.chain.apply(row, &mut self.tally)? { self.consumer.take(row) } else { Ok(()) }
+        if self.account.apply(row)? { self.consumer.take(row) } else { Ok(()) }
     }
 
     fn batch(&mut self) -> Option<Self::Batch> {
-        if self.chain.uses_row_number() {
+        if self.chain.needs_order() {
             return None;
         }
         let batch = self.consumer.batch()?;
-        Some(FlowBatch { chain: Arc::clone(self.chain), tally: Tally::default(), batch })
+        Some(FlowBatch { chain: Arc::clone(self.chain), tally: self.chain.tally(), batch })
     }
 
     fn adopt(&mut self, FlowBatch { tally, batch, .. }: Self::Batch, line: u64) -> Result<bool> {
-        let is_adopted = self.consumer.adopt(batch, line)?;
+        let is_adopted = self.account.has_failed() || self.consumer.adopt(batch, line)?;
         if is_adopted {
-            self.tally.add(tally);
+            self.account.add(tally, line)?;
         }
         Ok(is_adopted)
     }
@@ -125,7 +160,7 @@ impl<B: Batch> Batch for FlowBatch<B> {
     }
 
     fn is_full(&self) -> bool {
-        self.batch.is_full()
+        self.batch.is_full() || self.tally.is_full()
     }
 }
 

@@ -4,17 +4,18 @@ use std::collections::{HashMap, HashSet};
 
 use unicode_normalization::UnicodeNormalization;
 
-use super::Row;
+use super::{ColumnType, Row};
 use crate::{
     entry::{Head, RecordValues, RunValues, Values},
     fault::{Code, Fault, Result},
     pattern::{Template, Variable},
 };
 
-/// Distinct names, in order.
+/// Distinct names, in order, each with the type that has been declared for it.
 #[derive(Clone, Debug, Default)]
 pub struct Columns {
     names: Vec<String>,
+    types: Vec<ColumnType>,
     exact: HashMap<String, usize>,
     folded: HashMap<String, usize>,
 }
@@ -33,6 +34,12 @@ impl Columns {
         columns
     }
 
+    /// The same, with the type of each.
+    pub fn typed<S: AsRef<str>>(columns: impl IntoIterator<Item = (S, ColumnType)>) -> Self {
+        let (names, types): (Vec<S>, _) = columns.into_iter().unzip();
+        Self { types, ..Self::new(names) }
+    }
+
     /// The index of the column of exactly this name, which is appended if it is new.
     pub fn add(&mut self, name: &str) -> usize {
         if let Some(index) = self.exact.get(name) {
@@ -40,6 +47,7 @@ impl Columns {
         }
         let index = self.names.len();
         self.names.push(name.to_owned());
+        self.types.push(ColumnType::default());
         self.exact.insert(name.to_owned(), index);
         self.folded.entry(fold(name)).or_insert(index);
         index
@@ -47,6 +55,15 @@ impl Columns {
 
     pub fn names(&self) -> &[String] {
         &self.names
+    }
+
+    pub fn types(&self) -> &[ColumnType] {
+        &self.types
+    }
+
+    /// Makes it a column of text.
+    pub fn forget_type(&mut self, index: usize) {
+        self.types[index] = ColumnType::default();
     }
 
     pub fn len(&self) -> usize {
@@ -85,7 +102,8 @@ impl Columns {
         format!("`{}`", excerpt(self.names.get(index).map_or("", String::as_str)))
     }
 
-    fn listed(&self) -> String {
+    /// The first names, for a message.
+    pub fn listed(&self) -> String {
         const SHOWN: usize = 12;
         let names: Vec<_> = (0..self.len().min(SHOWN)).map(|index| self.shown(index)).collect();
         match self.len().saturating_sub(SHOWN) {

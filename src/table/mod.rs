@@ -9,8 +9,10 @@ pub mod json;
 mod layout;
 mod lines;
 mod outline;
+mod propose;
 mod record;
 mod report;
+mod spelling;
 mod text;
 mod titles;
 mod trailer;
@@ -22,9 +24,11 @@ pub use columns::{Columns, EntryValues, Named, counted, excerpt};
 pub use decimal::Decimal;
 pub use layout::Layout;
 pub use lines::LineEnd;
+pub use propose::propose_columns;
 pub use record::{Field, Kind, Record, Row};
 pub use report::{Cell, Format, write_table};
-pub use value::{Type, Value};
+pub use spelling::{DateOrder, DecimalMark, Read, Spelling};
+pub use value::{ColumnType, Type, Value};
 
 use crate::fault::{Blame, Fault, Result};
 

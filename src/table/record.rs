@@ -39,6 +39,14 @@ pub enum Kind {
     Absent,
 }
 
+impl Kind {
+    /// Whether the value lies in the record's own text, and not in the source.
+    #[inline]
+    pub fn is_owned(self) -> bool {
+        matches!(self, Self::Owned | Self::Json | Self::Typed(_))
+    }
+}
+
 impl Field {
     pub const EMPTY: Self = Self { start: 0, end: 0, kind: Kind::Source };
     pub const NULL: Self = Self { start: 0, end: 0, kind: Kind::Null };
@@ -80,8 +88,7 @@ impl Record {
     /// Empty where there is no value.
     #[inline]
     pub fn value<'a>(&'a self, source: &'a str, field: &Field) -> &'a str {
-        let is_owned = matches!(field.kind, Kind::Owned | Kind::Json | Kind::Typed(_));
-        let text = if is_owned { &self.owned } else { source };
+        let text = if field.kind.is_owned() { &self.owned } else { source };
         text.get(field.start..field.end).unwrap_or("")
     }
 }

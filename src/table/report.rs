@@ -73,11 +73,25 @@ pub fn write_table(
     rows: &mut dyn Iterator<Item = Vec<Cell>>,
     out: &mut (dyn Write + Send),
 ) -> Result<()> {
-    let encoder = format.style().encoder(Arc::new(Columns::new(columns)))?;
-    match format {
-        Format::Xlsx => xlsx::package(out, |sheet| write_rows(format, &encoder, rows, sheet)),
-        _ => write_rows(format, &encoder, rows, out),
+    if format != Format::Xlsx {
+        return write_rows(format, &format.style().encoder(Arc::new(Columns::new(columns)))?, rows, out);
     }
+    let write_sheet = |sheet: &mut xlsx::Sheet<'_>| {
+        for cells in rows {
+            sheet.begin_row();
+            for (column, cell) in cells.into_iter().enumerate() {
+                let text = match cell {
+                    Cell::Text(text) => format.fit(text),
+                    Cell::Number(number) => number.to_string(),
+                    Cell::Empty => String::new(),
+                };
+                sheet.write(column, &text, None)?;
+            }
+        }
+        Ok(())
+    };
+    let header = Columns::new(columns);
+    xlsx::Book::write(&std::env::temp_dir(), out, |book| book.add_sheet(xlsx::USUAL_SHEET, header.names(), write_sheet))
 }
 
 fn write_rows(

@@ -1,6 +1,9 @@
 //! The types that a value can have, and the one spelling of each.
 
-use std::fmt::{self, Write};
+use std::{
+    cmp::Ordering,
+    fmt::{self, Write},
+};
 
 use jiff::{
     civil::{Date, DateTime, Time},
@@ -31,6 +34,17 @@ pub enum Type {
     DateTime,
 }
 
+/// What `validate` has declared for all values of a column. Where it has declared no type, the
+/// values are text, or each has a type of its own, as the cells of a workbook do.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct ColumnType {
+    pub of: Option<Type>,
+    /// The digits after the point of every decimal.
+    pub scale: Option<u8>,
+    /// Whether every `datetime` has an offset. Otherwise some or all still may.
+    pub is_zoned: bool,
+}
+
 /// A typed value in the form that can be compared and calculated with.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Value {
@@ -46,12 +60,42 @@ pub enum Value {
 }
 
 impl Type {
+    /// As a rule names it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Integer => "integer",
+            Self::Decimal => "decimal",
+            Self::Float => "float",
+            Self::Boolean => "boolean",
+            Self::Date => "date",
+            Self::Time => "time",
+            Self::DateTime => "datetime",
+        }
+    }
+
     pub fn is_number(self) -> bool {
         matches!(self, Self::Integer | Self::Decimal | Self::Float)
     }
 }
 
 impl Value {
+    /// `None` for values of different types. Times compare as instants if both have an offset.
+    pub fn compare(&self, other: &Self) -> Option<Ordering> {
+        Some(match (*self, *other) {
+            (Self::Integer(ours), Self::Integer(theirs)) => ours.cmp(&theirs),
+            (Self::Decimal(ours), Self::Decimal(theirs)) => ours.compare(theirs),
+            (Self::Float(ours), Self::Float(theirs)) => ours.partial_cmp(&theirs)?,
+            (Self::Boolean(ours), Self::Boolean(theirs)) => ours.cmp(&theirs),
+            (Self::Date(ours), Self::Date(theirs)) => ours.cmp(&theirs),
+            (Self::Time(ours), Self::Time(theirs)) => ours.cmp(&theirs),
+            (Self::DateTime(ours, Some(our_offset)), Self::DateTime(theirs, Some(their_offset))) => {
+                ours.duration_since(theirs).cmp(&our_offset.duration_since(their_offset))
+            }
+            (Self::DateTime(ours, _), Self::DateTime(theirs, _)) => ours.cmp(&theirs),
+            _ => return None,
+        })
+    }
+
     pub fn of_type(&self) -> Type {
         match self {
             Self::Integer(_) => Type::Integer,

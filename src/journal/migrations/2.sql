@@ -73,3 +73,6 @@ ALTER TABLE runs ADD COLUMN facts TEXT;
 
 -- JSON: the environment variables for a recipient that is a command.
 ALTER TABLE notices ADD COLUMN variables TEXT;
+
+-- The rows that `validate` has put into rejects files.
+ALTER TABLE runs ADD COLUMN rejected_rows BIGINT NOT NULL DEFAULT 0;

@@ -3,13 +3,16 @@
 
 use std::{collections::HashMap, io::Write, mem, sync::Arc};
 
-use super::plan::{Name, Plan};
+use super::{
+    Content,
+    plan::{Name, Place, Plan},
+};
 use crate::{
-    entry::{Body, Entry, Head, Origin, Sink, Spool},
-    fault::Result,
+    entry::{Body, Entry, Head, Origin, Sink, Source, Spool},
+    fault::{Code, Fault, Result},
     pattern::RelPath,
     steps::{Context, decode::add_note},
-    table::write::{Encoder, xlsx},
+    table::write::{Encoder, Packed, Style, parquet, xlsx},
 };
 
 /// A file's buffer is written out at this size.
@@ -21,10 +24,12 @@ pub struct Files<'r> {
     run: &'r dyn Context,
     /// Whether no file goes on before the run ends.
     pub holds_all: bool,
-    is_workbook: bool,
+    content: &'r Content,
     /// In the order of their first rows; `None` once passed on.
     files: Vec<Option<Box<File>>>,
-    by_name: HashMap<RelPath, usize>,
+    by_name: HashMap<Place, usize>,
+    /// The sheets of each workbook that has named ones. Each sheet counts as a file until it goes on.
+    sheets: HashMap<RelPath, Vec<usize>>,
     /// The rows so far under each name that `rows-per-file` cuts into parts.
     series_rows: Vec<u64>,
     series_by_name: HashMap<Name, usize>,
@@ -49,11 +54,12 @@ pub struct File {
 }
 
 impl<'r> Files<'r> {
-    pub fn new(run: &'r dyn Context, merges: bool, is_workbook: bool) -> Self {
+    pub fn new(run: &'r dyn Context, merges: bool, content: &'r Content) -> Self {
         Self {
             run,
             holds_all: merges || run.was_hinted(&hint()),
-            is_workbook,
+            content,
+            sheets: HashMap::new(),
             files: Vec::new(),
             by_name: HashMap::new(),
             series_rows: Vec::new(),
@@ -86,8 +92,8 @@ impl<'r> Files<'r> {
         self.run.meter().within_entries((self.count() + more) as u64)
     }
 
-    pub fn position(&self, name: &RelPath) -> Option<usize> {
-        self.by_name.get(name).copied()
+    pub fn position(&self, name: &Name) -> Option<usize> {
+        self.by_name.get(&name.place()).copied()
     }
 
     /// A file that has gone on is asked for only if it went too early.
@@ -98,21 +104,39 @@ impl<'r> Files<'r> {
     /// The file of this name, which is begun if there is none.
     pub fn find(&mut self, name: Name, plan: &Plan) -> Result<usize> {
         let head = &plan.chain.values.head;
-        if let Some(file) = self.position(&name.path) {
+        if let Some(file) = self.position(&name) {
             self.get(file)?.name.check_same_values(&name)?;
             self.get(file)?.note_source(head);
             return Ok(file);
         }
         self.allows(1)?;
         let file = self.count();
+        if name.sheet.is_some() {
+            self.add_sheet(&name, file, head)?;
+        }
         let source = Arc::clone(self.source.get_or_insert_with(|| Arc::new(head.clone())));
         let (encoder, buffer) = (Arc::clone(&plan.encoder), plan.encoder.opening.clone());
         let index = u32::try_from(file - self.first).unwrap_or(u32::MAX);
         self.buffered += buffer.capacity();
-        self.by_name.insert(name.path.clone(), file);
+        self.by_name.insert(name.place(), file);
         let new = File { name, source, index, encoder, rows: 0, buffer, spool: None };
         self.files.push(Some(Box::new(new)));
         Ok(file)
+    }
+
+    /// The first sheet of a workbook stands for the whole.
+    fn add_sheet(&mut self, name: &Name, sheet: usize, source: &Head) -> Result<()> {
+        let sheets = self.sheets.entry(name.path.clone()).or_default();
+        if sheets.len() == xlsx::MOST_SHEETS {
+            let cause = format!("{} would have more than {} sheets", name.path, xlsx::MOST_SHEETS);
+            return Err(Fault::new(Code::Limit, cause, "use a column with fewer values in `sheet`"));
+        }
+        if let Some(first) = sheets.first().copied() {
+            self.get(first)?.name.check_same_file_values(name)?;
+            self.get(first)?.note_source(source);
+        }
+        self.sheets.entry(name.path.clone()).or_default().push(sheet);
+        Ok(())
     }
 
     pub fn series(&mut self, name: Name) -> usize {
@@ -170,9 +194,11 @@ impl<'r> Files<'r> {
             spool.close()?;
         }
         let run = self.run;
+        let is_packed = matches!(self.content, Content::Table(Style::Xlsx | Style::Parquet(_)));
         let file = self.get(index)?;
         let spool = match &mut file.spool {
             Some(spool) => spool,
+            none if is_packed => none.insert(Box::new(run.spool()?.scratch())),
             none => none.insert(Box::new(run.spool()?)),
         };
         spool.write_all(&file.buffer)?;
@@ -198,19 +224,21 @@ impl<'r> Files<'r> {
     }
 
     pub fn pass_on(&mut self, index: usize, next: &mut dyn Sink) -> Result<()> {
-        let Some(mut file) = self.take(index) else { return Ok(()) };
+        let Some(file) = &self.files[index] else { return Ok(()) };
         self.run.meter().check()?;
-        file.buffer.extend_from_slice(&file.encoder.closing);
-        let (size, body) = self.body(file.spool, mem::take(&mut file.buffer))?;
-        let head = Head { size: Some(size), ..file.source.child(file.index, file.name.path) };
-        next.put(Entry { head, body })
+        let parts = self.sheets.get(&file.name.path).cloned().unwrap_or_else(|| vec![index]);
+        let mut parts: Vec<File> = parts.into_iter().filter_map(|part| Some(*self.take(part)?)).collect();
+        let (size, body) = self.body(&mut parts)?;
+        let File { source, index, name, .. } = parts.swap_remove(0);
+        next.put(Entry { head: Head { size: Some(size), ..source.child(index, name.path) }, body })
     }
 
     /// Forgets the files from `first` on, as if they had never been named.
     pub fn discard_from(&mut self, first: usize) {
         for index in first..self.count() {
             if let Some(file) = self.take(index) {
-                self.by_name.remove(&file.name.path);
+                self.by_name.remove(&file.name.place());
+                self.sheets.entry(file.name.path).and_modify(|sheets| sheets.retain(|sheet| *sheet != index));
             }
         }
     }
@@ -221,25 +249,44 @@ impl<'r> Files<'r> {
         Some(file)
     }
 
-    fn body(&self, spool: Option<Box<Spool>>, tail: Vec<u8>) -> Result<(u64, Body<'static>)> {
-        let sized = |spool: Spool| (spool.len(), Body::Spool(spool));
-        let (size, body) = match spool {
-            Some(mut spool) => {
-                spool.write_all(&tail)?;
-                sized(*spool)
+    /// `parts` are one file, or the sheets of one workbook.
+    fn body(&self, parts: &mut [File]) -> Result<(u64, Body<'static>)> {
+        let (meter, first) = (self.run.meter(), &mut parts[0]);
+        let spool = match self.content {
+            Content::Table(Style::Parquet(compression)) => {
+                let (mut spool, rows) = (self.run.spool()?, first.take_packed()?);
+                parquet::package(&first.encoder.columns, &rows, *compression, meter, &mut spool)?;
+                spool
             }
-            None => (tail.len() as u64, Body::Bytes(tail)),
+            Content::Table(Style::Xlsx) => {
+                let mut spool = self.run.spool()?;
+                let folder = crate::fs::parent(spool.path()).to_owned();
+                xlsx::Book::write(&folder, &mut spool, |book| {
+                    parts.iter_mut().try_for_each(|part| {
+                        let (rows, columns) = (part.take_packed()?, &part.encoder.columns);
+                        book.add_sheet(&part.name.sheet_name(), columns.names(), |sheet| sheet.write_all(columns, &rows, meter))
+                    })
+                })?;
+                spool
+            }
+            _ => {
+                let mut tail = mem::take(&mut first.buffer);
+                tail.extend_from_slice(&first.encoder.closing);
+                let Some(mut spool) = first.spool.take() else { return Ok((tail.len() as u64, Body::Bytes(tail))) };
+                spool.write_all(&tail)?;
+                *spool
+            }
         };
-        if !self.is_workbook {
-            return Ok((size, body));
-        }
-        let mut workbook = self.run.spool()?;
-        xlsx::package(&mut workbook, |sheet| body.write_to(sheet).map(drop))?;
-        Ok(sized(workbook))
+        Ok((spool.len(), Body::Spool(spool)))
     }
 }
 
 impl File {
+    fn take_packed(&mut self) -> Result<Packed> {
+        let spooled = self.spool.take().map(|spool| Source::of_spool(*spool)).transpose()?;
+        Ok(Packed { spooled, tail: mem::take(&mut self.buffer) })
+    }
+
     fn note_source(&mut self, head: &Head) {
         if head.mode != self.source.mode {
             Arc::make_mut(&mut self.source).restrict_mode(head.mode);

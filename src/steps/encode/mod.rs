@@ -33,6 +33,8 @@ use crate::{
 pub struct Encode {
     content: Content,
     name: Template,
+    /// The name of a record's sheet in a workbook.
+    sheet: Option<Template>,
     rows_per_file: Option<u64>,
     /// Whether a run has several inputs.
     collects: bool,
@@ -70,9 +72,8 @@ impl Encode {
 impl Stage for Encoding<'_> {
     fn put(&mut self, Entry { head, body }: Entry<'_>, next: &mut dyn Sink) -> Result<()> {
         let Self { encode, reading, run, files } = self;
-        let is_workbook = matches!(encode.content, Content::Table(Style::Xlsx));
         let files =
-            files.get_or_insert_with(|| Files::new(*run, encode.merges(&head), is_workbook));
+            files.get_or_insert_with(|| Files::new(*run, encode.merges(&head), &encode.content));
         let first = files.begin_entry();
         let written = reading.tables(&head, body, *run, &mut |table| {
             let plan = Arc::new(Plan::new(encode, Arc::clone(&table.chain))?);

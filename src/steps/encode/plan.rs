@@ -4,12 +4,13 @@ use std::{collections::HashMap, sync::Arc};
 
 use super::{Content, Encode};
 use crate::{
+    entry::Values,
     fault::{Code, Fault, Result},
     pattern::{Level, RelPath, Template, Variable, column_name},
     steps::{chain::Chain, map::numbers_rows},
     table::{
         Batch, Named, Row, excerpt,
-        write::{Capacity, Encoder, text},
+        write::{Capacity, Encoder, text, xlsx},
     },
 };
 
@@ -28,17 +29,25 @@ pub struct Plan {
     /// Whether a row's place matters, so that rows must be taken in order.
     pub is_sequential: bool,
     name: Template,
-    /// The columns that the name reads.
+    sheet: Option<Template>,
+    /// The columns that the name reads, and then those that the sheet's name reads.
     key: Vec<usize>,
+    /// How many of them are the name's.
+    name_columns: usize,
 }
 
-/// The name of a file.
+/// The name of a file, or of a sheet in it.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Name {
     pub path: RelPath,
     /// The column values in it, if one of them had to be changed to make a file name.
     changed: Option<Box<[String]>>,
+    /// What `sheet` yields, before it is made a valid name.
+    sheet: Option<Box<str>>,
 }
+
+/// What tells one file or sheet from another. Excel ignores the letter case of a sheet's name.
+pub type Place = (RelPath, Option<String>);
 
 /// Finds what is kept for a row's name without filling in the template for each row.
 #[derive(Default)]
@@ -56,7 +65,7 @@ pub struct Pieces {
     /// The indices of those that have rows, in the order of their first rows.
     pub used: Vec<usize>,
     lookup: Lookup,
-    by_name: HashMap<RelPath, usize>,
+    by_name: HashMap<Place, usize>,
     bytes: usize,
     /// The formulas that were escaped.
     pub escaped: u64,
@@ -69,8 +78,26 @@ pub struct Piece {
 }
 
 impl Name {
+    pub fn place(&self) -> Place {
+        (self.path.clone(), self.sheet.as_ref().map(|_| self.sheet_name().to_lowercase()))
+    }
+
+    pub fn sheet_name(&self) -> String {
+        xlsx::sheet_name(self.sheet.as_deref().unwrap_or(xlsx::USUAL_SHEET))
+    }
+
     /// Fails if different values have become this one name, as `A/B` and `A_B` do.
     pub fn check_same_values(&self, other: &Self) -> Result<()> {
+        if let Some((first, second)) = self.sheet.as_ref().zip(other.sheet.as_ref()).filter(|(a, b)| a != b) {
+            let (first, second, sheet) = (excerpt(first), excerpt(second), self.sheet_name());
+            let cause = format!("the values `{first}` and `{second}` both give the sheet name `{sheet}`");
+            return Err(Fault::new(Code::Clash, cause, "correct one of them, or change `sheet`"));
+        }
+        self.check_same_file_values(other)
+    }
+
+    /// The same for the name of the file alone.
+    pub fn check_same_file_values(&self, other: &Self) -> Result<()> {
         if self.changed == other.changed {
             return Ok(());
         }
@@ -90,7 +117,11 @@ impl Name {
 impl Plan {
     pub fn new(encode: &Encode, chain: Arc<Chain>) -> Result<Self> {
         let columns = Arc::clone(&chain.columns);
-        let key = columns.used_by(&encode.name, "name")?;
+        let mut key = columns.used_by(&encode.name, "name")?;
+        let name_columns = key.len();
+        if let Some(sheet) = &encode.sheet {
+            key.extend(columns.used_by(sheet, "sheet")?);
+        }
         let (encoder, shows_number) = match &encode.content {
             Content::Table(style) => (style.encoder(columns)?, false),
             Content::Text(style) => (
@@ -108,7 +139,9 @@ impl Plan {
             rows_per_file: *rows_per_file,
             names_each_row,
             name: name.clone(),
+            sheet: encode.sheet.clone(),
             key,
+            name_columns,
         })
     }
 
@@ -116,16 +149,25 @@ impl Plan {
     pub fn name_without_rows(&self) -> Option<Result<Name>> {
         let needs_row =
             |name: &Variable| name.level() == Level::Record && !matches!(name, Variable::Part(_));
-        let has_file =
-            self.encoder.capacity != Capacity::One && !self.name.variables().any(needs_row);
+        let mut variables = self.sheet.iter().chain([&self.name]).flat_map(Template::variables);
+        let has_file = self.encoder.capacity != Capacity::One && !variables.any(needs_row);
         has_file.then(|| {
-            Ok(Name { path: self.name.path(&self.chain.values.with(None))?, changed: None })
+            let values = self.chain.values.with(None);
+            Ok(Name { path: self.name.path(&values)?, changed: None, sheet: self.sheet_for(&values)? })
         })
     }
 
+    fn sheet_for(&self, values: &Values<'_>) -> Result<Option<Box<str>>> {
+        let Some(template) = &self.sheet else { return Ok(None) };
+        let mut name = String::new();
+        template.push_to(values, &mut name)?;
+        Ok(Some(name.into()))
+    }
+
     fn name_of(&self, row: &Row<'_>) -> Result<Name> {
-        let name =
-            self.name.path(&self.chain.values.with(Some(&Named(&self.chain.columns, row))))?;
+        let record = Named(&self.chain.columns, row);
+        let values = self.chain.values.with(Some(&record));
+        let (name, sheet) = (self.name.path(&values)?, self.sheet_for(&values)?);
         if name.as_str().len() > LONGEST_NAME {
             let cause = format!("the file name `{}` is too long", excerpt(name.as_str()));
             return Err(Fault::new(
@@ -134,9 +176,9 @@ impl Plan {
                 "use a column with short values in `name`",
             ));
         }
-        let values = || self.key.iter().map(|column| row.get(*column));
+        let values = || self.key[..self.name_columns].iter().map(|column| row.get(*column));
         let is_changed = values().any(|value| column_name(value) != value);
-        Ok(Name { path: name, changed: is_changed.then(|| values().map(str::to_owned).collect()) })
+        Ok(Name { path: name, sheet, changed: is_changed.then(|| values().map(str::to_owned).collect()) })
     }
 }
 
@@ -210,7 +252,7 @@ impl Batch for Pieces {
     fn take(&mut self, row: &mut Row<'_>) -> Result<()> {
         let Self { plan, pieces, lookup, by_name, .. } = self;
         let slot = lookup.slot(plan, row, |name| {
-            let slot = *by_name.entry(name.path.clone()).or_insert_with(|| {
+            let slot = *by_name.entry(name.place()).or_insert_with(|| {
                 pieces.push(Piece { name: name.clone(), bytes: Vec::new(), rows: 0 });
                 pieces.len() - 1
             });

@@ -1,5 +1,6 @@
 //! The keys of `encode`, and which of them go with which format.
 
+use jiff::{civil::DateTime, fmt::strtime};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -7,10 +8,10 @@ use super::{Content, Encode};
 use crate::{
     pattern::{Level, Reach, Template, Variable},
     setting::{AtKey, Mistake},
-    steps::{Op, Part, Scope, decode_csv::separators},
+    steps::{Op, Part, Scope, decode_csv::separators, map::numbers_rows},
     table::{
-        Charset,
-        write::{CsvStyle, Formulas, Style, text::TextStyle, xml},
+        Charset, DecimalMark,
+        write::{CsvStyle, Formulas, Style, parquet::Compression, text::TextStyle, xml},
     },
 };
 
@@ -56,6 +57,18 @@ pub struct Settings {
     /// For csv and tsv: by default a value that a spreadsheet would run gets a leading `'`. With
     /// `true`, so does all that begins as a formula does; with `false`, nothing.
     escape_formulas: Option<bool>,
+    /// For csv and tsv: what stands before the fraction of a typed number.
+    #[schemars(extend("default" = "."))]
+    decimal_mark: Option<DecimalMark>,
+    /// For csv and tsv: the strftime format of typed dates.
+    #[schemars(extend("default" = "%Y-%m-%d"))]
+    date_format: Option<String>,
+    /// For xlsx: records that yield the same name share a sheet.
+    #[schemars(extend("default" = "Sheet1"))]
+    sheet: Option<String>,
+    /// For parquet.
+    #[schemars(extend("default" = "zstd"))]
+    compression: Option<Compression>,
     /// For text: whether values are escaped in files that end in html, xml, svg, json or sql.
     #[schemars(extend("default" = true))]
     escape: Option<bool>,
@@ -70,6 +83,7 @@ enum Format {
     Jsonl,
     Xml,
     Xlsx,
+    Parquet,
     Text,
 }
 
@@ -82,6 +96,7 @@ impl Format {
             Self::Jsonl => "jsonl",
             Self::Xml => "xml",
             Self::Xlsx => "xlsx",
+            Self::Parquet => "parquet",
             Self::Text => "text",
         }
     }
@@ -95,6 +110,7 @@ impl Op for Settings {
         Ok(Part::End(Box::new(Encode {
             content: self.content(&name, &reach)?,
             name,
+            sheet: self.sheet(&reach).at("sheet")?,
             rows_per_file: self.rows_per_file,
             collects: scope.collect,
         })))
@@ -103,8 +119,8 @@ impl Op for Settings {
 
 impl Settings {
     fn refuse_foreign_keys(&self) -> Result<(), Mistake> {
-        use Format::{Csv, Json, Text, Tsv, Xml};
-        let keys: [(&str, bool, &[Format]); 12] = [
+        use Format::{Csv, Json, Parquet, Text, Tsv, Xlsx, Xml};
+        let keys: [(&str, bool, &[Format]); 16] = [
             ("single", self.single, &[Json, Xml]),
             ("template", self.template.is_some(), &[Text]),
             ("root-name", self.root_name.is_some(), &[Json, Xml]),
@@ -116,6 +132,10 @@ impl Settings {
             ("bom", self.bom, &[Csv, Tsv]),
             ("quote-all", self.quote_all, &[Csv, Tsv]),
             ("escape-formulas", self.escape_formulas == Some(true), &[Csv, Tsv]),
+            ("decimal-mark", self.decimal_mark.is_some(), &[Csv, Tsv]),
+            ("date-format", self.date_format.is_some(), &[Csv, Tsv]),
+            ("sheet", self.sheet.is_some(), &[Xlsx]),
+            ("compression", self.compression.is_some(), &[Parquet]),
             ("escape", self.escape.is_some(), &[Text]),
         ];
         let mut foreign = keys.iter().filter(|(_, set, with)| *set && !with.contains(&self.format));
@@ -146,6 +166,14 @@ impl Settings {
         Ok(name)
     }
 
+    fn sheet(&self, reach: &Reach) -> Result<Option<Template>, Mistake> {
+        let sheet = self.sheet.as_ref().map(|typed| Template::parse(typed, reach)).transpose()?;
+        if sheet.as_ref().is_some_and(numbers_rows) {
+            return Err(Mistake::new("each row would get a sheet of its own").hint("leave `${row_number}` out"));
+        }
+        Ok(sheet)
+    }
+
     fn content(&self, name: &Template, reach: &Reach) -> Result<Content, Mistake> {
         let root = self.root_name.clone().filter(|root| !root.is_empty());
         Ok(Content::Table(match self.format {
@@ -155,6 +183,7 @@ impl Settings {
             Format::Jsonl => Style::Jsonl,
             Format::Xml => self.xml()?,
             Format::Xlsx => Style::Xlsx,
+            Format::Parquet => Style::Parquet(self.compression.unwrap_or_default()),
             Format::Text => {
                 let template = self.template.as_ref().ok_or_else(|| {
                     let mistake = Mistake::new("the format `text` needs a `template`");
@@ -176,7 +205,13 @@ impl Settings {
         if charset == Charset::Utf7 {
             return Err(Mistake::new("UTF-7 is only read, not written").key("encoding"));
         }
+        if let Some(Err(error)) = self.date_format.as_ref().map(|format| strtime::format(format, DateTime::ZERO)) {
+            let mistake = Mistake::new(format!("bad date format: {error}"));
+            return Err(mistake.hint("it is a strftime format, such as \"%d.%m.%Y\"").key("date-format"));
+        }
         let style = CsvStyle {
+            decimal_mark: self.decimal_mark.unwrap_or(DecimalMark::Point),
+            date_format: self.date_format.clone(),
             line_end: dialect.line_end.0.unwrap_or_else(|| "\n".to_owned()),
             separator: dialect.separator,
             charset,

@@ -56,6 +56,13 @@ impl Context for Run {
         unreachable!("only `write` delivers")
     }
 
+    fn deliver_rejects(&self, _: &Target, entry: Entry<'_>, _: u64) -> Result<()> {
+        let mut files = Vec::new();
+        files.put(entry)?;
+        self.notes.borrow_mut().extend(files.into_iter().map(|(_, text)| text));
+        Ok(())
+    }
+
     fn enlist(&self, _: Box<dyn Transaction>) {
         unreachable!("only `load` enlists")
     }

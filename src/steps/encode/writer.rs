@@ -83,7 +83,7 @@ impl<'a, 'r> Writer<'a, 'r> {
                 let cause =
                     format!("{name} has no column {column}, for it has the header of {first}");
                 let remedy = "pick the same `columns` of all files in a `map` step, or put \
-                          `${entry_stem}` in `name`";
+                          `${entry_stem}` or `${sheet}` in `name`";
                 Fault::new(Code::Clash, cause, remedy)
             })?;
         self.orders.insert(identity, order.clone());
@@ -94,7 +94,7 @@ impl<'a, 'r> Writer<'a, 'r> {
     fn fits(&mut self, batch: &Pieces) -> bool {
         let mut new = 0;
         for piece in batch.used.iter().map(|index| &batch.pieces[*index]) {
-            let Some(file) = self.files.position(&piece.name.path) else {
+            let Some(file) = self.files.position(&piece.name) else {
                 new += 1;
                 continue;
             };

@@ -1,11 +1,16 @@
 //! CSV and TSV, quoted as in RFC 4180.
 
-use std::sync::Arc;
+use std::{fmt::Write, sync::Arc};
+
+use jiff::{
+    civil::Date,
+    fmt::strtime::{self, BrokenDownTime},
+};
 
 use super::{Encoder, Formulas, RowWriter, push_short, unwritable};
 use crate::{
     fault::Result,
-    table::{Charset, Columns, Kind, Record, Row},
+    table::{Charset, Columns, DecimalMark, Kind, Record, Row, Type, Value},
 };
 
 #[derive(Clone, Debug)]
@@ -17,6 +22,9 @@ pub struct CsvStyle {
     pub bom: bool,
     pub quote_all: bool,
     pub formulas: Formulas,
+    pub decimal_mark: DecimalMark,
+    /// A strftime format.
+    pub date_format: Option<String>,
 }
 
 impl CsvStyle {
@@ -24,6 +32,8 @@ impl CsvStyle {
         Self {
             separator: separator.to_owned(),
             line_end: "\n".to_owned(),
+            decimal_mark: DecimalMark::Point,
+            date_format: None,
             charset: Charset::UTF_8,
             header: true,
             bom: false,
@@ -39,6 +49,8 @@ struct Csv {
     needs_quotes: [bool; 256],
     /// The separator, if a bare value that lacks it can be copied as it is.
     only_hazard: Option<u8>,
+    /// Whether `date-format` says nothing about the time of day.
+    is_format_of_day: bool,
 }
 
 pub(super) fn encoder(style: &CsvStyle, columns: Arc<Columns>) -> Result<Encoder> {
@@ -51,7 +63,8 @@ pub(super) fn encoder(style: &CsvStyle, columns: Arc<Columns>) -> Result<Encoder
         [byte] if as_is && style.line_end.bytes().all(|byte| byte < b' ') => Some(*byte),
         _ => None,
     };
-    let csv = Csv { style: style.clone(), needs_quotes, only_hazard };
+    let is_format_of_day = style.date_format.iter().all(|format| strtime::format(format, Date::ZERO).is_ok());
+    let csv = Csv { style: style.clone(), needs_quotes, only_hazard, is_format_of_day };
     let mut opening = Vec::new();
     if style.bom {
         // The setting is checked against the encoding when it is compiled.
@@ -93,7 +106,7 @@ impl Csv {
         let source = row.source.as_bytes();
         let is_harmless =
             |at: usize| !source.get(at).is_some_and(|byte| Formulas::may_begin_with(*byte));
-        let mut escaped = 0;
+        let (mut escaped, mut respelled) = (0, String::new());
         for field in fields {
             match bare {
                 Some(separator) if field.kind == Kind::Bare && is_harmless(field.start) => {
@@ -101,7 +114,10 @@ impl Csv {
                     out.push(separator);
                 }
                 _ => {
-                    let value = row.value(field);
+                    let value = match field.typed() {
+                        Some(of) => self.spell(of, row.value(field), &mut respelled),
+                        None => row.value(field),
+                    };
                     let is_formula = field.typed().is_none() && self.style.formulas.escapes(value);
                     escaped += u64::from(is_formula);
                     self.value(value, is_formula, fields.len() == 1, out);
@@ -117,6 +133,26 @@ impl Csv {
             bytes => out.extend_from_slice(bytes),
         }
         escaped
+    }
+
+    /// A typed value as `decimal-mark` and `date-format` spell it.
+    fn spell<'a>(&self, of: Type, text: &'a str, buffer: &'a mut String) -> &'a str {
+        buffer.clear();
+        match (of, &self.style.date_format) {
+            (Type::Decimal | Type::Float, _) if self.style.decimal_mark == DecimalMark::Comma => {
+                buffer.extend(text.chars().map(|char| if char == '.' { ',' } else { char }));
+            }
+            (Type::Date | Type::DateTime, Some(format)) => {
+                let Some(Value::DateTime(time, _)) = Value::parse(Type::DateTime, text) else { return text };
+                // The format has been tried when the rule was compiled, and a `String` takes anything.
+                let _ = BrokenDownTime::from(time).format(format, &mut *buffer);
+                if let Some((_, time)) = text.split_once('T').filter(|_| self.is_format_of_day) {
+                    let _ = write!(buffer, " {time}");
+                }
+            }
+            _ => return text,
+        }
+        buffer
     }
 
     fn value(&self, value: &str, is_formula: bool, alone: bool, out: &mut Vec<u8>) {

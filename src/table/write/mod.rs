@@ -1,9 +1,12 @@
 //! Records to bytes. A file is an opening, rows that need not know their place, and a closing,
 //! so rows can be made on any thread and appended to a file that was closed in between.
+//! Parquet and xlsx are not like that, so their rows are `packed` first and converted at the end.
 
 mod csv;
 mod escape;
 mod json;
+mod packed;
+pub mod parquet;
 pub mod text;
 pub mod xlsx;
 pub mod xml;
@@ -12,6 +15,7 @@ use std::sync::Arc;
 
 pub use csv::CsvStyle;
 pub use escape::Formulas;
+pub use packed::Packed;
 
 use super::{Columns, Row};
 use crate::fault::{Code, Fault, Result};
@@ -31,8 +35,10 @@ pub enum Style {
         record: String,
         single: bool,
     },
-    /// What is encoded is the sheet, which [`xlsx::package`] makes a workbook of.
+    /// What is encoded are [`Packed`] rows, which go into an [`xlsx::Book`].
     Xlsx,
+    /// The same, for [`parquet::package`].
+    Parquet(parquet::Compression),
 }
 
 /// A format bound to the columns of one table.
@@ -71,6 +77,7 @@ impl Style {
             Self::Jsonl => Ok(json::lines(columns)),
             Self::Xml { root, record, single } => Ok(xml::encoder(root, record, *single, columns)),
             Self::Xlsx => xlsx::encoder(columns),
+            Self::Parquet(_) => Ok(parquet::encoder(columns)),
         }
     }
 }

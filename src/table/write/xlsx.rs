@@ -1,29 +1,81 @@
-//! Excel workbooks of one sheet, in which every cell is text.
-//!
-//! Cells hold their strings inline and carry no address, so a sheet grows by appending, as every
-//! other format does. Workbook libraries keep the sheet, or a file for it, open until the end.
+//! Excel workbooks, with real numbers and dates, and a header that is bold, frozen and has filters.
 
-use std::{borrow::Cow, io::Write, sync::Arc};
+use std::{
+    collections::HashMap,
+    io::Write,
+    panic::{AssertUnwindSafe, catch_unwind},
+    path::Path,
+    sync::Arc,
+};
 
-use flate2::{Compression, write::DeflateEncoder};
-use rawzip::{CompressionMethod, ZipArchiveWriter};
+use jiff::{
+    civil::{self, Date, Time},
+    tz::Offset,
+};
+use rust_xlsxwriter::{DocProperties, ExcelDateTime, Format, Workbook, Worksheet, XlsxError};
+use unicode_width::UnicodeWidthStr;
 
-use super::{Capacity, Encoder, RowWriter, xml};
+use super::{
+    Capacity, Encoder, RowWriter,
+    packed::{self, Block, Cell, Packed},
+};
 use crate::{
     fault::{Code, Fault, Result},
-    table::{Columns, Kind, Record, Row},
+    meter::Meter,
+    table::{Columns, Decimal, Row, Value},
 };
 
 /// Below the header.
 pub const MOST_ROWS: u64 = 1_048_575;
+/// Each is an open file while the workbook is made.
+pub const MOST_SHEETS: usize = 500;
+pub const USUAL_SHEET: &str = "Sheet1";
 const MOST_COLUMNS: usize = 16_384;
 /// In UTF-16 units.
 const LONGEST_CELL: usize = 32_767;
+const LONGEST_SHEET_NAME: usize = 31;
+/// In characters.
+const WIDEST_COLUMN: usize = 60;
+/// Day 0 for every date from [`FIRST_DAY`] on. Before that Excel counts a 29 February 1900.
+const EPOCH: Date = civil::date(1899, 12, 30);
+const FIRST_DAY: Date = civil::date(1900, 3, 1);
+const DAY: f64 = 86_400.0;
 
-const SCHEMAS: &str = "http://schemas.openxmlformats.org";
-const MEDIA: &str = "application/vnd.openxmlformats";
+/// Packs rows, and refuses on its line a value that no cell holds.
+struct Rows;
 
-struct Sheet;
+/// A workbook that is being made. The rows of its sheets wait in unnamed temporary files.
+pub struct Book {
+    workbook: Workbook,
+    formats: HashMap<Look, Format>,
+    /// No sheet's XML is longer.
+    most_bytes: u64,
+}
+
+/// The sheet that is being filled.
+pub struct Sheet<'a> {
+    cells: &'a mut Worksheet,
+    formats: &'a mut HashMap<Look, Format>,
+    /// The row at hand, from 0 for the header.
+    row: u32,
+    widths: Vec<usize>,
+    most_bytes: u64,
+}
+
+/// How a cell is shown.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Look {
+    Header,
+    /// With this format a cell stays text even when it is edited.
+    Text,
+    General,
+    /// With so many digits after the point.
+    Fixed(u8),
+    Date,
+    Time,
+    /// Excel has no time zones, so an offset is only shown.
+    DateTime(Option<Offset>),
+}
 
 pub(super) fn encoder(columns: Arc<Columns>) -> Result<Encoder> {
     if columns.len() > MOST_COLUMNS {
@@ -31,42 +83,17 @@ pub(super) fn encoder(columns: Arc<Columns>) -> Result<Encoder> {
         let remedy = "pick some with `columns` in a `map` step, or choose another `format`";
         return Err(Fault::new(Code::Limit, cause, remedy));
     }
-    let start = format!(r#"<worksheet xmlns="{SCHEMAS}/spreadsheetml/2006/main"><sheetData>"#);
-    let mut opening = [xml::DECLARATION, &start].concat().into_bytes();
-    let mut header = Record::default();
-    header.fields = columns.names().iter().map(|name| header.own(name, Kind::Owned)).collect();
-    Sheet.write(&columns, &Row::new("", &mut header, 0, 0), &mut opening)?;
-    Ok(Encoder {
-        opening,
-        closing: b"</sheetData></worksheet>".to_vec(),
-        capacity: Capacity::Sheet,
-        positional: true,
-        ..Encoder::new(columns, Sheet)
-    })
+    Ok(Encoder { capacity: Capacity::Sheet, positional: true, ..Encoder::new(columns, Rows) })
 }
 
-impl RowWriter for Sheet {
+impl RowWriter for Rows {
     fn write(&self, columns: &Columns, row: &Row<'_>, out: &mut Vec<u8>) -> Result<u64> {
-        out.extend_from_slice(b"<row>");
-        for (column, field) in row.record.fields.iter().enumerate() {
-            let value = row.value(field);
-            if value.is_empty() {
-                out.extend_from_slice(br#"<c s="1"/>"#);
-                continue;
-            }
-            if is_too_long(value) {
-                let column = columns.shown(column);
-                let cause = format!(
-                    "a value in column {column} is longer than the {LONGEST_CELL} characters \
-                     that an xlsx cell holds"
-                );
-                return Err(Fault::new(Code::Limit, cause, "choose another `format`"));
-            }
-            out.extend_from_slice(br#"<c s="1" t="inlineStr"><is><t xml:space="preserve">"#);
-            xml::push_text(&without_escapes(value), columns, column, out)?;
-            out.extend_from_slice(b"</t></is></c>");
+        if let Some(column) = row.record.fields.iter().position(|field| is_too_long(row.value(field))) {
+            let column = columns.shown(column);
+            let cause = format!("a value in column {column} is longer than the {LONGEST_CELL} characters that an xlsx cell holds");
+            return Err(Fault::new(Code::Limit, cause, "choose another `format`"));
         }
-        out.extend_from_slice(b"</row>");
+        packed::push(row, out);
         Ok(0)
     }
 }
@@ -84,100 +111,159 @@ pub fn shortened(mut text: String) -> String {
     text
 }
 
-/// Excel reads `_x0041_` as `A`, unless the first `_` is itself written that way.
-fn without_escapes(value: &str) -> Cow<'_, str> {
-    let is_escape = |at: &usize| match value.as_bytes().get(at + 1..at + 7) {
-        Some([b'x', digits @ .., b'_']) => digits.iter().all(u8::is_ascii_hexdigit),
-        _ => false,
+/// The nearest name that a sheet can have.
+pub fn sheet_name(text: &str) -> String {
+    let valid = |char: char| if char.is_control() || "*?:[]\\/".contains(char) { '_' } else { char };
+    let mut units = 0;
+    let fits = |char: &char| {
+        units += char.len_utf16();
+        units <= LONGEST_SHEET_NAME
     };
-    let mut escaped = String::new();
-    let mut start = 0;
-    for at in memchr::memchr_iter(b'_', value.as_bytes()).filter(is_escape) {
-        escaped.extend([&value[start..at], "_x005F"]);
-        start = at;
-    }
-    if escaped.is_empty() { value.into() } else { (escaped + &value[start..]).into() }
-}
-
-/// Writes a workbook around the sheet that `sheet` writes. `out` must tag its own errors.
-pub fn package(
-    out: &mut dyn Write,
-    sheet: impl FnOnce(&mut dyn Write) -> Result<()>,
-) -> Result<()> {
-    let mut out = std::io::BufWriter::with_capacity(64 << 10, out);
-    let mut zip = ZipArchiveWriter::new(&mut out);
-    for (name, text) in fixed_parts() {
-        add_part(&mut zip, name, |part| Ok(write!(part, "{}{text}", xml::DECLARATION)?))?;
-    }
-    add_part(&mut zip, "xl/worksheets/sheet1.xml", sheet)?;
-    zip.finish().map_err(zip_fault)?;
-    Ok(out.flush()?)
-}
-
-fn add_part<W: Write>(
-    zip: &mut ZipArchiveWriter<W>,
-    name: &str,
-    content: impl FnOnce(&mut dyn Write) -> Result<()>,
-) -> Result<()> {
-    let part = zip.new_file(name).compression_method(CompressionMethod::DEFLATE);
-    let (mut part, config) = part.start().map_err(zip_fault)?;
-    let mut writer = config.wrap(DeflateEncoder::new(&mut part, Compression::new(2)));
-    content(&mut writer)?;
-    let (deflater, descriptor) = writer.finish().map_err(zip_fault)?;
-    deflater.finish()?;
-    part.finish(descriptor).map(drop).map_err(zip_fault)
-}
-
-fn zip_fault(error: rawzip::Error) -> Fault {
-    match error.into_kind() {
-        rawzip::ErrorKind::IO(error) => error.into(),
-        other => Fault::new(Code::Limit, other.to_string(), "choose another `format` than xlsx"),
+    let name: String = text.chars().map(valid).take_while(fits).collect();
+    match name.trim_matches('\'') {
+        "" => "_empty".to_owned(),
+        // Excel keeps this name for itself.
+        name if name.eq_ignore_ascii_case("history") => format!("{name}_"),
+        name => name.to_owned(),
     }
 }
 
-/// Style 1 is the number format "text", with which a cell stays text even when it is edited.
-fn fixed_parts() -> [(&'static str, String); 5] {
-    let main = format!(r#"xmlns="{SCHEMAS}/spreadsheetml/2006/main""#);
-    let kinds = format!("{SCHEMAS}/officeDocument/2006/relationships");
-    let relations = |targets: &[(&str, &str)]| {
-        let one = |(kind, target): &(&str, &str)| {
-            format!(r#"<Relationship Id="{kind}" Type="{kinds}/{kind}" Target="{target}"/>"#)
+impl Book {
+    /// Writes a workbook with the sheets that `fill` adds. Its temporary files lie in `folder`.
+    /// `out` must tag its own errors.
+    pub fn write(folder: &Path, out: &mut (dyn Write + Send), fill: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+        let write = || {
+            let mut book = Self { workbook: Workbook::new(), formats: HashMap::new(), most_bytes: 0 };
+            // With a fixed time, the same rows give the same bytes, which `overwrite` may compare.
+            let created = ExcelDateTime::from_ymd(2000, 1, 1).map_err(fault)?;
+            book.workbook.set_properties(&DocProperties::new().set_creation_datetime(&created));
+            book.workbook.set_tempdir(folder).map_err(fault)?;
+            fill(&mut book)?;
+            book.workbook.use_zip_large_file(book.most_bytes > u32::MAX.into());
+            let mut out = std::io::BufWriter::with_capacity(64 << 10, out);
+            book.workbook.save_to_writer(&mut out).map_err(fault)?;
+            Ok(out.flush()?)
         };
-        let all: String = targets.iter().map(one).collect();
-        format!(
-            r#"<Relationships xmlns="{SCHEMAS}/package/2006/relationships">{all}</Relationships>"#
-        )
+        // The library panics when it cannot write to a temporary file.
+        catch_unwind(AssertUnwindSafe(write)).unwrap_or_else(|_| {
+            let cause = format!("cannot write the sheets of a workbook in {}", folder.display());
+            Err(Fault::new(Code::Unavailable, cause, "check that there is free space, and that the disk works"))
+        })
+    }
+
+    /// Adds a sheet with this header, and the rows that `fill` writes.
+    pub fn add_sheet(&mut self, name: &str, header: &[String], fill: impl FnOnce(&mut Sheet<'_>) -> Result<()>) -> Result<()> {
+        let cells = self.workbook.add_worksheet_with_constant_memory().map_err(fault)?;
+        cells.set_name(name).and_then(|cells| cells.set_freeze_panes(1, 0)).map_err(fault)?;
+        let widths = vec![0; header.len()];
+        let mut sheet = Sheet { cells, formats: &mut self.formats, row: 0, widths, most_bytes: 0 };
+        for (column, name) in header.iter().enumerate() {
+            sheet.write_text(column, name, Look::Header)?;
+            // The button of the filter covers the end of the name.
+            sheet.widths[column] = name.width() + 3;
+        }
+        fill(&mut sheet)?;
+        let Sheet { cells, row, widths, most_bytes, .. } = sheet;
+        cells.autofilter(0, 0, row, header.len().saturating_sub(1) as u16).map_err(fault)?;
+        for (column, width) in (0..).zip(widths) {
+            cells.set_column_width(column, (width.min(WIDEST_COLUMN) + 2) as f64).map_err(fault)?;
+        }
+        self.most_bytes = self.most_bytes.max(most_bytes);
+        Ok(())
+    }
+}
+
+impl Sheet<'_> {
+    pub fn begin_row(&mut self) {
+        self.row += 1;
+    }
+
+    /// Writes a cell of the row at hand. A value that Excel cannot hold exactly is written as its text.
+    pub fn write(&mut self, column: usize, text: &str, value: Option<Value>) -> Result<()> {
+        let (row, place) = (self.row, column as u16);
+        let mut width = text.lines().map(str::width).max().unwrap_or(0);
+        match (value, value.and_then(|value| number(value, text))) {
+            (Some(Value::Boolean(truth)), _) => self.cells.write_boolean(row, place, truth).map(drop).map_err(fault)?,
+            (_, Some((number, look))) => {
+                width += usize::from(matches!(look, Look::DateTime(Some(_))));
+                let format = self.formats.entry(look).or_insert_with(|| look.format());
+                self.cells.write_number_with_format(row, place, number, format).map_err(fault)?;
+            }
+            _ => self.write_text(column, text, Look::Text)?,
+        }
+        self.widths[column] = self.widths[column].max(width);
+        // An escaped character takes 7 bytes.
+        self.most_bytes += 100 + 7 * text.len() as u64;
+        Ok(())
+    }
+
+    fn write_text(&mut self, column: usize, text: &str, look: Look) -> Result<()> {
+        let format = self.formats.entry(look).or_insert_with(|| look.format());
+        self.cells.write_string_with_format(self.row, column as u16, text, format).map(drop).map_err(fault)
+    }
+
+    pub fn write_all(&mut self, columns: &Columns, rows: &Packed, meter: &Meter) -> Result<()> {
+        let mut blocks = rows.blocks();
+        while let Some(Block { bytes, rows }) = blocks.next(256 << 10)? {
+            meter.check()?;
+            for mut at in rows {
+                self.begin_row();
+                for (column, declared) in columns.types().iter().enumerate() {
+                    let cell = Cell::read(&bytes, &mut at);
+                    // An empty cell in a column of numbers must not turn what is typed there into text.
+                    if !cell.is_null() || declared.of.is_none() {
+                        self.write(column, cell.text(&bytes)?, cell.value(&bytes)?)?;
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The number that stands for a value in Excel, if there is one. `text` is the value's spelling.
+fn number(value: Value, text: &str) -> Option<(f64, Look)> {
+    let days = |date: Date| (date >= FIRST_DAY).then(|| date.duration_since(EPOCH).as_secs_f64() / DAY);
+    let part_of_day = |time: Time| time.duration_since(Time::midnight()).as_secs_f64() / DAY;
+    let exact = |number: Decimal| {
+        let has_15_digits = number.shortest().units.unsigned_abs() < 10u128.pow(15);
+        // Excel shows at most 30 digits after the point.
+        Some((text.parse().ok().filter(|_| has_15_digits)?, Look::Fixed(number.scale.min(30))))
     };
-    let part = |name: &str, kind: &str| {
-        let media = format!("{MEDIA}-officedocument.spreadsheetml.{kind}+xml");
-        format!(r#"<Override PartName="/xl/{name}.xml" ContentType="{media}"/>"#)
-    };
-    let types = [
-        format!(r#"<Types xmlns="{SCHEMAS}/package/2006/content-types">"#),
-        format!(r#"<Default Extension="rels" ContentType="{MEDIA}-package.relationships+xml"/>"#),
-        r#"<Default Extension="xml" ContentType="application/xml"/>"#.to_owned(),
-        part("workbook", "sheet.main"),
-        part("worksheets/sheet1", "worksheet"),
-        part("styles", "styles"),
-        "</Types>".to_owned(),
-    ];
-    let sheets = r#"<sheets><sheet name="Sheet1" sheetId="1" r:id="worksheet"/></sheets>"#;
-    let styles = concat!(
-        r#"<fonts count="1"><font><sz val="11"/><name val="Calibri"/></font></fonts>"#,
-        r#"<fills count="2"><fill><patternFill patternType="none"/></fill>"#,
-        r#"<fill><patternFill patternType="gray125"/></fill></fills>"#,
-        r#"<borders count="1"><border><left/><right/><top/><bottom/><diagonal/></border></borders>"#,
-        r#"<cellStyleXfs count="1"><xf numFmtId="0" fontId="0" fillId="0" borderId="0"/></cellStyleXfs>"#,
-        r#"<cellXfs count="2"><xf numFmtId="0" fontId="0" fillId="0" borderId="0" xfId="0"/>"#,
-        r#"<xf numFmtId="49" fontId="0" fillId="0" borderId="0" xfId="0" applyNumberFormat="1"/></cellXfs>"#,
-        r#"<cellStyles count="1"><cellStyle name="Normal" xfId="0" builtinId="0"/></cellStyles>"#,
-    );
-    let below_workbook = [("worksheet", "worksheets/sheet1.xml"), ("styles", "styles.xml")];
-    [
-        ("[Content_Types].xml", types.concat()),
-        ("_rels/.rels", relations(&[("officeDocument", "xl/workbook.xml")])),
-        ("xl/workbook.xml", format!(r#"<workbook {main} xmlns:r="{kinds}">{sheets}</workbook>"#)),
-        ("xl/_rels/workbook.xml.rels", relations(&below_workbook)),
-        ("xl/styles.xml", format!("<styleSheet {main}>{styles}</styleSheet>")),
-    ]
+    match value {
+        Value::Integer(number) => exact(number.into()),
+        Value::Decimal(number) => exact(number),
+        Value::Float(number) => Some((number, Look::General)),
+        Value::Boolean(_) => None,
+        Value::Date(date) => Some((days(date)?, Look::Date)),
+        Value::Time(time) => Some((part_of_day(time), Look::Time)),
+        Value::DateTime(time, offset) => Some((days(time.date())? + part_of_day(time.time()), Look::DateTime(offset))),
+    }
+}
+
+impl Look {
+    fn format(self) -> Format {
+        let shown = |pattern: &str| Format::new().set_num_format(pattern);
+        match self {
+            Self::Header => shown("@").set_bold(),
+            Self::Text => shown("@"),
+            Self::General => Format::new(),
+            Self::Fixed(0) => shown("0"),
+            Self::Fixed(scale) => shown(&format!("0.{}", "0".repeat(scale.into()))),
+            Self::Date => shown("yyyy-mm-dd"),
+            Self::Time => shown("hh:mm:ss"),
+            Self::DateTime(None) => shown("yyyy-mm-dd hh:mm:ss"),
+            Self::DateTime(Some(offset)) if offset.is_zero() => shown("yyyy-mm-dd hh:mm:ss\"Z\""),
+            Self::DateTime(Some(offset)) => shown(&format!("yyyy-mm-dd hh:mm:ss\" {offset}\"")),
+        }
+    }
+}
+
+fn fault(error: XlsxError) -> Fault {
+    match error {
+        XlsxError::TempFileError(folder, error) => Fault::io("create a file in", &folder, error),
+        XlsxError::IoError(error) => error.into(),
+        XlsxError::ZipError(error) => Fault::inside(&error).unwrap_or_else(|| std::io::Error::other(error).into()),
+        other => Fault::new(Code::Limit, format!("cannot write the workbook: {other}"), "choose another `format`"),
+    }
 }

@@ -12,7 +12,7 @@ use crate::{
 
 pub const ROOT: &str = "table";
 pub const RECORD: &str = "row";
-pub(super) const DECLARATION: &str = "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n";
+const DECLARATION: &str = "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n";
 
 /// Letters that every edition of XML 1.0 allows in names. The fifth allows many more, but expat
 /// and Xerces keep to the fourth.
@@ -98,7 +98,7 @@ pub fn is_forbidden(char: char) -> bool {
 }
 
 /// Appends the value of a column as character data.
-pub(super) fn push_text(
+fn push_text(
     text: &str,
     columns: &Columns,
     column: usize,

@@ -93,7 +93,8 @@ proptest! {
         prop_assert_eq!(&read_json(&made("json")), &rows);
         prop_assert_eq!(&read_json(&made("jsonl")), &rows);
         prop_assert_eq!(&read_xml(str::from_utf8(&made("xml")).unwrap()), &rows);
-        prop_assert_eq!(&read_xlsx(&made("xlsx")), &rows);
+        let as_excel = |row: &Vec<String>| row.iter().map(|value| value.replace('\r', "_x000D_")).collect();
+        prop_assert_eq!(read_xlsx(&made("xlsx")), rows.iter().map(as_excel).collect::<Rows>());
     }
 }
 
@@ -173,9 +174,7 @@ fn excel_does_not_take_text_for_one_of_its_escapes() {
 
 #[test]
 fn what_a_format_cannot_hold_is_refused() {
-    for format in ["format = 'xml'", "format = 'xlsx'"] {
-        site("a,b\n1,2\n3,\x01\n", format).refuses(&["line 3", "U+0001", "`b`"]);
-    }
+    site("a,b\n1,2\n3,\x01\n", "format = 'xml'").refuses(&["line 3", "U+0001", "`b`"]);
     for encoding in ["ascii", "iso-8859-1", "koi8-r"] {
         let keys = format!("format = 'csv', encoding = '{encoding}'");
         site("a,b\n1,€\n", &keys).refuses(&["line 2", "`€`", "`b`", "`encoding`"]);
@@ -183,7 +182,7 @@ fn what_a_format_cannot_hold_is_refused() {
     let xlsx = |csv: String| site(&csv, "format = 'xlsx'");
     xlsx(format!("a\n{}\n", "😀".repeat(16_384))).refuses(&["line 2", "32767"]);
     xlsx("a,".repeat(16_384) + "a\n").refuses(&["16384 columns"]);
-    xlsx("a\n".repeat(1_048_577)).refuses(&["line 1048577", "rows-per-file"]);
+    xlsx(format!("a\n{}", "b\n".repeat(1_048_576))).refuses(&["line 1048577", "rows-per-file"]);
 }
 
 #[test]
@@ -191,6 +190,8 @@ fn keys_that_would_not_be_obeyed_stop_the_start() {
     for (keys, words) in [
         ("format = 'jsonl', single = true", "means nothing"),
         ("format = 'json', encoding = 'ascii'", "`csv` and `tsv`"),
+        ("format = 'csv', date-format = '%Q'", "strftime"),
+        ("format = 'csv', sheet = 'a'", "`xlsx`"),
         ("format = 'text'", "needs a `template`"),
         ("format = 'csv', rows-per-file = 5", "${part}"),
         ("format = 'csv', encoding = 'ascii', bom = true", "byte order mark"),

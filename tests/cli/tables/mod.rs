@@ -1,4 +1,4 @@
-//! `decode-csv`, `decode-json`, `map`, `encode` and `fetch`.
+//! The steps that work on records.
 
 mod decode_csv;
 mod decode_json;
@@ -10,6 +10,8 @@ mod map;
 mod proxy;
 mod samples;
 mod split;
+mod typed;
+mod validate;
 
 use serde_json::Value;
 

@@ -17,7 +17,7 @@ fn the_csv_cases_give_their_results() {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/cases");
     let mut cases = manifest(&folder.join("cases.json")).as_array().unwrap().clone();
     cases.retain(|case| case["pipeline"][0]["op"] == "decode-csv");
-    assert_eq!(cases.len(), 25);
+    assert_eq!(cases.len(), 26);
     for case in cases {
         let steps = toml::Value::try_from(&case["pipeline"]).unwrap();
         let site = Site::rule(&format!("pipeline = {steps}"));
