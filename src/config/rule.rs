@@ -59,7 +59,7 @@ pub fn compile(
             Overwrite::Unset
         }),
         id: None,
-        reach: Reach { level: Level::Entry, input_groups, entry_groups: 0, step_ids: Vec::new() },
+        reach: Reach { level: Level::Entry, input_groups, entry_groups: 0, has_sheets: false, step_ids: Vec::new() },
     };
     let pipeline =
         parts.take_tables("pipeline").and_then(|steps| Pipeline::compile(steps, &mut scope));

@@ -67,6 +67,8 @@ pub struct Head {
     pub archive: Option<Arc<Archive>>,
     /// The groups of the selector that matched, from group 0.
     pub groups: Vec<String>,
+    /// The sheet of a workbook that the entry's records come from.
+    pub sheet: Option<String>,
     /// How many steps have taken it with `keep-input`. Each numbers what it makes from 0.
     pub times_kept: u32,
     /// A step has made it of the content of entries, which may have come from several inputs.
@@ -159,6 +161,7 @@ impl Head {
             input,
             archive: None,
             groups: Vec::new(),
+            sheet: None,
             times_kept: 0,
             is_converted: false,
             is_only_for_packing: false,
@@ -207,6 +210,7 @@ impl Head {
             input: Arc::clone(&self.input),
             archive: self.archive.clone(),
             groups: self.groups.clone(),
+            sheet: self.sheet.clone(),
             times_kept: 0,
             is_converted: self.is_converted,
             is_only_for_packing: false,

@@ -101,6 +101,7 @@ impl Lookup for Values<'_> {
             Variable::ArchiveLogicalName(step) => {
                 out.push_str(pattern::logical(self.archive_name(step.as_deref())).0);
             }
+            Variable::Sheet => out.push_str(head.sheet.as_deref().unwrap_or("")),
             Variable::Column(name) => out.push_str(record.map_or(Ok(""), |r| r.column(name))?),
             Variable::RowNumber(width) => number(record.map(|r| r.row_number()), *width, out),
             Variable::Part(width) => number(record.map(|r| r.part()), *width, out),

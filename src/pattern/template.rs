@@ -156,7 +156,7 @@ impl Template {
                 Piece::Variable(variable) => {
                     value.clear();
                     values.push(variable, &mut value)?;
-                    if matches!(variable, Variable::Column(_)) {
+                    if matches!(variable, Variable::Column(_) | Variable::Sheet) {
                         value = column_name(&value);
                     }
                     &value

@@ -27,6 +27,7 @@ pub enum Variable {
     EntryMtime(String),
     ArchiveName(Option<String>),
     ArchiveLogicalName(Option<String>),
+    Sheet,
     Column(String),
     RowNumber(usize),
     Part(usize),
@@ -52,11 +53,13 @@ pub struct Reach {
     pub level: Level,
     pub input_groups: usize,
     pub entry_groups: usize,
+    /// Whether a step so far reads workbooks.
+    pub has_sheets: bool,
     /// The `id`s of the steps so far.
     pub step_ids: Vec<String>,
 }
 
-const PLAIN: [(&str, Variable); 17] = [
+const PLAIN: [(&str, Variable); 18] = [
     ("input_name", Variable::InputName),
     ("input_logical_name", Variable::InputLogicalName),
     ("input_extension", Variable::InputExtension),
@@ -70,6 +73,7 @@ const PLAIN: [(&str, Variable); 17] = [
     ("entry_name", Variable::EntryName),
     ("entry_stem", Variable::EntryStem),
     ("entry_extension", Variable::EntryExtension),
+    ("sheet", Variable::Sheet),
     ("rule", Variable::Rule),
     ("run_id", Variable::RunId),
     ("uuid", Variable::Uuid),
@@ -115,6 +119,9 @@ impl Reach {
             return Err(Mistake::new(format!("`${{{text}}}` has no value here")).hint(hint));
         }
         match variable {
+            Variable::Sheet if !self.has_sheets => {
+                Err(Mistake::new("`${sheet}` has no value here").hint("it needs a `decode-xlsx` step before it"))
+            }
             Variable::InputGroup(index) => group(*index, self.input_groups, "`input` has"),
             Variable::EntryGroup(index) => {
                 group(*index, self.entry_groups, "the selectors before it have")
@@ -202,6 +209,7 @@ impl Variable {
             | Self::EntryStem
             | Self::EntryExtension
             | Self::EntryMtime(_)
+            | Self::Sheet
             | Self::ArchiveName(_)
             | Self::ArchiveLogicalName(_) => Level::Entry,
             Self::Column(_) | Self::RowNumber(_) | Self::Part(_) => Level::Record,

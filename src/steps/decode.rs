@@ -1,15 +1,22 @@
 //! What the `decode-*` steps have in common: each turns an entry into tables.
 
-use super::{Context, file_kind::text_reader};
+use super::{
+    Context,
+    decode_xlsx::Sheets,
+    file_kind::{text_reader, text_source},
+};
 use crate::{
     entry::{Body, Head},
     fault::Result,
-    table::{Columns, Consumer, Row, Summary, csv, json},
+    table::{Columns, Consumer, Row, Summary, csv, fixed, json, xml},
 };
 
 pub enum Decoder {
     Csv(Box<csv::Options>),
     Json { records: Option<String> },
+    Workbook(Box<Sheets>),
+    Fixed(Box<fixed::Options>),
+    Xml(xml::Options),
 }
 
 /// A table whose columns are known and whose rows have yet to be read.
@@ -35,7 +42,8 @@ impl Decoder {
     pub fn control_totals(&self) -> Vec<String> {
         let ends_at = match self {
             Self::Csv(options) => options.ends_at.as_ref(),
-            Self::Json { .. } => None,
+            Self::Fixed(options) => options.ends_at.as_ref(),
+            Self::Json { .. } | Self::Workbook(_) | Self::Xml(_) => None,
         };
         let names = ends_at.into_iter().flat_map(|pattern| pattern.capture_names().flatten());
         names.map(str::to_owned).collect()
@@ -58,13 +66,26 @@ impl Decoder {
                 take(Table { head, columns: table.columns, rows: Rows::Csv(Box::new(table.rows)) })
             }
             Self::Json { records } => {
-                let source = body.into_source(|| run.spool())?;
+                let source = text_source(body, run)?;
                 let document = json::Document { source, records: records.as_deref(), entry, meter };
                 let columns = document.columns()?;
                 let rows = Rows::InOrder(Box::new(|take| {
                     document.each(&columns, take).map(|()| Summary::default())
                 }));
                 take(Table { head: head.clone(), columns: columns.clone(), rows })
+            }
+            Self::Workbook(sheets) => sheets.tables(head, &body.into_source(|| run.spool())?, take),
+            Self::Fixed(options) => {
+                let columns = Columns::new(options.columns.iter().map(|(name, _)| name));
+                let body = text_reader(body)?;
+                let rows = Rows::InOrder(Box::new(|take| fixed::read(options, body, entry, meter, take)));
+                take(Table { head: head.clone(), columns, rows })
+            }
+            Self::Xml(options) => {
+                let document = xml::Document { source: text_source(body, run)?, options, entry, meter };
+                let picks = document.picks()?;
+                let columns = Columns::new(picks.iter().map(|pick| &pick.name));
+                take(Table { head: head.clone(), columns, rows: Rows::InOrder(Box::new(|take| document.each(&picks, take))) })
             }
         }
     }

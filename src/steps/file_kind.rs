@@ -2,24 +2,35 @@
 
 use std::io::BufRead;
 
+use super::Context;
 use crate::{
     archive::read::Nested,
-    entry::Body,
+    entry::{Body, Source},
     fault::{Code, Fault, Result},
 };
 
 /// How xls files begin, and workbooks that have a password.
-const COMPOUND_FILE: &[u8] = b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1";
+pub const COMPOUND_FILE: &[u8] = b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1";
 
 /// The reader of an entry that should hold text.
 pub fn text_reader<'a>(body: Body<'a>) -> Result<Box<dyn BufRead + 'a>> {
     let mut reader = body.reader()?;
-    let start = reader.fill_buf()?;
+    refuse_binary(reader.fill_buf()?)?;
+    Ok(reader)
+}
+
+/// The same for a text that is read twice.
+pub fn text_source(body: Body<'_>, run: &dyn Context) -> Result<Source> {
+    let source = body.into_source(|| run.spool())?;
+    text_reader(Body::Source(source.clone()))?;
+    Ok(source)
+}
+
+fn refuse_binary(start: &[u8]) -> Result<()> {
     if is_workbook(start) {
         return Err(wrong_step("a workbook", "read it with `decode-xlsx`"));
     }
-    refuse_wrapped(start)?;
-    Ok(reader)
+    refuse_wrapped(start)
 }
 
 /// Refuses an archive or an OpenPGP message, which another step has to open first.
@@ -33,7 +44,7 @@ pub fn refuse_wrapped(start: &[u8]) -> Result<()> {
     }
 }
 
-fn wrong_step(what: &str, remedy: &str) -> Fault {
+pub fn wrong_step(what: &str, remedy: &str) -> Fault {
     Fault::new(Code::UnknownFormat, format!("this is {what}"), remedy)
 }
 

@@ -3,9 +3,12 @@
 mod chain;
 mod decode;
 mod decode_csv;
+mod decode_fixed;
 mod decode_json;
 mod decrypt;
 mod discard;
+mod decode_xlsx;
+mod decode_xml;
 mod encode;
 mod encrypt;
 mod exec;

@@ -30,6 +30,9 @@ const OPS: &[Row] = &[
     // records
     row::<super::decode_csv::Settings>(&["decode-csv"]),
     row::<super::decode_json::Settings>(&["decode-json"]),
+    row::<super::decode_xlsx::Settings>(&["decode-xlsx"]),
+    row::<super::decode_fixed::Settings>(&["decode-fixed"]),
+    row::<super::decode_xml::Settings>(&["decode-xml"]),
     row::<super::map::Settings>(&["map"]),
     row::<super::validate::Settings>(&["validate"]),
     row::<super::encode::Settings>(&["encode"]),

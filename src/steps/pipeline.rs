@@ -116,7 +116,7 @@ fn place<'i>(
             Err(misfit(&what, "put an `encode` or `fetch` step before it".into()).key("op"))
         }
         (Part::Transform(_) | Part::End(_), None) => {
-            let hint = "put a `decode-csv` or `decode-json` step before it";
+            let hint = "put a step such as `decode-csv` or `decode-xlsx` before it";
             Err(misfit("takes records, but gets files", hint.into()).key("op"))
         }
         (_, Some(before)) if !routing.when.is_empty() || routing.keep_input => {

@@ -14,7 +14,7 @@ use crate::{
     fault::Result,
     setting::Mistake,
     store::Target,
-    table::{Batch, Consumer, EntryValues, Row},
+    table::{Batch, Consumer, EntryValues, Row, excerpt},
 };
 
 pub struct Records {
@@ -98,7 +98,8 @@ impl Reading {
     ) -> Result<()> {
         self.decoder.tables(head, body, run, &mut |Table { head, columns, rows }| {
             if columns.is_empty() {
-                run.skip(&head, "it holds no records");
+                let sheet = head.sheet.as_ref().map(|sheet| format!("its sheet `{}`", excerpt(sheet)));
+                run.skip(&head, &format!("{} holds no records", sheet.as_deref().unwrap_or("it")));
                 return Ok(());
             }
             let values = EntryValues { run: run.values().clone(), head };

@@ -1,8 +1,9 @@
-//! Bytes to records and back: the CSV dialect, JSON input, and one file per output format.
+//! Bytes to records and back: a reader for each format, the types of values, and the writers.
 
 mod columns;
 pub mod csv;
 mod decimal;
+pub mod fixed;
 mod footer;
 mod header;
 pub mod json;
@@ -17,7 +18,9 @@ mod text;
 mod titles;
 mod trailer;
 mod value;
+pub mod workbook;
 pub mod write;
+pub mod xml;
 
 pub use crate::charset::Charset;
 pub use columns::{Columns, EntryValues, Named, counted, excerpt};

@@ -118,7 +118,7 @@ impl Sink for Vec<(String, String)> {
 
 fn compile(op: &str, keys: &str) -> Part {
     let keys = toml::de::DeTable::parse(keys).unwrap().into_inner();
-    let reach = Reach { level: Level::Entry, input_groups: 0, entry_groups: 0, step_ids: vec![] };
+    let reach = Reach { level: Level::Entry, input_groups: 0, entry_groups: 0, has_sheets: false, step_ids: vec![] };
     let base = Path::new("/");
     let (locations, overwrite) = (&Locations::new(), Overwrite::Always);
     let secrets = crate::setting::Secrets::default();
