@@ -29,7 +29,7 @@ pub const COLUMNS: [&str; 12] = [
 
 /// The `target_data_uri` column.
 pub fn target(row: &Row) -> String {
-    let path = row.target.as_ref().filter(|_| row.action.writes());
+    let path = row.target.as_ref().filter(|_| row.action.writes() || row.action.loads());
     path.map_or_else(String::new, |path| {
         row.uri.clone().unwrap_or_else(|| path.to_string_lossy().into())
     })

@@ -143,7 +143,7 @@ fn rule(
         id: RuleId::default(),
         intake: Arc::new(intake(settings, scope.base)?),
         collect: settings.collect.as_deref().map(collect).transpose().at("collect")?,
-        parallel: settings.parallel.unwrap_or(true),
+        parallel: settings.parallel.unwrap_or(true) && !pipeline.steps.iter().any(|placed| placed.step.needs_order()),
         skips_duplicates: settings.duplicates == Duplicates::Skip,
         target: target(settings, &pipeline, scope)?,
         pipeline,

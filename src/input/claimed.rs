@@ -50,10 +50,14 @@ impl Claimed {
         (self.head.path.dir().to_owned(), self.hash() + &companions.collect::<String>())
     }
 
+    /// The run that was decided for it and has to be made again.
+    pub fn remake_of(&self) -> Option<&str> {
+        self.ready.known.as_ref()?.remake_of.as_deref()
+    }
+
     /// Names this version of the input, and the first run that was decided for it.
     pub fn delivery_key(&self, run: &RunValues) -> String {
-        let earlier = self.ready.known.as_ref().and_then(|known| known.remake_of.as_deref());
-        let (label, stamp) = (earlier.unwrap_or(&run.run_id), self.ready.candidate.stamp);
+        let (label, stamp) = (self.remake_of().unwrap_or(&run.run_id), self.ready.candidate.stamp);
         format!("{label} {} {} {}", stamp.size, stamp.mtime, self.head.path)
     }
 

@@ -10,6 +10,10 @@ pub enum Action {
     Replaced,
     Renamed,
     Unchanged,
+    /// Its records were added to a table in a database.
+    Loaded,
+    /// Its records took the place of others in such a table.
+    Updated,
     Skipped,
     /// Dropped on purpose, so it does not keep its input from being deleted.
     Discarded,
@@ -17,11 +21,13 @@ pub enum Action {
 }
 
 impl Action {
-    const ALL: [Self; 7] = [
+    const ALL: [Self; 9] = [
         Self::Created,
         Self::Replaced,
         Self::Renamed,
         Self::Unchanged,
+        Self::Loaded,
+        Self::Updated,
         Self::Skipped,
         Self::Discarded,
         Self::Failed,
@@ -33,10 +39,16 @@ impl Action {
             Self::Replaced => "replaced",
             Self::Renamed => "renamed",
             Self::Unchanged => "unchanged",
+            Self::Loaded => "loaded",
+            Self::Updated => "updated",
             Self::Skipped => "skipped",
             Self::Discarded => "discarded",
             Self::Failed => "failed",
         }
+    }
+
+    pub fn loads(self) -> bool {
+        matches!(self, Self::Loaded | Self::Updated)
     }
 
     pub fn writes(self) -> bool {

@@ -119,6 +119,12 @@ impl Journal {
         })
     }
 
+    /// Whether a run has loaded rows in `append` mode.
+    pub fn has_appended_rows(&self, run: i64) -> Result<bool> {
+        let sql = "SELECT 1 FROM results WHERE run_id = ?1 AND action = ?2 LIMIT 1";
+        self.read(|tx| tx.any(sql, params![run, Action::Loaded]))
+    }
+
     /// How many files and bytes a run's table lists at or below `target`.
     pub fn written_at(&self, run: i64, target: &Path) -> Result<(u64, u64)> {
         let sql = format!(

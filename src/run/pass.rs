@@ -3,6 +3,7 @@
 use std::{
     cell::{Cell, RefCell},
     collections::{BTreeMap, BTreeSet},
+    path::Path,
     sync::Arc,
 };
 
@@ -12,17 +13,19 @@ use crate::{
     entry::{Body, Entry, Head, Kind, Origin, RunValues, Scratch, Sink, Spool, Values},
     fault::{Blame, Code, Fault, Result},
     input::{Claimed, Member, verify},
-    journal::Action,
+    journal::{Action, Journal, RunKey},
     meter::Meter,
     pattern::RelPath,
     rule::Rule,
-    steps::{Context, Placed, Stage},
+    steps::{Context, Databases, Loaded, Placed, Stage},
     store::{Destination, Done, Overwrite, Staging, Style, Target, Transaction, Writer},
 };
 
 /// Pushes entries from stage to stage, and stages what comes out of the last. It is also the
 /// [`Context`] through which the stages reach their run.
 struct Pass<'a> {
+    journal: &'a Journal,
+    key: &'a RunKey,
     rule: &'a Rule,
     values: &'a RunValues,
     meter: &'a Arc<Meter>,
@@ -38,6 +41,7 @@ struct Pass<'a> {
     staging: RefCell<&'a mut dyn Staging>,
     writer: RefCell<Writer>,
     made: RefCell<Staged>,
+    databases: Databases,
     /// Entries that a step has made something of.
     used: RefCell<BTreeSet<Origin>>,
     /// The rows of each origin, and how many rows are indexed so far. It is filled only when an
@@ -62,8 +66,8 @@ struct Rest<'s, 'r, 'a> {
 }
 
 /// Runs the inputs with these indexes through the pipeline, and leaves what it makes in the attempt.
-pub fn run(attempt: &mut Attempt, batch: &[usize], lessons: &RefCell<Lessons>) -> Result<()> {
-    let Attempt { rule, values, meter, inputs, staging, .. } = attempt;
+pub fn run(journal: &Journal, attempt: &mut Attempt, batch: &[usize], lessons: &RefCell<Lessons>) -> Result<()> {
+    let Attempt { rule, key, values, meter, inputs, staging, .. } = attempt;
     let batch: Vec<&Claimed> = batch.iter().map(|index| &inputs[*index]).collect();
     let path = |input: &&Claimed| (input.index(), input.path().to_string_lossy().into());
     let style = |input: &&Claimed| Ok((input.index(), rule.style.for_input(input.path())?));
@@ -76,11 +80,14 @@ pub fn run(attempt: &mut Attempt, batch: &[usize], lessons: &RefCell<Lessons>) -
         writer: Writer::new(meter, rule.results_sha256).into(),
         staging: RefCell::new(&mut **staging),
         made: RefCell::default(),
+        databases: Databases::default(),
         used: RefCell::default(),
         by_origin: RefCell::default(),
         left_out: Cell::new(0),
         remarks: RefCell::default(),
         is_void: Cell::new(false),
+        journal,
+        key,
         rule,
         values,
         meter,
@@ -312,6 +319,34 @@ impl Context for Pass<'_> {
 
     fn delivery_key(&self, head: &Head) -> String {
         self.inputs[head.origin.input_index()].delivery_key(self.values)
+    }
+
+    fn is_remade(&self, head: &Head) -> bool {
+        self.inputs[head.origin.input_index()].remake_of().is_some()
+    }
+
+    fn is_dry_run(&self) -> bool {
+        self.journal.is_read_only()
+    }
+
+    fn databases(&self) -> &Databases {
+        &self.databases
+    }
+
+    fn list_loaded(&self, head: &Head, loaded: Loaded, note: &str) {
+        let mut listed = self.listed(head);
+        let row = &mut listed.row;
+        (row.action, row.target) = match loaded {
+            Loaded::Appended(table) => (Action::Loaded, Some(table)),
+            Loaded::Updated(table) => (Action::Updated, Some(table)),
+            Loaded::NoRows => (Action::Unchanged, None),
+        };
+        row.detail = Some(row.detail.take().map_or_else(|| note.to_owned(), |own| format!("{own}; {note}")));
+        self.made.borrow_mut().rows.push(listed);
+    }
+
+    fn is_superseded(&self, target: &Path) -> Result<bool> {
+        self.journal.is_superseded(self.key.rule, self.key.rank, target)
     }
 
     fn skip(&self, head: &Head, why: &str) {

@@ -143,7 +143,7 @@ fn repeat_passes(
         if batch.is_empty() {
             return Ok(());
         }
-        let mut result = pass::run(attempt, &batch, lessons);
+        let mut result = pass::run(&services.journal, attempt, &batch, lessons);
         if batch.len() > 1 && !has_learned() {
             result = result.and_then(|()| check_targets(services, attempt));
             if result.as_ref().is_err_and(|fault| fault.code() == Code::Clash) {
@@ -170,7 +170,7 @@ fn find_clashing_inputs(
     let mut clashing = BTreeMap::new();
     for index in batch {
         start_afresh(attempt);
-        let alone = pass::run(attempt, &[*index], lessons);
+        let alone = pass::run(&services.journal, attempt, &[*index], lessons);
         let fault = alone.and_then(|()| check_targets(services, attempt)).err();
         clashing.extend(fault.filter(|fault| fault.code() == Code::Clash).map(|f| (*index, f)));
     }

@@ -16,6 +16,7 @@ mod fetch;
 mod file_kind;
 mod filter;
 mod layout_keys;
+mod load;
 mod map;
 mod ops;
 mod pack;
@@ -32,6 +33,7 @@ use std::{path::{Path, PathBuf}, sync::Arc};
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 
+pub use load::{Databases, Loaded};
 pub use ops::schema;
 pub use pipeline::{Pipeline, Placed};
 
@@ -136,6 +138,16 @@ pub trait Step: Send + Sync {
         false
     }
 
+    /// Whether nothing that the step takes goes on to the next.
+    fn ends_entries(&self) -> bool {
+        self.target().is_some()
+    }
+
+    /// Whether the rule's runs must follow each other in the order of their inputs.
+    fn needs_order(&self) -> bool {
+        false
+    }
+
     /// Where the step publishes the rows that it rejects.
     fn rejects(&self) -> Vec<&Target> {
         Vec::new()
@@ -203,6 +215,20 @@ pub trait Context {
     /// Names this delivery of the entry's input. It stays the same if the run has to be made again
     /// after its decision, and is another if the file is dropped again or someone asks for `retry`.
     fn delivery_key(&self, head: &Head) -> String;
+
+    /// Whether a run was decided for the entry's input before, and has to be made again.
+    fn is_remade(&self, head: &Head) -> bool;
+
+    fn is_dry_run(&self) -> bool;
+
+    /// The transactions that the run's `load` steps share.
+    fn databases(&self) -> &Databases;
+
+    /// Lists an entry whose records `load` has taken.
+    fn list_loaded(&self, head: &Head, loaded: Loaded, note: &str);
+
+    /// Whether a run of a later input has listed this target.
+    fn is_superseded(&self, target: &Path) -> Result<bool>;
 
     /// Lists an entry as `skipped`. The input is then not deleted.
     fn skip(&self, head: &Head, why: &str);

@@ -36,6 +36,7 @@ const OPS: &[Row] = &[
     row::<super::map::Settings>(&["map"]),
     row::<super::validate::Settings>(&["validate"]),
     row::<super::encode::Settings>(&["encode"]),
+    row::<super::load::Settings>(&["load"]),
     row::<super::fetch::Settings>(&["fetch"]),
     // archives
     row::<super::unpack::Settings>(&["unpack", "unzip"]),

@@ -87,7 +87,7 @@ impl Pipeline {
                 let mistake =
                     Mistake::new(format!("`{op}` yields records, and a target takes files"));
                 Err(table
-                    .locate(mistake.hint("add an `encode` or `fetch` step after it").key("op")))
+                    .locate(mistake.hint("add an `encode`, `load` or `fetch` step after it").key("op")))
             }
             None => Ok(Self { steps }),
         }

@@ -30,6 +30,15 @@ pub struct Reading {
 /// A step that takes records, such as `encode`. Its stage gets entries, and reads them with `reading`.
 pub trait Ending: Send + Sync {
     fn start<'r>(&'r self, reading: &'r Reading, run: &'r dyn Context) -> Box<dyn Stage + 'r>;
+
+    fn yields_files(&self) -> bool {
+        true
+    }
+
+    /// As [`Step::needs_order`].
+    fn needs_order(&self) -> bool {
+        false
+    }
 }
 
 /// A table as the step that takes its records sees it: after every `map` and `validate`.
@@ -59,6 +68,14 @@ struct OneByOne<'a>(Take<'a>);
 impl Step for Records {
     fn start<'r>(&'r self, run: &'r dyn Context) -> Box<dyn Stage + 'r> {
         self.ending.start(&self.reading, run)
+    }
+
+    fn ends_entries(&self) -> bool {
+        !self.ending.yields_files()
+    }
+
+    fn needs_order(&self) -> bool {
+        self.ending.needs_order()
     }
 
     fn rejects(&self) -> Vec<&Target> {
@@ -127,6 +144,10 @@ impl Opened<'_> {
 
     pub fn each(self, take: Take<'_>) -> Result<()> {
         self.feed(&mut OneByOne(take))
+    }
+
+    pub fn read_each(self, take: Take<'_>) -> Result<Vec<String>> {
+        self.read(&mut OneByOne(take))
     }
 }
 

@@ -13,6 +13,7 @@ const STEP_PAGES: &[&str] = &[
     include_str!("../../docs/tables.md"),
     include_str!("../../docs/validate.md"),
     include_str!("../../docs/encode.md"),
+    include_str!("../../docs/load.md"),
     include_str!("../../docs/pack-and-exec.md"),
     include_str!("../../docs/openpgp.md"),
     CONFIGURATION,

@@ -75,6 +75,26 @@ impl Context for Run {
         crate::entry::Scratch::create(self.folder.path(), &self.meter)
     }
 
+    fn is_remade(&self, _: &Head) -> bool {
+        unreachable!("only `load` asks")
+    }
+
+    fn is_dry_run(&self) -> bool {
+        unreachable!("only `load` asks")
+    }
+
+    fn databases(&self) -> &crate::steps::Databases {
+        unreachable!("only `load` asks")
+    }
+
+    fn list_loaded(&self, _: &Head, _: crate::steps::Loaded, _: &str) {
+        unreachable!("only `load` lists")
+    }
+
+    fn is_superseded(&self, _: &Path) -> Result<bool> {
+        unreachable!("only `load` asks")
+    }
+
     fn skip(&self, _: &Head, _: &str) {}
 
     fn discard(&self, _: &Head) {}
