@@ -1,0 +1,38 @@
+//! What each kind of place can do. The configuration refuses the keys that ask for more, and a run
+//! asks here instead of asking which kind it has.
+
+use std::path::Path;
+
+use crate::fs::url::{self, Scheme};
+
+#[derive(Clone, Copy, Debug)]
+pub struct Abilities {
+    /// Completes "… cannot be done on".
+    pub name: &'static str,
+    /// A file can get another name. Backups and `staging-dir` need that.
+    pub renames: bool,
+    pub modes: bool,
+    pub owners: bool,
+    pub links: bool,
+    pub swaps_folders: bool,
+}
+
+impl Abilities {
+    pub fn of(path: &Path) -> Self {
+        let local = Self {
+            name: "this machine",
+            renames: true,
+            modes: true,
+            owners: true,
+            links: true,
+            swaps_folders: true,
+        };
+        let sftp =
+            Self { name: "an SFTP server", owners: false, links: false, swaps_folders: false, ..local };
+        match url::scheme(path) {
+            None => local,
+            Some(Scheme::Sftp) => sftp,
+            Some(Scheme::S3) => Self { name: "S3", renames: false, modes: false, ..sftp },
+        }
+    }
+}

@@ -1,0 +1,204 @@
+//! [`Server`] for SFTP. An upload is a file with a hidden name, and a rename completes it.
+
+mod connection;
+mod host_keys;
+mod login;
+mod transfer;
+
+use std::{
+    io::Write,
+    path::{Path, PathBuf},
+};
+
+pub use host_keys::HostKeys;
+pub use login::Account;
+use russh_sftp::protocol::{FileAttributes, StatusCode};
+
+use self::connection::{Connection, is_denied, refusal};
+use super::{
+    pool::Pool,
+    server::{Completion, Content, Server, Upload, text_on_server},
+};
+use crate::{
+    fault::Result,
+    fs::{self, HIDDEN, Stamp, url},
+    meter::Meter,
+    store::{Found, Kind},
+};
+
+pub struct Sftp {
+    account: Account,
+    pool: Pool<Connection>,
+}
+
+impl Sftp {
+    pub fn new(account: Account, connections: usize) -> Self {
+        Self { account, pool: Pool::new(connections) }
+    }
+
+    fn with<T>(&self, work: impl AsyncFnOnce(&Connection) -> Result<T>) -> Result<T> {
+        let runtime = connection::runtime()?;
+        self.pool.with(
+            || runtime.block_on(login::connect(&self.account)),
+            |connection| {
+                let result = runtime.block_on(work(connection));
+                if let Some(fault) = result.as_ref().err().filter(|_| connection.has_timed_out()) {
+                    self.pool.note_away(fault);
+                }
+                result
+            },
+        )
+    }
+}
+
+impl Server for Sftp {
+    fn list(&self, folder: &Path) -> Result<Option<Vec<(String, Found)>>> {
+        self.with(async |connection| connection.list(folder).await)
+    }
+
+    fn look_up(&self, path: &Path) -> Result<Option<Found>> {
+        self.with(async |connection| connection.look_up(path).await)
+    }
+
+    fn make_folder(&self, folder: &Path, mode: Option<u32>) -> Result<()> {
+        self.with(async |connection| {
+            let mut missing = Vec::new();
+            for above in folder.ancestors().take_while(|above| !is_top(above)) {
+                if connection.look_up(above).await?.is_some() {
+                    break;
+                }
+                missing.push(above);
+            }
+            for folder in missing.into_iter().rev() {
+                let mode = FileAttributes { permissions: mode, ..FileAttributes::default() };
+                let made = connection.sftp.mkdir(name(folder)?, mode.clone());
+                match connection.ask(made).await? {
+                    // The server's umask has taken bits away. Without them the folder is only more closed.
+                    Ok(_) if mode.permissions.is_some() => {
+                        _ = connection.ask(connection.sftp.setstat(name(folder)?, mode)).await?;
+                    }
+                    Err(status) if connection.look_up(folder).await?.is_none() => {
+                        return Err(refusal("make the folder", folder, &status));
+                    }
+                    _ => {}
+                }
+            }
+            Ok(())
+        })
+    }
+
+    fn download(
+        &self,
+        path: &Path,
+        stamp: &Stamp,
+        out: &mut dyn Write,
+        meter: &Meter,
+    ) -> Result<bool> {
+        self.with(async |connection| transfer::download(connection, path, stamp, out, meter).await)
+    }
+
+    fn begin(&self, target: &Path, staging: &Path) -> Result<Upload> {
+        let temporary = staging.join(format!("{HIDDEN}{}.tmp", uuid::Uuid::new_v4().simple()));
+        let handle = fs::text::of(&temporary).into_owned();
+        Ok(Upload { target: target.to_owned(), handle, parts: Vec::new() })
+    }
+
+    fn send(&self, upload: &mut Upload, content: &Content<'_>, meter: &Meter) -> Result<()> {
+        let (temporary, target) = (temporary(upload), &upload.target);
+        self.with(async |connection| {
+            transfer::upload(connection, &temporary, target, content, meter).await
+        })
+    }
+
+    fn is_pending(&self, upload: &Upload) -> Result<bool> {
+        Ok(self.look_up(&temporary(upload))?.is_some())
+    }
+
+    fn complete(&self, upload: &Upload, replaces: bool) -> Result<Completion> {
+        self.with(async |connection| {
+            let completion = complete(connection, upload, replaces).await?;
+            if matches!(completion, Completion::Done) {
+                connection.flush_folder(fs::parent(&upload.target)).await?;
+            }
+            Ok(completion)
+        })
+    }
+
+    fn abort(&self, upload: &Upload) -> Result<()> {
+        self.with(async |connection| {
+            if !connection.replaces_by_rename {
+                connection.remove(&set_aside(upload)).await?;
+            }
+            connection.remove(&temporary(upload)).await
+        })
+    }
+
+    fn rename(&self, from: &Path, to: &Path) -> Result<()> {
+        self.with(async |connection| {
+            let renamed = connection.rename(from, to).await?;
+            renamed.map_err(|status| refusal("rename", from, &status))
+        })
+    }
+
+    fn delete(&self, path: &Path, _: Option<&Stamp>) -> Result<()> {
+        self.with(async |connection| connection.remove(path).await)
+    }
+}
+
+async fn complete(connection: &Connection, upload: &Upload, replaces: bool) -> Result<Completion> {
+    let (from, to) = (&temporary(upload), &upload.target);
+    // A plain rename fails on some servers if the name is taken, and overwrites on others.
+    let renamed = match connection.look_up(to).await? {
+        None => connection.rename(from, to).await?,
+        Some(old) if !replaces || old.kind == Kind::Folder => return Ok(Completion::Taken),
+        Some(_) if connection.replaces_by_rename => connection.posix_rename(from, to).await?,
+        // The old file is renamed rather than removed, so it survives a server that refuses renames.
+        Some(_) => match connection.rename(to, &set_aside(upload)).await? {
+            Ok(()) => match connection.rename(from, to).await? {
+                Ok(()) => Ok(()),
+                Err(status) => connection.rename(&set_aside(upload), to).await?.and(Err(status)),
+            },
+            refused => refused,
+        },
+    };
+    let Err(status) = renamed else {
+        if replaces && !connection.replaces_by_rename {
+            connection.remove(&set_aside(upload)).await?;
+        }
+        return Ok(Completion::Done);
+    };
+    if !replaces && status.status_code == StatusCode::Failure && connection.look_up(to).await?.is_some()
+    {
+        return Ok(Completion::Taken);
+    }
+    let fault = refusal("rename a file to", to, &status);
+    Ok(Completion::Refused(match is_denied(&status) {
+        true => fault.with_remedy(
+            "without a rename others could see half a file, so ask the server's operator to allow it",
+        ),
+        false => fault,
+    }))
+}
+
+fn temporary(upload: &Upload) -> PathBuf {
+    fs::text::to_path(&upload.handle)
+}
+
+/// Where the file that an upload replaces lies for a moment, on a server that cannot rename over it.
+fn set_aside(upload: &Upload) -> PathBuf {
+    temporary(upload).with_extension("old.tmp")
+}
+
+/// Whether this is the server's root folder or the user's home folder.
+fn is_top(folder: &Path) -> bool {
+    matches!(url::on_server(folder).to_str(), Some("" | "~"))
+}
+
+/// The path as the server wants it. A relative one starts from the home folder.
+fn name(path: &Path) -> Result<String> {
+    let text = text_on_server(path)?;
+    Ok(match text.strip_prefix('~') {
+        Some(rest) if rest.is_empty() || rest.starts_with('/') => format!(".{rest}"),
+        _ => format!("/{text}"),
+    })
+}

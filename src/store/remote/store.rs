@@ -1,0 +1,198 @@
+//! The remote store: what it keeps, and how it publishes the moves of a plan and cleans up after them.
+
+use std::{
+    collections::{BTreeSet, HashSet},
+    io::{Read, Seek},
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use parking_lot::RwLock;
+
+use super::{
+    parallel,
+    publish::{Publication, sentinel_name},
+    servers::{Location, Servers},
+    spools::{self, Spools},
+    staging::RemoteStaging,
+    survey::RemoteSurvey,
+    uploads::{Ledger, Manner, Record, State, Tracked, taken_over},
+};
+use crate::{
+    fault::{OnPath, Result},
+    fs,
+    meter::Meter,
+    store::{
+        Applied, Found, How, Late, Move, Staging, Style,
+        traits::{IsSuperseded, Needed},
+    },
+};
+
+/// All remote folders of a process. [`crate::store::Router`] hands it what concerns a path on a
+/// server, so its methods are those of [`crate::store::Store`].
+pub struct Remote {
+    servers: RwLock<Arc<Servers>>,
+    pub(super) ledger: Arc<dyn Ledger>,
+    pub(super) spools: Spools,
+    /// In a dry run, the temporary folder that takes the place of `state-dir`.
+    scratch: Option<PathBuf>,
+}
+
+impl Remote {
+    /// `session` names this process in the names of its spools.
+    pub fn new(session: String, ledger: Arc<dyn Ledger>, scratch: Option<PathBuf>) -> Arc<Self> {
+        Arc::new(Self { servers: RwLock::default(), ledger, spools: Spools::new(session), scratch })
+    }
+
+    /// Takes on the locations of a configuration.
+    pub fn use_servers(&self, servers: &Arc<Servers>) {
+        *self.servers.write() = Arc::clone(servers);
+    }
+
+    pub(super) fn location(&self, path: &Path) -> Result<Arc<Location>> {
+        self.servers.read().of(path)
+    }
+
+    pub(super) fn is_dry_run(&self) -> bool {
+        self.scratch.is_some()
+    }
+
+    pub(super) fn spool_home(&self) -> PathBuf {
+        self.scratch.as_ref().unwrap_or(&self.servers.read().state_dir).join("spools")
+    }
+
+    /// A file without a name, in the folder of the spools.
+    pub(super) fn temporary_file(&self) -> Result<tempfile::NamedTempFile> {
+        let home = self.spool_home();
+        std::fs::create_dir_all(&home).on("create", &home)?;
+        tempfile::NamedTempFile::new_in(&home).on("write to", &home)
+    }
+
+    pub fn stage(self: &Arc<Self>, style: &Arc<Style>, meter: &Arc<Meter>) -> Box<dyn Staging> {
+        Box::new(RemoteStaging::new(self, style, meter))
+    }
+
+    pub fn owns_staging(folder: &Path) -> bool {
+        spools::is_spool(folder)
+    }
+
+    pub fn look_up(&self, path: &Path) -> Result<Option<Found>> {
+        self.location(path)?.server.look_up(path)
+    }
+
+    pub fn open(&self, path: &Path) -> Result<Box<dyn Read>> {
+        let missing = || std::io::Error::from(std::io::ErrorKind::NotFound);
+        let found = self.look_up(path)?.ok_or_else(missing).on("read", path)?;
+        let mut file = self.temporary_file()?.into_file();
+        let server = &self.location(path)?.server;
+        let is_whole = server.download(path, &found.stamp, &mut file, &Meter::default())?;
+        is_whole.then(|| file.rewind()).unwrap_or_else(|| Err(missing())).on("read", path)?;
+        Ok(Box::new(file))
+    }
+
+    pub fn check_folder(&self, folder: &Path, trusted: usize, style: &Style) -> Result<()> {
+        RemoteSurvey::new(self, style, &Meter::default()).check_folder(folder, trusted)
+    }
+
+    /// Logs in and lists a folder. Gives whether it exists.
+    pub fn has_folder(&self, folder: &Path) -> Result<bool> {
+        Ok(self.location(folder)?.server.list(folder)?.is_some())
+    }
+
+    pub fn delete(&self, path: &Path) -> Result<()> {
+        self.location(path)?.server.delete(path, None)
+    }
+
+    /// Sends the sentinel of an owner's uploads to the server of `target`.
+    pub(super) fn send_sentinel(
+        &self,
+        owner: &str,
+        target: &Path,
+        manner: &Manner,
+        meter: &Meter,
+    ) -> Result<()> {
+        let (server, name) = (&*self.location(target)?.server, sentinel_name(target));
+        let manner = Manner { has_exact_mode: false, ..manner.clone() };
+        let empty = self.temporary_file()?;
+        Tracked::begin(&*self.ledger, (owner, &name), server, target, manner)?
+            .send(server, empty.path(), meter)
+    }
+
+    pub fn clear_target(&self, step: &Move) -> Result<()> {
+        if !matches!(step.how, How::Replace | How::Create(Late::Replace)) {
+            return Ok(());
+        }
+        let (owner, name) = spools::record_of(&step.from);
+        let tracked = Tracked::load(&*self.ledger, &owner, &name)?.ok_or_else(taken_over)?;
+        match tracked.record.state {
+            State::Sending | State::Sent => self.delete(&step.to),
+            State::Completing | State::Published => Ok(()),
+        }
+    }
+
+    /// No staged file is ever reported missing: the records tell what has been published.
+    pub fn publish(&self, moves: &[Move], replay: Option<IsSuperseded<'_>>) -> Result<Applied> {
+        let is_superseded = |step: &Move| replay.map_or(Ok(false), |ask| ask(&step.to));
+        let steps = moves.iter().map(|step| Ok((step, is_superseded(step)?)));
+        let steps: Vec<_> = steps.collect::<Result<_>>()?;
+        let Some(first) = moves.first() else { return Ok(Applied::default()) };
+        let threads = self.location(&first.to)?.connections;
+        let used = parallel::map(threads, &steps, |&(step, is_superseded)| {
+            let (owner, name) = spools::record_of(&step.from);
+            let (ledger, server) = (&*self.ledger, &*self.location(&step.to)?.server);
+            let mut tracked = Tracked::load(ledger, &owner, &name)?.ok_or_else(taken_over)?;
+            let (owner, local, to, how) = (&*owner, &*step.from, &*step.to, &step.how);
+            let meter = &Meter::default();
+            Publication { server, ledger, owner, local, to, how, is_superseded, meter }
+                .finish(&mut tracked)
+        })?;
+        let outcomes = moves.iter().map(|step| step.to.clone()).zip(used);
+        let changes = outcomes.filter(|(planned, used)| used.as_ref() != Some(planned)).collect();
+        Ok(Applied { changes, has_missing: false })
+    }
+
+    /// Removes a spool that no plan needs, and its uploads.
+    pub fn remove_spool(&self, spool: &Path) -> Result<()> {
+        fs::optional(std::fs::remove_dir_all(spool)).on("remove", spool)?;
+        self.remove_uploads(&spools::owner(spool))
+    }
+
+    /// Removes what an owner has left on servers, and then the records of it.
+    pub(super) fn remove_uploads(&self, owner: &str) -> Result<()> {
+        let records = self.ledger.uploads(owner)?;
+        let mut left = records.iter().map(|text| Record::parse(text)).collect::<Result<Vec<_>>>()?;
+        left.retain(|record| record.state != State::Published);
+        if let Some(first) = left.first() {
+            parallel::map(self.location(&first.upload.target)?.connections, &left, |record| {
+                self.location(&record.upload.target)?.server.abort(&record.upload)
+            })?;
+        }
+        if records.is_empty() { Ok(()) } else { self.ledger.forget_uploads(owner) }
+    }
+
+    /// Removes the spools and uploads that ended processes, or faults of this one, have left.
+    pub fn sweep(&self, needed: Needed<'_>) -> Result<()> {
+        let home = self.spool_home();
+        let mut owners: BTreeSet<String> = self.ledger.upload_owners()?.into_iter().collect();
+        for entry in fs::optional(home.read_dir()).on("list", &home)?.into_iter().flatten() {
+            let path = entry.on("list", &home)?.path();
+            owners.extend(spools::is_spool(&path).then(|| spools::owner(&path)));
+        }
+        let mut idle = Vec::new();
+        for owner in owners {
+            let is_idle = self.spools.is_idle(&owner, |session| self.ledger.has_ended(session))?;
+            idle.extend(is_idle.then_some(owner));
+        }
+        if idle.is_empty() {
+            return Ok(());
+        }
+        // In this order: a run stores its plan before it lets go of its spool.
+        let needed: HashSet<String> = needed()?.iter().map(|path| spools::owner(path)).collect();
+        for owner in idle.iter().filter(|owner| !needed.contains(*owner)) {
+            if let Err(fault) = self.remove_spool(&home.join(owner)) {
+                tracing::debug!("uploads are left for the next sweep: {fault}");
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,159 @@
+//! The journal's record of each upload: where it lies, and how far it has come.
+
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::server::{Content, Server, Upload};
+use crate::{
+    fault::{Code, Fault, OnPath, Result},
+    fs,
+    meter::Meter,
+};
+
+/// What the remote store keeps in the journal. A record belongs to an *owner*, which is a spool or
+/// the move of an input, and has a name among that owner's records.
+pub trait Ledger: Send + Sync {
+    fn upload(&self, owner: &str, name: &str) -> Result<Option<String>>;
+
+    fn uploads(&self, owner: &str) -> Result<Vec<String>>;
+
+    fn upload_owners(&self) -> Result<Vec<String>>;
+
+    /// Stores a record, if the stored one is still `old`. Gives whether it was.
+    fn swap_upload(&self, key: (&str, &str), old: Option<&str>, new: &str, durable: bool)
+    -> Result<bool>;
+
+    fn forget_uploads(&self, owner: &str) -> Result<()>;
+
+    /// Whether the process with this session is another one, and has ended.
+    fn has_ended(&self, session: &str) -> Result<bool>;
+
+    /// Whether retention, or a rule that looks there, will need to know the file at `path` again.
+    fn keeps_stamp_of(&self, path: &Path) -> Result<bool>;
+
+    /// Sets the mtime by which that file is known. `None` stands for any.
+    fn set_mtime_of(&self, path: &Path, mtime: Option<i64>) -> Result<()>;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum State {
+    /// The server may have a part of the content.
+    Sending,
+    /// The server has had all of it. If the upload is missing, someone has removed it.
+    Sent,
+    /// It was seen, and the request that completes it may have been made.
+    Completing,
+    Published,
+}
+
+/// How the files of one upload are made. A replay needs it to send one again.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Manner {
+    pub has_exact_mode: bool,
+    pub folder_mode: Option<u32>,
+    /// The rule's `staging-dir`, if that is on the target's server.
+    pub staging_dir: Option<PathBuf>,
+}
+
+/// It is stored as JSON, so a change here needs a new format version.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Record {
+    pub upload: Upload,
+    pub state: State,
+    pub manner: Manner,
+    /// Makes each version of a record differ from every other.
+    version: String,
+}
+
+/// A [`Record`] and its place in the journal. Each change succeeds only if nobody else has made one
+/// since, so an agent whose run was taken over while it stood still cannot send a file again.
+pub struct Tracked<'a> {
+    ledger: &'a dyn Ledger,
+    owner: &'a str,
+    name: &'a str,
+    stored: Option<String>,
+    pub record: Record,
+}
+
+impl Record {
+    pub fn parse(text: &str) -> Result<Self> {
+        serde_json::from_str(text).map_err(unreadable)
+    }
+}
+
+impl<'a> Tracked<'a> {
+    pub fn load(ledger: &'a dyn Ledger, owner: &'a str, name: &'a str) -> Result<Option<Self>> {
+        let Some(stored) = ledger.upload(owner, name)? else { return Ok(None) };
+        let record = Record::parse(&stored)?;
+        Ok(Some(Self { ledger, owner, name, stored: Some(stored), record }))
+    }
+
+    /// Begins an upload, which is not on record until its content is sent.
+    pub fn begin(
+        ledger: &'a dyn Ledger,
+        (owner, name): (&'a str, &'a str),
+        server: &dyn Server,
+        target: &Path,
+        manner: Manner,
+    ) -> Result<Self> {
+        let upload = server.begin(target, manner.staging_for(target))?;
+        let record = Record { upload, state: State::Sending, manner, version: String::new() };
+        Ok(Self { ledger, owner, name, stored: None, record })
+    }
+
+    /// Removes the upload, and begins another in its place.
+    pub fn begin_again(&mut self, server: &dyn Server, target: &Path) -> Result<()> {
+        self.note(State::Sending)?;
+        let Record { upload, manner, .. } = &mut self.record;
+        server.abort(upload)?;
+        manner.make_folders(server, fs::parent(target))?;
+        *upload = server.begin(target, manner.staging_for(target))?;
+        Ok(())
+    }
+
+    /// Sends the local file at `path`.
+    pub fn send(&mut self, server: &dyn Server, path: &Path, meter: &Meter) -> Result<()> {
+        self.note(State::Sending)?;
+        let file = &fs::open_plain(path).on("read", path)?;
+        let content = Content { file, path, has_exact_mode: self.record.manner.has_exact_mode };
+        server.send(&mut self.record.upload, &content, meter)?;
+        self.note(State::Sent)
+    }
+
+    pub fn note(&mut self, state: State) -> Result<()> {
+        // An upload that has been sent is only relied on after a later, durable write.
+        let is_durable = matches!(state, State::Sending | State::Completing)
+            || self.record.state == State::Completing && state == State::Sent;
+        (self.record.state, self.record.version) = (state, uuid::Uuid::new_v4().simple().to_string());
+        let new = serde_json::to_string(&self.record).map_err(unreadable)?;
+        let key = (self.owner, self.name);
+        if !self.ledger.swap_upload(key, self.stored.as_deref(), &new, is_durable)? {
+            return Err(taken_over());
+        }
+        self.stored = Some(new);
+        Ok(())
+    }
+}
+
+impl Manner {
+    fn staging_for<'a>(&'a self, target: &'a Path) -> &'a Path {
+        self.staging_dir.as_deref().unwrap_or(fs::parent(target))
+    }
+
+    /// Makes the folders that uploads into `folder` need.
+    pub fn make_folders(&self, server: &dyn Server, folder: &Path) -> Result<()> {
+        let mut folders = self.staging_dir.as_deref().into_iter().chain([folder]);
+        folders.try_for_each(|folder| server.make_folder(folder, self.folder_mode))
+    }
+}
+
+pub fn taken_over() -> Fault {
+    Fault::new(Code::Stopped, "another agent has taken over this run", "that one finishes it")
+}
+
+fn unreadable(error: serde_json::Error) -> Fault {
+    let cause = format!("the journal's record of an upload is not valid: {error}");
+    Fault::new(Code::Unavailable, cause, "report it as a bug in dropwright")
+}
