@@ -67,7 +67,9 @@ impl Charset {
     /// encodings that only tables come in.
     pub fn decode(self, bytes: &[u8]) -> Option<String> {
         let encoding = match self {
-            Self::Dos(page) => return DECODING_TABLE_CP_MAP.get(&page)?.decode_string_checked(bytes),
+            Self::Dos(page) => {
+                return DECODING_TABLE_CP_MAP.get(&page)?.decode_string_checked(bytes);
+            }
             Self::Whatwg(encoding) => encoding,
             Self::Ascii | Self::Latin1 => WINDOWS_1252,
             Self::Utf32 { .. } | Self::Utf7 => return None,

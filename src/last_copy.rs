@@ -63,7 +63,8 @@ impl<'a> LastCopy<'a> {
     /// The rule that has yet to take the file at `path`, or that needs it as the marker or checksum
     /// file of such an input. Until then, nothing may delete it.
     pub fn awaited_by(&self, path: &Path) -> Result<Option<&'a str>> {
-        let (folder, name) = (self.real.folder(fs::parent(path)), path.file_name().unwrap_or_default());
+        let (folder, name) =
+            (self.real.folder(fs::parent(path)), path.file_name().unwrap_or_default());
         for selector in self.selectors() {
             let Some(folder) = selector.spell(&folder) else { continue };
             let is_awaited = match selector.could_vouch(&name.to_string_lossy()) {
@@ -92,7 +93,9 @@ impl<'a> LastCopy<'a> {
         let Services { journal, store, .. } = self.services;
         let found = if selector.claims(path) { store.look_up(path)? } else { None };
         match found.filter(|found| found.kind == Kind::File) {
-            Some(found) => journal.is_dealt_with(&selector.lead_of(path), &found.stamp).map(|is| !is),
+            Some(found) => {
+                journal.is_dealt_with(&selector.lead_of(path), &found.stamp).map(|is| !is)
+            }
             None => Ok(false),
         }
     }

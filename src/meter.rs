@@ -1,9 +1,12 @@
 //! The limits of one run, its stop flag and its progress. Every byte read or written passes here.
 
-use std::{path::Path, sync::{
-    Arc,
-    atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
-}};
+use std::{
+    path::Path,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
+    },
+};
 
 use schemars::JsonSchema;
 use serde::Deserialize;

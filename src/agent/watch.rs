@@ -12,7 +12,10 @@ use std::{
 use sd_notify::NotifyState;
 
 use super::{Agent, Setup, TICK, supervisor::Supervisor};
-use crate::{notify::{Monitor, Notifier}, pool};
+use crate::{
+    notify::{Monitor, Notifier},
+    pool,
+};
 
 const SECOND: Duration = Duration::from_secs(1);
 const CHORES: Duration = Duration::from_secs(60);

@@ -72,7 +72,8 @@ impl CallResults {
 impl Pages {
     pub fn add(&self, journal: &Journal, finished: &Finished) {
         let run = &finished.run;
-        let cells = |rows: &[_]| rows.iter().map(|row| report::cells(row, &run.rule, &run.label)).collect();
+        let cells =
+            |rows: &[_]| rows.iter().map(|row| report::cells(row, &run.rule, &run.label)).collect();
         if let Some(rows) = &finished.rows {
             return self.send(Some(Ok(cells(rows))));
         }

@@ -102,12 +102,10 @@ impl Findings {
         }
         // A shared journal is not asked, so that the check needs no server.
         let journal = match &config.journal {
-            Home::Folder(_) => {
-                Journal::read_only(&config.journal).or_else(|fault| {
-self.problem("", &fault.to_string());
-Journal::in_memory()
-})
-            }
+            Home::Folder(_) => Journal::read_only(&config.journal).or_else(|fault| {
+                self.problem("", &fault.to_string());
+                Journal::in_memory()
+            }),
             Home::Server(_) => Journal::in_memory(),
         };
         let store = Local::new(String::new(), Arc::new(journal?));

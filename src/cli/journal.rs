@@ -30,7 +30,9 @@ const LOOK_EVERY: Duration = Duration::from_millis(250);
 pub fn backup(args: &Args, file: &Path) -> Exit {
     let config = args.load()?;
     if let Home::Server(_) = config.journal {
-        return Err(Failure::Usage("this journal is in PostgreSQL; back it up with `pg_dump`".into()));
+        return Err(Failure::Usage(
+            "this journal is in PostgreSQL; back it up with `pg_dump`".into(),
+        ));
     }
     let file = std::path::absolute(file).on("create", file)?;
     Journal::back_up(&config.state_dir, &file)?;

@@ -41,7 +41,8 @@ pub fn run(args: &Args, retry: &Retry) -> Exit {
         if is_alone && !inputs.is_empty() {
             is_good &= agent::once(args, args.load()?, Arc::clone(&services), Some(inputs))?;
         }
-        let next: HashSet<&Path> = rounds.iter().skip(index + 1).take(1).flatten().flat_map(paths).collect();
+        let next: HashSet<&Path> =
+            rounds.iter().skip(index + 1).take(1).flatten().flat_map(paths).collect();
         for run in asked.into_iter().filter(|run| paths(run).any(|path| next.contains(path))) {
             if !is_alone {
                 wait_for_agent(&services, run)?;
@@ -54,7 +55,9 @@ pub fn run(args: &Args, retry: &Retry) -> Exit {
             0 => output::print("nothing to retry\n"),
             _ if is_alone => {}
             1 => output::print("queued 1 input for the agent that runs its rule\n"),
-            _ => output::print(&format!("queued {count} inputs for the agents that run their rules\n")),
+            _ => output::print(&format!(
+                "queued {count} inputs for the agents that run their rules\n"
+            )),
         }
     }
     Ok(is_good)
@@ -117,9 +120,13 @@ fn ask<'r>(
 
 /// Returns when an agent has made the new run of these inputs, whatever came of it.
 fn wait_for_agent(services: &Services, run: &Run) -> Result<()> {
-    tracing::info!("waiting for the retry of run {}, since the next input has the same name", run.label);
+    tracing::info!(
+        "waiting for the retry of run {}, since the next input has the same name",
+        run.label
+    );
     for path in paths(run) {
-        while let Some(State::Waiting | State::Running) = services.journal.state_after(run.id, path)?
+        while let Some(State::Waiting | State::Running) =
+            services.journal.state_after(run.id, path)?
             && !services.is_stopping()
         {
             thread::sleep(ASK_AGAIN);

@@ -79,7 +79,13 @@ pub fn append_all(services: &Services, attempt: &mut Attempt) -> Result<Vec<Appe
     Ok(appended)
 }
 
-fn append(services: &Services, attempt: &mut Attempt, archive: ToAppend, staged: &Path, target: &Path) -> Result<()> {
+fn append(
+    services: &Services,
+    attempt: &mut Attempt,
+    archive: ToAppend,
+    staged: &Path,
+    target: &Path,
+) -> Result<()> {
     let ToAppend { output, head, root, style } = archive;
     let Some(how) = head.append.clone() else { return Ok(()) };
     let staging = RefCell::new(&mut attempt.staging);
@@ -97,7 +103,8 @@ fn append(services: &Services, attempt: &mut Attempt, archive: ToAppend, staged:
     done.extend(writer.drain()?);
     for (_, written) in done {
         let written = written?;
-        if let Some(listed) = attempt.staged.rows.iter_mut().find(|row| row.output == Some(output)) {
+        if let Some(listed) = attempt.staged.rows.iter_mut().find(|row| row.output == Some(output))
+        {
             (listed.row.size, listed.row.sha256) = (Some(written.size), written.sha256);
         }
     }

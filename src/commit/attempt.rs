@@ -82,7 +82,9 @@ impl Attempt {
 
     /// Whether its flush would hold up small runs, if they were in its group.
     pub fn is_large(&self) -> bool {
-        self.meter.bytes_stored() > 8 << 20 || self.staged.outputs.len() > 256 || !self.staged.to_append.is_empty()
+        self.meter.bytes_stored() > 8 << 20
+            || self.staged.outputs.len() > 256
+            || !self.staged.to_append.is_empty()
     }
 
     /// Makes this a failed run with no outputs, if the fault is the input's for good. Any other

@@ -124,7 +124,9 @@ fn postpone(services: &Services, run: &mut Decided, fault: &Fault) -> Result<End
 fn erase(services: &Services, run: &Decided) -> Result<Ended> {
     let cause = match run.plan.has_open_transactions {
         true => "a crash or fault has ended the database transaction",
-        false if !run.plan.appended.is_empty() => "someone changed the archive, or removed the staged files,",
+        false if !run.plan.appended.is_empty() => {
+            "someone changed the archive, or removed the staged files,"
+        }
         false => "someone removed the staged files",
     };
     tracing::warn!(rule = run.plan.rule, "{cause} of run {}; it is made again", run.key.label);

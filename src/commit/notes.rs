@@ -37,7 +37,11 @@ pub struct Notes {
 
 impl Notes {
     /// `depths` are those of the run's inputs.
-    pub fn new(services: &Services, rule: &Arc<Rule>, depths: impl Iterator<Item = u64>) -> Result<Self> {
+    pub fn new(
+        services: &Services,
+        rule: &Arc<Rule>,
+        depths: impl Iterator<Item = u64>,
+    ) -> Result<Self> {
         let (rule, depth) = (Arc::clone(rule), depths.max().unwrap_or(0) + 1);
         let has_expiries = services.journal.has_expiries()?;
         Ok(Self { records: Records::default(), rule, depth, has_expiries, watched: HashMap::new() })
@@ -83,13 +87,19 @@ impl Notes {
     }
 
     /// Notes the files of an input that are moved. Retention deletes them later only if `may_delete`.
-    pub fn add_moves(&mut self, real: &RealPaths, input: &PlannedInput, may_delete: bool) -> Result<()> {
+    pub fn add_moves(
+        &mut self,
+        real: &RealPaths,
+        input: &PlannedInput,
+        may_delete: bool,
+    ) -> Result<()> {
         let files = input.volumes.iter().chain(&input.companions);
         let moved = files.filter_map(|file| Some((file, &file.to.as_ref()?.path)));
         let lead = moved.clone().find(|(file, _)| file.path == input.path).map(|(_, to)| to);
         for (file, to) in moved {
             let stamp = file.identity.stamp;
-            let version = (may_delete && self.rule.deletes_inputs()).then_some(Version::Written(stamp));
+            let version =
+                (may_delete && self.rule.deletes_inputs()).then_some(Version::Written(stamp));
             self.add_expiry(real, to, Some(lead.unwrap_or(to)), version);
             self.add_handover(real, to, || Ok(stamp))?;
         }

@@ -8,7 +8,8 @@ use std::{
 };
 
 use super::{
-    attempt::Attempt, files::Files, plan::PlannedInput, rows::ResultRow, sender_report, undone::or_leave_undone,
+    attempt::Attempt, files::Files, plan::PlannedInput, rows::ResultRow, sender_report,
+    undone::or_leave_undone,
 };
 use crate::{
     entry::Values,

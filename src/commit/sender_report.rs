@@ -30,8 +30,10 @@ pub fn text(inputs: &[&str], status: Status, run: &RunValues, rows: &[&ResultRow
         run.now.strftime("%Y-%m-%d %H:%M %:z"),
         run.run_id,
     );
-    let is_delivered = |listed: &&ResultRow| !matches!(listed.row.action, Action::Skipped | Action::Failed);
-    let (delivered, others): (Vec<&ResultRow>, Vec<&ResultRow>) = rows.iter().copied().partition(is_delivered);
+    let is_delivered =
+        |listed: &&ResultRow| !matches!(listed.row.action, Action::Skipped | Action::Failed);
+    let (delivered, others): (Vec<&ResultRow>, Vec<&ResultRow>) =
+        rows.iter().copied().partition(is_delivered);
     for (title, rows) in [("Not delivered", others), ("Delivered", delivered)] {
         if !rows.is_empty() {
             let _ = write!(text, "\n{title}:\n");
@@ -76,10 +78,8 @@ fn advice(fault: &Fault) -> String {
         _ => ("it was refused by a check", "ask the recipient, and give the reference above"),
     };
     // Other causes may quote a program or a server.
-    let is_about_content = matches!(
-        fault.code(),
-        Code::Damaged | Code::Truncated | Code::Unsupported | Code::BadData
-    );
+    let is_about_content =
+        matches!(fault.code(), Code::Damaged | Code::Truncated | Code::Unsupported | Code::BadData);
     match without_server_details(if is_about_content { fault.cause() } else { "" }) {
         "" => format!("{trouble}. Please {request}."),
         cause => format!("{trouble} ({cause}). Please {request}."),

@@ -29,7 +29,8 @@ pub fn compile(
             .hint("set `journal` to a postgres:// URL, or remove this key")
             .key(key));
     };
-    let address = secrets.expand(url).and_then(|url| Address::parse(&url, fs::parent(file))).at("journal")?;
+    let address =
+        secrets.expand(url).and_then(|url| Address::parse(&url, fs::parent(file))).at("journal")?;
     let name = settings.agent_name.as_deref().map(fixed_text).transpose().at("agent-name")?;
     let agent = name.filter(|name| !name.is_empty()).unwrap_or_else(fs::hostname);
     let lease = settings.lease.map_or(Server::USUAL_LEASE, |lease| lease.0);

@@ -135,7 +135,8 @@ impl Config {
             notify::compile(table, &around).map_err(|mistake| main.error(table.locate(mistake)))
         };
         let channels = notify.iter().map(channel).collect::<Result<_, _>>()?;
-        let journal = journal::compile(&settings, &state_dir, main.path(), &secrets).map_err(located)?;
+        let journal =
+            journal::compile(&settings, &state_dir, main.path(), &secrets).map_err(located)?;
         let read = secrets.files().into_iter().chain([main.path().to_owned()]);
         Ok(Self {
             sources: Arc::new(Sources::new(read.collect(), protected.includes.clone())),

@@ -59,7 +59,13 @@ pub fn compile(
             Overwrite::Unset
         }),
         id: None,
-        reach: Reach { level: Level::Entry, input_groups, entry_groups: 0, has_sheets: false, step_ids: Vec::new() },
+        reach: Reach {
+            level: Level::Entry,
+            input_groups,
+            entry_groups: 0,
+            has_sheets: false,
+            step_ids: Vec::new(),
+        },
     };
     let pipeline =
         parts.take_tables("pipeline").and_then(|steps| Pipeline::compile(steps, &mut scope));
@@ -123,7 +129,13 @@ fn selector(
             .is_some_and(|first| first.step.opens_archives()),
         marker: companion(&settings.ready_marker).at("ready-marker")?,
         checksum: companion(&settings.checksum_file).at("checksum-file")?,
-        companions: settings.companions.0.iter().map(compile).collect::<Result<_, _>>().at("companions")?,
+        companions: settings
+            .companions
+            .0
+            .iter()
+            .map(compile)
+            .collect::<Result<_, _>>()
+            .at("companions")?,
         ..Selector::default()
     })
 }
@@ -143,7 +155,8 @@ fn rule(
         id: RuleId::default(),
         intake: Arc::new(intake(settings, scope.base)?),
         collect: settings.collect.as_deref().map(collect).transpose().at("collect")?,
-        parallel: settings.parallel.unwrap_or(true) && !pipeline.steps.iter().any(|placed| placed.step.needs_order()),
+        parallel: settings.parallel.unwrap_or(true)
+            && !pipeline.steps.iter().any(|placed| placed.step.needs_order()),
         skips_duplicates: settings.duplicates == Duplicates::Skip,
         target: target(settings, &pipeline, scope)?,
         pipeline,
@@ -243,7 +256,8 @@ fn target(
     let keys = (settings.target.as_deref(), settings.target_data_uri.as_deref());
     let target = Target::compile(keys, scope.overwrite, scope.base, scope.locations, &scope.reach)?;
     if target.is_none() && !pipeline.steps.iter().any(Placed::takes_all) {
-        let hint = "give one, or end the pipeline with a `write` or `discard` step that takes every entry";
+        let hint =
+            "give one, or end the pipeline with a `write` or `discard` step that takes every entry";
         return Err(Mistake::new("the key `target` is missing").hint(hint));
     }
     Ok(target)
@@ -299,9 +313,11 @@ fn results(typed: &str, scope: &Scope<'_>) -> Result<(PathTemplate, ResultsForma
     let template = PathTemplate::parse(typed, scope.base, &scope.reach, None)?;
     let extension = typed.rsplit_once('.').unwrap_or_default().1.to_lowercase();
     let table = Format::from_extension(&extension).map(ResultsFormat::Table);
-    let format = table.or((extension == "txt").then_some(ResultsFormat::Text)).ok_or_else(|| {
-        Mistake::new("the name of a result table must end in its format")
-            .hint("use .csv, .tsv, .json, .jsonl, .xml or .xlsx, or .txt for a report to the sender")
-    })?;
+    let format =
+        table.or((extension == "txt").then_some(ResultsFormat::Text)).ok_or_else(|| {
+            Mistake::new("the name of a result table must end in its format").hint(
+                "use .csv, .tsv, .json, .jsonl, .xml or .xlsx, or .txt for a report to the sender",
+            )
+        })?;
     Ok((template, format))
 }

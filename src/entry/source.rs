@@ -54,10 +54,20 @@ impl Source {
         spool.close()?;
         let path = spool.path().to_owned();
         let file = Arc::new(File::open(&path).on("read", &path)?);
-        Ok(Self::new(vec![(file, path, spool.len())], Arc::clone(spool.meter()), false, Some(spool)))
+        Ok(Self::new(
+            vec![(file, path, spool.len())],
+            Arc::clone(spool.meter()),
+            false,
+            Some(spool),
+        ))
     }
 
-    pub(super) fn new(files: Vec<(Arc<File>, PathBuf, u64)>, meter: Arc<Meter>, is_input: bool, spool: Option<Spool>) -> Self {
+    pub(super) fn new(
+        files: Vec<(Arc<File>, PathBuf, u64)>,
+        meter: Arc<Meter>,
+        is_input: bool,
+        spool: Option<Spool>,
+    ) -> Self {
         let mut end = 0;
         let mut volumes = Vec::new();
         for (file, path, size) in files {

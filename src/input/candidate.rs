@@ -50,11 +50,25 @@ impl Candidate {
     }
 
     /// `None` if no file lies in the folder yet.
-    pub fn of_folder(source: &Arc<dyn Source>, input: Arc<Input>, contents: &Arc<Contents>, stamp: Stamp) -> Option<Self> {
-        let files: Vec<_> = contents.files().map(|(path, stamp)| (path.to_owned(), stamp)).collect();
+    pub fn of_folder(
+        source: &Arc<dyn Source>,
+        input: Arc<Input>,
+        contents: &Arc<Contents>,
+        stamp: Stamp,
+    ) -> Option<Self> {
+        let files: Vec<_> =
+            contents.files().map(|(path, stamp)| (path.to_owned(), stamp)).collect();
         let (source, contents) = (Arc::clone(source), Some(Arc::clone(contents)));
         let (gap, unchanged_for) = Default::default();
-        (!files.is_empty()).then_some(Self { input, source, files, contents, stamp, gap, unchanged_for })
+        (!files.is_empty()).then_some(Self {
+            input,
+            source,
+            files,
+            contents,
+            stamp,
+            gap,
+            unchanged_for,
+        })
     }
 
     pub fn path(&self) -> &Path {
@@ -71,7 +85,10 @@ impl Candidate {
     pub fn hash(&self, identities: &[Identity]) -> String {
         let hashes: String = identities.iter().map(|identity| identity.hash.as_str()).collect();
         match &self.contents {
-            Some(contents) => format!("{:032x}", xxh3_128(hashes.as_bytes()) ^ contents.hash_of_names(self.path())),
+            Some(contents) => format!(
+                "{:032x}",
+                xxh3_128(hashes.as_bytes()) ^ contents.hash_of_names(self.path())
+            ),
             None => hashes,
         }
     }

@@ -36,7 +36,8 @@ pub fn verify(input: &Candidate, (list, stamp): &Stamped, meter: &Meter) -> Resu
         Fault::new(Code::Truncated, cause, "let the upload finish, or send both files again")
     };
     let pairs = match input.input.is_folder {
-        true => pairs_in_folder(input, list, &sums).map_err(|name| incomplete(format!("lists {name}, which is missing")))?,
+        true => pairs_in_folder(input, list, &sums)
+            .map_err(|name| incomplete(format!("lists {name}, which is missing")))?,
         false => pairs_by_name(&input.files, &sums),
     };
     if pairs.is_empty() {
@@ -48,17 +49,28 @@ pub fn verify(input: &Candidate, (list, stamp): &Stamped, meter: &Meter) -> Resu
             let name = file.strip_prefix(fs::parent(input.path())).unwrap_or(file).display();
             return Err(incomplete(match sum.name.is_empty() || has_name(sum, file) {
                 true => format!("does not agree with {name}"),
-                false => format!("has no sum for {name}, and the one for {} does not agree", sum.name),
+                false => {
+                    format!("has no sum for {name}, and the one for {} does not agree", sum.name)
+                }
             }));
         }
     }
     Ok(())
 }
 
-pub(super) fn read(source: &dyn Source, list: &Path, stamp: &Stamp, meter: &Meter) -> Result<Vec<Sum>> {
+pub(super) fn read(
+    source: &dyn Source,
+    list: &Path,
+    stamp: &Stamp,
+    meter: &Meter,
+) -> Result<Vec<Sum>> {
     if stamp.size > LARGEST.0 {
         let cause = format!("its checksum file {} is larger than {LARGEST}", list.display());
-        return Err(Fault::new(Code::Limit, cause, "split it into several, and match them with a wildcard"));
+        return Err(Fault::new(
+            Code::Limit,
+            cause,
+            "split it into several, and match them with a wildcard",
+        ));
     }
     let mut bytes = Vec::new();
     source.open(list, stamp, meter)?.take(stamp.size).read_to_end(&mut bytes).on("read", list)?;
@@ -76,9 +88,15 @@ fn pairs_by_name<'a>(files: &'a [Stamped], sums: &'a [Sum]) -> Vec<(&'a Sum, &'a
 }
 
 /// Fails with the name of a file that is listed and missing.
-fn pairs_in_folder<'a>(input: &'a Candidate, list: &Path, sums: &'a [Sum]) -> Result<Vec<(&'a Sum, &'a Stamped)>, &'a str> {
+fn pairs_in_folder<'a>(
+    input: &'a Candidate,
+    list: &Path,
+    sums: &'a [Sum],
+) -> Result<Vec<(&'a Sum, &'a Stamped)>, &'a str> {
     let top = if list.starts_with(input.path()) { fs::parent(list) } else { input.path() };
-    let index = Index::of(input.files.iter().filter_map(|file| Some((file.0.strip_prefix(top).ok()?, file))));
+    let index = Index::of(
+        input.files.iter().filter_map(|file| Some((file.0.strip_prefix(top).ok()?, file))),
+    );
     let mut pairs = Vec::new();
     for sum in sums.iter().filter(|sum| !sum.name.is_empty()) {
         // The sums may have been made from above the folder, also with absolute paths.

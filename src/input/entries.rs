@@ -43,7 +43,8 @@ impl Claimed {
         if let Some(contents) = &input.contents {
             return self.for_each_in_folder(contents, selector, meter, put);
         }
-        let head = if companions.is_empty() { self.head.clone() } else { self.member(0, input.path()) };
+        let head =
+            if companions.is_empty() { self.head.clone() } else { self.member(0, input.path()) };
         put(Member::Entry(self.open(head, &input.files, meter)?))?;
         (1..).zip(companions).try_for_each(|(index, file)| {
             let head = self.member(index, &file.0);
@@ -68,7 +69,9 @@ impl Claimed {
             meter.check()?;
             let mut head = self.member(index, path);
             let mut entry = match item {
-                Item::File(_) if let Some(volumes) = sets.get(path) => self.open(head, volumes, meter)?,
+                Item::File(_) if let Some(volumes) = sets.get(path) => {
+                    self.open(head, volumes, meter)?
+                }
                 Item::File(_) if in_sets.contains(path) => continue,
                 Item::File(stamp) => self.open(head, &[(path.to_owned(), stamp)], meter)?,
                 Item::Folder | Item::Other => {
@@ -80,10 +83,15 @@ impl Claimed {
                     }
                     head.kind = match found.link.as_deref().map(Path::to_str) {
                         Some(Some(to)) => Kind::Link(to.to_owned()),
-                        None if item == Item::Folder && contents.below(path).next().is_some() => continue,
+                        None if item == Item::Folder && contents.below(path).next().is_some() => {
+                            continue;
+                        }
                         None if item == Item::Folder => Kind::Folder,
                         Some(None) => {
-                            put(Member::Skipped(head, "the link leads to a name that is not UTF-8"))?;
+                            put(Member::Skipped(
+                                head,
+                                "the link leads to a name that is not UTF-8",
+                            ))?;
                             continue;
                         }
                         None => {
@@ -112,7 +120,12 @@ impl Claimed {
     }
 
     /// One entry of a file, or of the volumes of a set.
-    fn open(&self, mut head: Head, files: &[(PathBuf, Stamp)], meter: &Arc<Meter>) -> Result<Entry<'static>> {
+    fn open(
+        &self,
+        mut head: Head,
+        files: &[(PathBuf, Stamp)],
+        meter: &Arc<Meter>,
+    ) -> Result<Entry<'static>> {
         let mut volumes = Vec::new();
         for (path, stamp) in files {
             let file = self.ready.candidate.source.open(path, stamp, meter)?;

@@ -43,9 +43,15 @@ impl<'a> Finder<'a> {
     }
 
     /// The files that `companion` names for this input. Only wildcards give more than one.
-    pub fn find(&mut self, companion: &Companion, input: &Arc<Input>) -> Result<Vec<(PathBuf, Stamp)>> {
+    pub fn find(
+        &mut self,
+        companion: &Companion,
+        input: &Arc<Input>,
+    ) -> Result<Vec<(PathBuf, Stamp)>> {
         let exact = companion.path(input)?;
-        if !companion.has_wildcards && let Some(stamp) = self.source.stamp(&exact)? {
+        if !companion.has_wildcards
+            && let Some(stamp) = self.source.stamp(&exact)?
+        {
             return Ok(vec![(exact, stamp)]);
         }
         let mut found = Vec::new();
@@ -82,8 +88,11 @@ impl<'a> Finder<'a> {
             }
             for (path, item) in self.source.list(&folder, &mut |file| intake.takes(file).is_ok())? {
                 let is_folder = item == Item::Folder;
-                let Some(input) = intake.input(&path, is_folder, item.stamp().unwrap_or_default()) else {
-                    queue.extend((is_everywhere && is_folder && selector.looks_into(&path)).then_some(path));
+                let Some(input) = intake.input(&path, is_folder, item.stamp().unwrap_or_default())
+                else {
+                    queue.extend(
+                        (is_everywhere && is_folder && selector.looks_into(&path)).then_some(path),
+                    );
                     continue;
                 };
                 let counts = |c: &&&Companion| item != Item::Other && (c.is_absolute || !is_folder);
@@ -100,14 +109,19 @@ impl<'a> Finder<'a> {
     fn paths(&mut self, companion: &Companion, input: &Arc<Input>) -> Result<Vec<PathBuf>> {
         let wanted = companion.path(input)?;
         if !companion.has_wildcards {
-            return Ok(self.spelling(&wanted, companion.is_case_sensitive, &input.file)?.into_iter().collect());
+            return Ok(self
+                .spelling(&wanted, companion.is_case_sensitive, &input.file)?
+                .into_iter()
+                .collect());
         }
         if !self.matches.contains_key(&wanted) {
             let glob = companion.glob(input)?;
             let files = self.listing(fs::parent(&wanted))?.iter().map(|(_, file)| file);
             let is_match = |file: &&PathBuf| {
                 let name = name(file);
-                glob.is_match(name.as_str()) && !name.as_str().starts_with('.') && !is_unfinished(name.as_str(), false)
+                glob.is_match(name.as_str())
+                    && !name.as_str().starts_with('.')
+                    && !is_unfinished(name.as_str(), false)
             };
             let files = files.filter(is_match).cloned().collect();
             self.matches.insert(wanted.clone(), files);
@@ -124,7 +138,12 @@ impl<'a> Finder<'a> {
     }
 
     /// The file whose name is that of `wanted`, or differs only in letter case.
-    fn spelling(&mut self, wanted: &Path, is_case_sensitive: bool, input: &Path) -> Result<Option<PathBuf>> {
+    fn spelling(
+        &mut self,
+        wanted: &Path,
+        is_case_sensitive: bool,
+        input: &Path,
+    ) -> Result<Option<PathBuf>> {
         let listing = self.listing(fs::parent(wanted))?;
         let alike = |file: &Path| {
             let key = key(file);

@@ -35,7 +35,18 @@ impl Ready {
     pub fn new(candidate: Candidate) -> Self {
         let (markers, checksums, companions, missing_companion) = Default::default();
         let (known, rank, depth, is_final, is_unchecked) = Default::default();
-        Self { candidate, markers, checksums, companions, missing_companion, known, rank, depth, is_final, is_unchecked }
+        Self {
+            candidate,
+            markers,
+            checksums,
+            companions,
+            missing_companion,
+            known,
+            rank,
+            depth,
+            is_final,
+            is_unchecked,
+        }
     }
 
     /// One stamp for all its markers.

@@ -13,7 +13,8 @@ pub struct Sum {
 
 /// Lines that hold no sum are passed over.
 pub fn parse(text: &str) -> Vec<Sum> {
-    let lines: Vec<&str> = text.lines().map(str::trim).filter(|line| !line.starts_with([';', '#'])).collect();
+    let lines: Vec<&str> =
+        text.lines().map(str::trim).filter(|line| !line.starts_with([';', '#'])).collect();
     let mut sums = Vec::new();
     for (index, line) in lines.iter().enumerate() {
         let (before, after) = (lines[..index].last(), lines.get(index + 1));
@@ -21,8 +22,9 @@ pub fn parse(text: &str) -> Vec<Sum> {
             .or_else(|| bsd(line))
             .or_else(|| powershell(line, after))
             .or_else(|| sfv(line));
-        sums.extend(found.map(|(digest, name)| {
-            Sum { digest, name: name.replace('\\', "/").trim_start_matches("./").to_owned() }
+        sums.extend(found.map(|(digest, name)| Sum {
+            digest,
+            name: name.replace('\\', "/").trim_start_matches("./").to_owned(),
         }));
     }
     sums
@@ -36,7 +38,8 @@ fn coreutils<'a>(line: &'a str, before: Option<&&'a str>) -> Found<'a> {
     let is_spaced = line.split(' ').all(|byte| byte.len() == 2);
     if let Some(digest) = digest(&line.replace(' ', if is_spaced { "" } else { " " }), &HASHES) {
         let title = before.and_then(|title| title.strip_suffix(':'));
-        let name = title.and_then(|title| title.split_once(" hash of ")).map_or("", |(_, name)| name);
+        let name =
+            title.and_then(|title| title.split_once(" hash of ")).map_or("", |(_, name)| name);
         return Some((digest, name.strip_prefix("file ").unwrap_or(name)));
     }
     let (sum, name) = line.trim_start_matches('\\').split_once([' ', '\t'])?;

@@ -3,8 +3,8 @@
 use std::{path::Path, sync::Arc};
 
 use super::{
-    Journal, Known, RuleId, RunKey, State, Tx, db::params, history, input_locks, inputs::known, runs::held,
-    taken_over,
+    Journal, Known, RuleId, RunKey, State, Tx, db::params, history, input_locks, inputs::known,
+    runs::held, taken_over,
 };
 use crate::{fault::Result, fs::Stamp};
 
@@ -26,7 +26,12 @@ impl Journal {
     /// published nothing.
     ///
     /// If the rule `takes_away` its inputs, it fails while an agent with another journal has one of them.
-    pub fn claim(&self, rule: RuleId, claims: &[Claim<'_>], takes_away: bool) -> Result<Option<(RunKey, Vec<bool>)>> {
+    pub fn claim(
+        &self,
+        rule: RuleId,
+        claims: &[Claim<'_>],
+        takes_away: bool,
+    ) -> Result<Option<(RunKey, Vec<bool>)>> {
         if self.read_only && !claims.is_empty() {
             let (label, started) = ("dry-run".into(), jiff::Timestamp::now().as_millisecond());
             let key = RunKey { label, rank: i64::MAX, started, ..RunKey::default() };
@@ -83,7 +88,17 @@ impl Journal {
         {
             history::clear(tx, id)?;
             let _activity = Some(self.active.begin(id));
-            return Ok(RunKey { id, label, rule, rank, attempt, started: now, term, _activity, locks: Arc::default() });
+            return Ok(RunKey {
+                id,
+                label,
+                rule,
+                rank,
+                attempt,
+                started: now,
+                term,
+                _activity,
+                locks: Arc::default(),
+            });
         }
         let sql =
             "INSERT INTO runs (label, rule_id, rank, session, attempt, status, started, agent)
@@ -93,7 +108,17 @@ impl Journal {
         let label = format!("{time}-{id}");
         tx.send("UPDATE runs SET label = ?2 WHERE id = ?1", params![id, label.as_str()])?;
         let _activity = Some(self.active.begin(id));
-        Ok(RunKey { id, label, rule, rank, attempt: 1, started: now, term, _activity, locks: Arc::default() })
+        Ok(RunKey {
+            id,
+            label,
+            rule,
+            rank,
+            attempt: 1,
+            started: now,
+            term,
+            _activity,
+            locks: Arc::default(),
+        })
     }
 
     /// Takes one input out of a run, into a run of its own.

@@ -2,7 +2,12 @@
 
 use std::{io::Read, path::Path};
 
-use super::{Journal, Tx, db::params, sqlite::{self, Sqlite}, state_dir::{self, JOURNAL, OpenedFile}};
+use super::{
+    Journal, Tx,
+    db::params,
+    sqlite::{self, Sqlite},
+    state_dir::{self, JOURNAL, OpenedFile},
+};
 use crate::{
     fault::{Code, Fault, OnPath, Result},
     fs,
@@ -16,7 +21,8 @@ impl Journal {
         if let Some(found) = fs::optional(file.metadata()).on("open", file)? {
             let is_journal = OpenedFile::at(state_dir.join(JOURNAL))?.is(&found);
             if is_journal || !found.is_file() || found.len() > 0 && !is_sqlite(file)? {
-                let what = if is_journal { "the journal itself" } else { "there, and is no backup" };
+                let what =
+                    if is_journal { "the journal itself" } else { "there, and is no backup" };
                 let cause = format!("{} is {what}", file.display());
                 return Err(Fault::new(Code::Clash, cause, "give the backup another name"));
             }
@@ -62,7 +68,9 @@ fn missing(state_dir: &Path) -> Fault {
 
 fn is_sqlite(file: &Path) -> Result<bool> {
     let mut start = Vec::new();
-    std::fs::File::open(file).and_then(|file| file.take(16).read_to_end(&mut start)).on("read", file)?;
+    std::fs::File::open(file)
+        .and_then(|file| file.take(16).read_to_end(&mut start))
+        .on("read", file)?;
     Ok(start == b"SQLite format 3\0")
 }
 

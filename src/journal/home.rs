@@ -45,7 +45,8 @@ pub struct Server {
 impl Folder {
     /// The configuration file as a path from `state-dir`, which stays the same when both are moved.
     pub(super) fn config_key(&self) -> PathBuf {
-        let shared = self.state_dir.iter().zip(&self.config_file).take_while(|(a, b)| a == b).count();
+        let shared =
+            self.state_dir.iter().zip(&self.config_file).take_while(|(a, b)| a == b).count();
         let up = iter::repeat_n("..".as_ref(), self.state_dir.iter().count() - shared);
         up.chain(self.config_file.iter().skip(shared)).collect()
     }

@@ -30,10 +30,13 @@ pub(super) fn take(claims: &[Claim<'_>]) -> Result<Arc<[NameLock]>> {
             Ok(Err(process)) => {
                 let other = match process == std::process::id() {
                     true => "another rule".to_owned(),
-                    false => format!("another agent (process {process}), with a journal of its own,"),
+                    false => {
+                        format!("another agent (process {process}), with a journal of its own,")
+                    }
                 };
                 let cause = format!("{other} is taking {} too", path.display());
-                let remedy = "let only one watch this folder, or give both agents the same `journal`";
+                let remedy =
+                    "let only one watch this folder, or give both agents the same `journal`";
                 return Err(Fault::new(Code::Unavailable, cause, remedy));
             }
             // Some file systems have no locks. A folder that is out of reach is for the run to report.

@@ -31,8 +31,8 @@ mod search;
 mod sqlite;
 mod state_dir;
 mod status;
-mod windows;
 mod successes;
+mod windows;
 
 use std::{
     sync::{

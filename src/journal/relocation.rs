@@ -56,12 +56,18 @@ impl Journal {
 }
 
 /// Format 1 did not note where it was. A rule with a relative `input` shows it all the same.
-fn former_state_dir(tx: &mut Tx<'_>, folder: &Folder, rules: &[RuleKey<'_>]) -> Result<Option<PathBuf>> {
+fn former_state_dir(
+    tx: &mut Tx<'_>,
+    folder: &Folder,
+    rules: &[RuleKey<'_>],
+) -> Result<Option<PathBuf>> {
     let base = fs::parent(&folder.config_file);
     let first_glob = |input: &str| PathBuf::from(input.lines().next().unwrap_or_default());
     for rule in rules {
         let sql = "SELECT input FROM rules WHERE name = ?1";
-        let Some(old) = tx.one(sql, params![rule.name], |row| row.get::<String>(0))? else { continue };
+        let Some(old) = tx.one(sql, params![rule.name], |row| row.get::<String>(0))? else {
+            continue;
+        };
         let (old, new) = (first_glob(&old), first_glob(&rule.input));
         let Ok(relative) = new.strip_prefix(base) else { continue };
         if old.ends_with(relative) {
@@ -79,7 +85,8 @@ impl<'a> Relocation<'a> {
         // What may have moved: `state-dir`, or a folder above it if the names in between are the same.
         let names = former.iter().rev().zip(folder.state_dir.iter().rev());
         let same_names = names.take_while(|(old, new)| old == new).count();
-        let moves: Vec<_> = former.ancestors().zip(folder.state_dir.ancestors()).take(same_names + 1).collect();
+        let moves: Vec<_> =
+            former.ancestors().zip(folder.state_dir.ancestors()).take(same_names + 1).collect();
         let (_, widest) = *moves.last()?;
         if former == folder.state_dir || !folder.config_file.starts_with(widest) {
             return None;
@@ -120,7 +127,8 @@ impl<'a> Relocation<'a> {
     fn update(&self, tx: &mut Tx<'_>, column: &str, statement: &str) -> Result<()> {
         let is_below = |number: usize| format!("instr({column} || '/', ?{number}) = 1");
         let mut sql = format!("{statement} WHERE {column} <> '' AND {} AND ?1 <> ?2", is_below(1));
-        (0..self.unmoved.len()).for_each(|index| sql += &format!(" AND NOT {}", is_below(index + 3)));
+        (0..self.unmoved.len())
+            .for_each(|index| sql += &format!(" AND NOT {}", is_below(index + 3)));
         let folders = [&*self.from, &*self.to].into_iter().chain(self.unmoved.iter().copied());
         let with_slash = |folder: &Path| Value::from(fs::text::of(&folder.join("")).into_owned());
         tx.send(&sql, &folders.map(with_slash).collect::<Vec<_>>())
@@ -135,23 +143,29 @@ impl<'a> Relocation<'a> {
     }
 
     fn rewrite_rules(&self, tx: &mut Tx<'_>) -> Result<()> {
-        let line = |line: &str| self.moved(line).map_or(line.into(), |path| path.display().to_string());
+        let line =
+            |line: &str| self.moved(line).map_or(line.into(), |path| path.display().to_string());
         let lines = |text: String| text.lines().map(line).collect::<Vec<String>>().join("\n");
         let rules = tx.all("SELECT id, input, target FROM rules", &[], |row| {
             Ok((row.get::<i64>(0)?, lines(row.get(1)?), lines(row.get(2)?)))
         })?;
         let sql = "UPDATE rules SET input = ?2, target = ?3 WHERE id = ?1";
-        rules.into_iter().try_for_each(|(id, input, target)| tx.send(sql, params![id, input, target]))
+        rules
+            .into_iter()
+            .try_for_each(|(id, input, target)| tx.send(sql, params![id, input, target]))
     }
 
     /// `table` has a `run_id`.
     fn rewrite_json(&self, tx: &mut Tx<'_>, table: &str, column: &str) -> Result<()> {
         let key = if table == "plans" { "run_id" } else { "path" };
         let runs = format!("SELECT DISTINCT run_id FROM {table} WHERE {column} IS NOT NULL");
-        let read = format!("SELECT CAST({key} AS TEXT), {column} FROM {table} WHERE run_id = ?1 AND {column} IS NOT NULL");
+        let read = format!(
+            "SELECT CAST({key} AS TEXT), {column} FROM {table} WHERE run_id = ?1 AND {column} IS NOT NULL"
+        );
         let write = format!("UPDATE {table} SET {column} = ?3 WHERE run_id = ?1 AND {key} = ?2");
         for run in tx.all(&runs, &[], |row| row.get::<i64>(0))? {
-            let rows = tx.all(&read, params![run], |row| Ok((row.get::<String>(0)?, row.json(1)?)))?;
+            let rows =
+                tx.all(&read, params![run], |row| Ok((row.get::<String>(0)?, row.json(1)?)))?;
             for (key, mut value) in rows {
                 self.rewrite(&mut value);
                 tx.send(&write, params![run, key, json(&value)?])?;

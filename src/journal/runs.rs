@@ -219,9 +219,11 @@ impl Journal {
 
     /// The runs of the chosen rules that have not ended and that no agent is working on, oldest first.
     pub fn open_runs(&self, is_chosen: impl Fn(RuleId) -> bool) -> Result<Vec<Open>> {
-        let sql = |of_this_file: String| format!("SELECT id, attempt, rule_id, status = 'retrying' FROM runs
+        let sql = |of_this_file: String| {
+            format!("SELECT id, attempt, rule_id, status = 'retrying' FROM runs
             WHERE id IN (SELECT id FROM runs WHERE status = 'running' UNION SELECT run_id FROM plans)
-            AND session NOT IN (SELECT session FROM agents WHERE session <> ?1) AND {of_this_file} ORDER BY rank + 0");
+            AND session NOT IN (SELECT session FROM agents WHERE session <> ?1) AND {of_this_file} ORDER BY rank + 0")
+        };
         let mut open = self.read(|tx| {
             let sql = sql(self.of_rule(tx, None, "rule_id")?);
             tx.all(&sql, params![self.session()], |r| {
@@ -314,7 +316,16 @@ impl Ending<'_> {
             left_out = ?7, rejected_rows = ?8 WHERE id = ?1";
         tx.send(
             sql,
-            params![id, self.status, self.error, duration, self.files, self.bytes, self.left_out, self.rejected_rows],
+            params![
+                id,
+                self.status,
+                self.error,
+                duration,
+                self.files,
+                self.bytes,
+                self.left_out,
+                self.rejected_rows
+            ],
         )?;
         tx.send("DELETE FROM plans WHERE run_id = ?1", params![id])?;
         release_names(tx, id)?;

@@ -17,7 +17,8 @@ pub fn migrate(db: &mut dyn Db) -> Result<()> {
         // Another process may have migrated it since.
         let version = tx.0.version()?;
         let due = MIGRATIONS.get(version..).ok_or_else(|| {
-            let cause = format!("the journal has format {version}, and this release knows {FORMAT}");
+            let cause =
+                format!("the journal has format {version}, and this release knows {FORMAT}");
             Fault::new(Code::Unavailable, cause, "use the newer dropwright that wrote it")
         })?;
         due.iter().try_for_each(|migration| tx.0.define(migration))?;

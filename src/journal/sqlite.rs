@@ -96,8 +96,10 @@ impl Sqlite {
     }
 
     fn connect(path: PathBuf) -> Result<Self> {
-        let flags = OpenFlags::default() - OpenFlags::SQLITE_OPEN_URI - OpenFlags::SQLITE_OPEN_CREATE;
-        let connection = Connection::open_with_flags(&path, flags).map_err(|error| fault(&path, &error))?;
+        let flags =
+            OpenFlags::default() - OpenFlags::SQLITE_OPEN_URI - OpenFlags::SQLITE_OPEN_CREATE;
+        let connection =
+            Connection::open_with_flags(&path, flags).map_err(|error| fault(&path, &error))?;
         connection.set_prepared_statement_cache_capacity(64);
         let db = Self { connection: Some(connection), path, durable: true, _scratch: None };
         db.check(db.connection()?.busy_timeout(Duration::from_secs(30)))?;
@@ -121,7 +123,8 @@ impl Sqlite {
 /// Writes all of a SQLite database to one new file in `folder`, which only its owner can read.
 /// Other processes may go on writing meanwhile.
 pub fn snapshot(db: &mut dyn Db, folder: &Path) -> Result<NamedTempFile> {
-    let file = NamedTempFile::with_prefix_in(format!("{JOURNAL}-new-"), folder).on("write to", folder)?;
+    let file =
+        NamedTempFile::with_prefix_in(format!("{JOURNAL}-new-"), folder).on("write to", folder)?;
     // A path need not be UTF-8, as a text parameter must be.
     let path = hex::encode(file.path().as_os_str().as_encoded_bytes());
     db.execute("VACUUM INTO CAST(unhex(?1) AS TEXT)", params![path])?;

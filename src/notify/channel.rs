@@ -4,7 +4,10 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use parking_lot::RwLock;
 
-use super::{event::{Event, REJECTS}, recipient::Recipient};
+use super::{
+    event::{Event, REJECTS},
+    recipient::Recipient,
+};
 use crate::journal::{Facts, Notice, Run};
 
 /// One `[[notify]]` table.
@@ -50,7 +53,8 @@ impl Channels {
         let channels = self.get();
         let names = [Some(run.status.name()), (run.rejected_rows > 0).then_some(REJECTS)];
         let is_wanted = |name: &&str| channels.iter().any(|channel| channel.wants(&run.rule, name));
-        let events = names.into_iter().flatten().filter(is_wanted).map(|name| Event::run(name, run, facts));
+        let events =
+            names.into_iter().flatten().filter(is_wanted).map(|name| Event::run(name, run, facts));
         let mut told = BTreeSet::new();
         let all = events.flat_map(|event| notices(channels.iter(), &event));
         all.filter(|notice| told.insert(notice.recipient.clone())).collect()

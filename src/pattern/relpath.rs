@@ -142,7 +142,8 @@ pub fn whole_name(part: &str) -> Option<&str> {
     let ending = split_extension(whole).1.to_ascii_lowercase();
     // A longer number that has no zero in front is more likely a date, as in `a.gz.2025`.
     let is_long = number.len() > 3 && (number.starts_with('0') || matches!(&*ending, "7z" | "zip"));
-    let is_number = (number.len() == 3 || is_long) && number.bytes().all(|byte| byte.is_ascii_digit());
+    let is_number =
+        (number.len() == 3 || is_long) && number.bytes().all(|byte| byte.is_ascii_digit());
     (is_number && ARCHIVES.contains(&&*ending)).then_some(whole)
 }
 

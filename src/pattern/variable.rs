@@ -120,7 +120,8 @@ impl Reach {
         }
         match variable {
             Variable::Sheet if !self.has_sheets => {
-                Err(Mistake::new("`${sheet}` has no value here").hint("it needs a `decode-xlsx` step before it"))
+                Err(Mistake::new("`${sheet}` has no value here")
+                    .hint("it needs a `decode-xlsx` step before it"))
             }
             Variable::InputGroup(index) => group(*index, self.input_groups, "`input` has"),
             Variable::EntryGroup(index) => {

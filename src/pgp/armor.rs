@@ -34,7 +34,9 @@ pub fn find(source: &Source) -> Result<Form> {
         return Ok(Form::Binary(source.clone()));
     }
     let part = |start: u64, end: u64, marker: &[u8]| {
-        source.slice(start, end + marker.len() as u64 - start).expect("both markers were read in it")
+        source
+            .slice(start, end + marker.len() as u64 - start)
+            .expect("both markers were read in it")
     };
     match markers(source)?[..] {
         [(start, BEGIN), (end, END)] => Ok(Form::Armored(part(start, end, END))),
@@ -67,9 +69,13 @@ fn markers(source: &Source) -> Result<Vec<(u64, &'static [u8])>> {
         }
         window.extend_from_slice(chunk);
         reader.consume(window.len() - old);
-        for at in memmem::find_iter(&window, b"-----").filter(|at| !window[..*at].ends_with(QUOTED)) {
-            let is_new = |marker: &&[u8]| window[at..].starts_with(marker) && at + marker.len() > old;
-            found.extend(MARKERS.into_iter().find(is_new).map(|marker| (offset + at as u64, marker)));
+        for at in memmem::find_iter(&window, b"-----").filter(|at| !window[..*at].ends_with(QUOTED))
+        {
+            let is_new =
+                |marker: &&[u8]| window[at..].starts_with(marker) && at + marker.len() > old;
+            found.extend(
+                MARKERS.into_iter().find(is_new).map(|marker| (offset + at as u64, marker)),
+            );
         }
         let done = window.len().saturating_sub(QUOTED.len() + BEGIN_CLEARTEXT.len());
         window.drain(..done);

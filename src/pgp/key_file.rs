@@ -17,7 +17,8 @@ pub fn read_keys(files: &[PathBuf]) -> Result<Vec<Certificate>> {
         for block in blocks(&bytes) {
             let keys = parse(&block).map_err(|error| unreadable(file, &error.to_string()))?;
             if keys.is_empty() {
-                let why = "it holds something else, a key of version 5, or a revocation without its key";
+                let why =
+                    "it holds something else, a key of version 5, or a revocation without its key";
                 return Err(unreadable(file, why));
             }
             certificates.extend(keys.iter().map(|key| Certificate::new(key, file)));

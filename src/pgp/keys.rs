@@ -10,7 +10,10 @@ use jiff::{SignedDuration, Timestamp};
 use pgp::{
     composed::{PublicOrSecret, SignedKeyDetails, SignedPublicSubKey},
     crypto::ecc_curve::ECCCurve,
-    packet::{PublicKey, PublicKeyEncryptedSessionKey, PublicSubkey, SecretKey, SecretSubkey, Signature, SignatureType},
+    packet::{
+        PublicKey, PublicKeyEncryptedSessionKey, PublicSubkey, SecretKey, SecretSubkey, Signature,
+        SignatureType,
+    },
     types::{
         DecryptionKey, ExpirationDuration, KeyDetails, Password, PublicParams, SigningKey, Tag,
         VerifyingKey,
@@ -67,7 +70,8 @@ impl Certificate {
             }
             PublicOrSecret::Secret(key) => {
                 let secret = key.secret_subkeys.iter();
-                let secret = secret.map(|sub| (sub.signed_public_key(), Some(Secret::Sub(sub.key.clone()))));
+                let secret =
+                    secret.map(|sub| (sub.signed_public_key(), Some(Secret::Sub(sub.key.clone()))));
                 let all: Vec<_> = key.public_subkeys.iter().map(public).chain(secret).collect();
                 (key.primary_key.public_key(), &key.details, all)
             }
@@ -98,9 +102,12 @@ impl Certificate {
     /// Fails unless some key can decrypt with the passphrase. One that has expired still does.
     pub fn check_decrypts(&self, passphrase: &str) -> Result<()> {
         let keys: Vec<_> = self.keys.iter().filter(|key| key.encrypts).collect();
-        let supported: Vec<_> = keys.iter().copied().filter(|key| key.unsupported.is_none()).collect();
+        let supported: Vec<_> =
+            keys.iter().copied().filter(|key| key.unsupported.is_none()).collect();
         match keys.first() {
-            Some(_) if !supported.is_empty() => self.first_unlocked(supported, passphrase).map(drop),
+            Some(_) if !supported.is_empty() => {
+                self.first_unlocked(supported, passphrase).map(drop)
+            }
             newest => Err(self.unusable("decrypt", newest.copied())),
         }
     }
@@ -112,7 +119,10 @@ impl Certificate {
 
     pub(super) fn expiry_warning(&self, key: &Key) -> Option<String> {
         let end = key.expires.filter(|end| Timestamp::now().duration_until(*end) < NOTICE)?;
-        Some(format!("{self} expires on {}; replace it with a renewed one before then", end.strftime("%F")))
+        Some(format!(
+            "{self} expires on {}; replace it with a renewed one before then",
+            end.strftime("%F")
+        ))
     }
 
     /// The keys for a purpose that are good today. There is at least one.
@@ -123,13 +133,18 @@ impl Certificate {
     }
 
     fn unusable(&self, purpose: &str, newest: Option<&Key>) -> Fault {
-        let why = newest.and_then(Key::objection).unwrap_or_else(|| format!("is not made to {purpose}"));
+        let why =
+            newest.and_then(Key::objection).unwrap_or_else(|| format!("is not made to {purpose}"));
         let remedy = "replace it with a current RSA, NIST or Curve25519 key of its owner";
         Fault::new(Code::Unavailable, format!("{self} {why}"), remedy)
     }
 
     /// An export may hold a stub in place of a secret key, so the first is not always the one.
-    fn first_unlocked<'k>(&self, keys: Vec<&'k Key>, passphrase: &str) -> Result<(&'k Key, Box<dyn Unlocked>)> {
+    fn first_unlocked<'k>(
+        &self,
+        keys: Vec<&'k Key>,
+        passphrase: &str,
+    ) -> Result<(&'k Key, Box<dyn Unlocked>)> {
         let found = keys.iter().find_map(|key| Some((*key, self.unlock(key, passphrase).ok()?)));
         found.map_or_else(|| Ok((keys[0], self.unlock(keys[0], passphrase)?)), Ok)
     }
@@ -140,16 +155,28 @@ impl Certificate {
         }
         let password = Password::from(passphrase);
         let unlocked: pgp::errors::Result<Box<dyn Unlocked>> = match key.secret.clone() {
-            Some(Secret::Primary(mut key)) => key.remove_password(&password).map(|()| Box::new(key) as _),
-            Some(Secret::Sub(mut key)) => key.remove_password(&password).map(|()| Box::new(key) as _),
+            Some(Secret::Primary(mut key)) => {
+                key.remove_password(&password).map(|()| Box::new(key) as _)
+            }
+            Some(Secret::Sub(mut key)) => {
+                key.remove_password(&password).map(|()| Box::new(key) as _)
+            }
             None => {
                 let cause = format!("{self} is only the public half");
-                return Err(Fault::new(Code::Unavailable, cause, "write it with `gpg --export-secret-keys`"));
+                return Err(Fault::new(
+                    Code::Unavailable,
+                    cause,
+                    "write it with `gpg --export-secret-keys`",
+                ));
             }
         };
         unlocked.map_err(|_| match passphrase {
             "" => Fault::new(Code::Unavailable, format!("{self} is locked"), "set `passphrase`"),
-            _ => Fault::new(Code::Unavailable, format!("the passphrase does not unlock {self}"), "correct `passphrase`"),
+            _ => Fault::new(
+                Code::Unavailable,
+                format!("the passphrase does not unlock {self}"),
+                "correct `passphrase`",
+            ),
         })
     }
 }
@@ -171,10 +198,13 @@ impl Key {
         let on_users = details.users.iter().flat_map(|user| {
             user.signatures.iter().filter(move |signature| {
                 signature.typ() != Some(SignatureType::CertRevocation)
-                    && (is_unverifiable || signature.verify_certification(key, Tag::UserId, &user.id).is_ok())
+                    && (is_unverifiable
+                        || signature.verify_certification(key, Tag::UserId, &user.id).is_ok())
             })
         });
-        let direct = || details.direct_signatures.iter().filter(|signature| signature.verify_key(key).is_ok());
+        let direct = || {
+            details.direct_signatures.iter().filter(|signature| signature.verify_key(key).is_ok())
+        };
         let binding = newest(on_users).or_else(|| newest(direct()));
         let mut primary = Self::bound(Public::Primary(key.clone()), binding);
         // Keys of version 6 state these in a signature on the key alone.
@@ -188,18 +218,21 @@ impl Key {
 
     fn sub(sub: &SignedPublicSubKey, primary_key: &PublicKey, primary: &Self) -> Self {
         let is_unverifiable = primary.unsupported.is_some() || unsupported(&sub.key).is_some();
-        let of_type = |typ| sub.signatures.iter().filter(move |signature| signature.typ() == Some(typ));
+        let of_type =
+            |typ| sub.signatures.iter().filter(move |signature| signature.typ() == Some(typ));
         let binding = newest(of_type(SignatureType::SubkeyBinding).filter(|signature| {
             is_unverifiable || signature.verify_subkey_binding(primary_key, &sub.key).is_ok()
         }));
         // Without the subkey's own consent, anyone could pass off another's signatures as theirs.
         let consent = binding.and_then(Signature::embedded_signature);
-        let consents = consent.is_some_and(|back| back.verify_primary_key_binding(&sub.key, primary_key).is_ok());
+        let consents = consent
+            .is_some_and(|back| back.verify_primary_key_binding(&sub.key, primary_key).is_ok());
         let key = Self::bound(Public::Sub(sub.key.clone()), binding);
         Self {
             signs: key.signs && (consents || is_unverifiable),
             expires: earlier(key.expires, primary.expires),
-            is_revoked: primary.is_revoked || of_type(SignatureType::SubkeyRevocation).next().is_some(),
+            is_revoked: primary.is_revoked
+                || of_type(SignatureType::SubkeyRevocation).next().is_some(),
             unsupported: key.unsupported.clone().or_else(|| primary.unsupported.clone()),
             ..key
         }
@@ -208,7 +241,9 @@ impl Key {
     /// A key as its owner's signature describes it. Without one it is good for nothing.
     fn bound(public: Public, binding: Option<&Signature>) -> Self {
         let key = public.details();
-        let (signs, encrypts) = match binding.map(|signature| (has_flags(signature), signature.key_flags())) {
+        let (signs, encrypts) = match binding
+            .map(|signature| (has_flags(signature), signature.key_flags()))
+        {
             Some((true, flags)) => (flags.sign(), flags.encrypt_comms() || flags.encrypt_storage()),
             Some((false, _)) => (key.algorithm().can_sign(), key.algorithm().can_encrypt()),
             None => (false, false),
@@ -227,7 +262,9 @@ impl Key {
         match (&self.unsupported, self.expires) {
             (Some(kind), _) => Some(format!("uses {kind}, which is not supported")),
             _ if self.is_revoked => Some("is revoked".to_owned()),
-            (_, Some(end)) if end <= Timestamp::now() => Some(format!("expired on {}", end.strftime("%F"))),
+            (_, Some(end)) if end <= Timestamp::now() => {
+                Some(format!("expired on {}", end.strftime("%F")))
+            }
             _ => None,
         }
     }
@@ -270,14 +307,19 @@ fn earlier(a: Option<Timestamp>, b: Option<Timestamp>) -> Option<Timestamp> {
 }
 
 /// When a key or signature that was made at `start` expires.
-pub(super) fn end(start: pgp::types::Timestamp, life: Option<ExpirationDuration>) -> Option<Timestamp> {
+pub(super) fn end(
+    start: pgp::types::Timestamp,
+    life: Option<ExpirationDuration>,
+) -> Option<Timestamp> {
     Timestamp::from_second(i64::from(start.as_secs()) + i64::from(life?.as_secs()?)).ok()
 }
 
 fn unsupported(key: &dyn KeyDetails) -> Option<String> {
     let curve = match key.public_params() {
         PublicParams::Elgamal(_) => return Some("ElGamal".to_owned()),
-        PublicParams::Unknown { .. } => return Some(format!("the algorithm {}", u8::from(key.algorithm()))),
+        PublicParams::Unknown { .. } => {
+            return Some(format!("the algorithm {}", u8::from(key.algorithm())));
+        }
         PublicParams::ECDSA(params) => params.curve(),
         PublicParams::ECDH(params) => params.curve(),
         PublicParams::EdDSALegacy(params) => params.curve(),
@@ -288,7 +330,9 @@ fn unsupported(key: &dyn KeyDetails) -> Option<String> {
             Some("a Brainpool curve".to_owned())
         }
         ECCCurve::Unknown(_) => Some(format!("the curve {}", curve.oid_str())),
-        ECCCurve::Secp256k1 if key.algorithm().can_encrypt() => Some("the curve secp256k1".to_owned()),
+        ECCCurve::Secp256k1 if key.algorithm().can_encrypt() => {
+            Some("the curve secp256k1".to_owned())
+        }
         _ => None,
     }
 }

@@ -82,12 +82,17 @@ impl Read for Layer {
         if let Some(fault) = &state.fault {
             return Err(fault.clone().into());
         }
-        let read = state.stream.read(buffer).map_err(|error| error.downcast().unwrap_or_else(complaint));
+        let read =
+            state.stream.read(buffer).map_err(|error| error.downcast().unwrap_or_else(complaint));
         let count = read.map_err(|fault| state.fault.insert(fault).clone())?;
         state.was_read_past_end |= count == 0 && !buffer.is_empty();
-        match self.0.allowance.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(count as u64)) {
+        match self.0.allowance.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(count as u64))
+        {
             Ok(_) => Ok(count),
-            Err(_) => Err(Fault::damaged("the message has over 2 MiB of packets that are no content").into()),
+            Err(_) => {
+                Err(Fault::damaged("the message has over 2 MiB of packets that are no content")
+                    .into())
+            }
         }
     }
 }

@@ -57,7 +57,8 @@ impl Reader<'_> {
             Form::Cleartext(part) => return self.read_cleartext(&part, out),
         };
         let file = Layer::new(part.reader());
-        let packets = if is_armored { Layer::new(Dearmor::new(file.buffered())) } else { file.clone() };
+        let packets =
+            if is_armored { Layer::new(Dearmor::new(file.buffered())) } else { file.clone() };
         let mut layers = Layers { file, packets, decrypted: None, is_from_passphrase: false };
         let message = self.copy_content(&mut layers, source.meter(), out).map_err(|fault| {
             let fault = layers.explain(fault);
@@ -75,7 +76,12 @@ impl Reader<'_> {
     }
 
     /// Gives the innermost message, read to its end. Each layer is decoded on a thread of its own.
-    fn copy_content(&self, layers: &mut Layers, meter: &Meter, out: &mut dyn Write) -> Result<Message<'static>> {
+    fn copy_content(
+        &self,
+        layers: &mut Layers,
+        meter: &Meter,
+        out: &mut dyn Write,
+    ) -> Result<Message<'static>> {
         let mut layer = layers.packets.clone();
         let mut message = layer.message()?;
         if let Message::Encrypted { esk, edata, .. } = message {
@@ -101,7 +107,9 @@ impl Reader<'_> {
         let mut message = message.decompress().map_err(complaint)?;
         copy_literal(&mut message, &layer, meter, out)?;
         // The parser has seen the end of each layer. This makes sure of it, whatever it may skip.
-        for layer in [Some(&layer), layers.decrypted.as_ref(), Some(&layers.packets)].into_iter().flatten() {
+        for layer in
+            [Some(&layer), layers.decrypted.as_ref(), Some(&layers.packets)].into_iter().flatten()
+        {
             if layer.drain()? > 0 {
                 return Err(several_messages());
             }
@@ -109,9 +117,16 @@ impl Reader<'_> {
         Ok(message)
     }
 
-    fn decrypt(&self, keys: &[Esk], mut data: Edata<'static>, layers: &mut Layers, meter: &Meter) -> Result<Layer> {
+    fn decrypt(
+        &self,
+        keys: &[Esk],
+        mut data: Edata<'static>,
+        layers: &mut Layers,
+        meter: &Meter,
+    ) -> Result<Layer> {
         if matches!(data, Edata::SymEncryptedData { .. }) && !self.allows_unprotected {
-            let cause = "the message has no integrity check, so a change in it would pass unnoticed";
+            let cause =
+                "the message has no integrity check, so a change in it would pass unnoticed";
             let remedy = "ask the sender to use one (MDC), or set `allow-unprotected = true`";
             return Err(Fault::new(Code::Rejected, cause, remedy));
         }
@@ -140,11 +155,9 @@ impl Reader<'_> {
         part.read_exact_at(&mut bytes, 0)?;
         let message = CleartextSignedMessage::from_armor(&bytes[..]).map_err(complaint)?.0;
         let (text, signatures) = (message.signed_text(), Vec::from_iter(message.signatures()));
-        signature::check(&signatures, &self.senders, |index, key| {
-            match key {
-                Public::Primary(key) => signatures[index].verify(key, text.as_bytes()).is_ok(),
-                Public::Sub(key) => signatures[index].verify(key, text.as_bytes()).is_ok(),
-            }
+        signature::check(&signatures, &self.senders, |index, key| match key {
+            Public::Primary(key) => signatures[index].verify(key, text.as_bytes()).is_ok(),
+            Public::Sub(key) => signatures[index].verify(key, text.as_bytes()).is_ok(),
         })?;
         let line_end = if message.text().contains("\r\n") { "\r\n" } else { "\n" };
         Ok(out.write_all((text.replace("\r\n", line_end) + line_end).as_bytes())?)
@@ -176,19 +189,32 @@ impl Layers {
     }
 }
 
-fn copy_literal(message: &mut Message<'_>, layer: &Layer, meter: &Meter, out: &mut dyn Write) -> Result<()> {
+fn copy_literal(
+    message: &mut Message<'_>,
+    layer: &Layer,
+    meter: &Meter,
+    out: &mut dyn Write,
+) -> Result<()> {
     let Some(header) = message.literal_data_header().map_err(complaint)? else {
         let cause = "the message is encrypted twice, or was signed after it was encrypted";
-        return Err(Fault::new(Code::Unsupported, cause, "ask the sender to sign and encrypt in one go"));
+        return Err(Fault::new(
+            Code::Unsupported,
+            cause,
+            "ask the sender to sign and encrypt in one go",
+        ));
     };
     // Text travels with CRLF, and GnuPG gives it this system's line ends.
     let is_text = matches!(header.mode(), DataMode::Text | DataMode::Utf8);
-    if matches!(message, Message::Signed { reader, .. } if reader.num_signatures()? > MOST_SIGNATURES) {
+    if matches!(message, Message::Signed { reader, .. } if reader.num_signatures()? > MOST_SIGNATURES)
+    {
         let cause = format!("the message has more than {MOST_SIGNATURES} signatures");
         return Err(Fault::new(Code::Unsupported, cause, "ask the sender to sign it once"));
     }
-    let mut content: Box<dyn Read> =
-        if is_text { Box::new(NormalizedReader::new(message, LineBreak::Lf)) } else { Box::new(message) };
+    let mut content: Box<dyn Read> = if is_text {
+        Box::new(NormalizedReader::new(message, LineBreak::Lf))
+    } else {
+        Box::new(message)
+    };
     let mut piece = Vec::with_capacity(PIECE as usize);
     loop {
         piece.clear();

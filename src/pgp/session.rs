@@ -21,7 +21,12 @@ pub struct Session {
     pub is_from_passphrase: bool,
 }
 
-pub fn find(packets: &[Esk], own: &[Certificate], passphrase: &str, meter: &Meter) -> Result<Session> {
+pub fn find(
+    packets: &[Esk],
+    own: &[Certificate],
+    passphrase: &str,
+    meter: &Meter,
+) -> Result<Session> {
     let (mut for_keys, mut for_passphrases) = (Vec::new(), Vec::new());
     for packet in packets {
         match packet {
@@ -39,17 +44,32 @@ pub fn find(packets: &[Esk], own: &[Certificate], passphrase: &str, meter: &Mete
     }
     if for_keys.is_empty() {
         let remedy = "give the step that `passphrase`, and no `key-file`";
-        return Err(Fault::new(Code::Password, "the message is encrypted with a passphrase", remedy));
+        return Err(Fault::new(
+            Code::Password,
+            "the message is encrypted with a passphrase",
+            remedy,
+        ));
     }
     let ids: Vec<_> = for_keys.iter().take(SHOWN).map(|packet| recipient(packet)).collect();
     let cause = format!("no key in `key-file` opens the message, which is for {}", ids.join(", "));
-    Err(Fault::new(Code::Password, cause, "add that secret key, or send the sender your public key"))
+    Err(Fault::new(
+        Code::Password,
+        cause,
+        "add that secret key, or send the sender your public key",
+    ))
 }
 
-fn with_keys(packets: &[&ForKey], own: &[Certificate], passphrase: &str, meter: &Meter) -> Result<Option<PlainSessionKey>> {
+fn with_keys(
+    packets: &[&ForKey],
+    own: &[Certificate],
+    passphrase: &str,
+    meter: &Meter,
+) -> Result<Option<PlainSessionKey>> {
     let mut own_fault = None;
-    for (certificate, key) in own.iter().flat_map(|one| one.keys.iter().map(move |key| (one, key))) {
-        let fitting: Vec<_> = packets.iter().filter(|packet| key.public.is_meant_by(packet)).collect();
+    for (certificate, key) in own.iter().flat_map(|one| one.keys.iter().map(move |key| (one, key)))
+    {
+        let fitting: Vec<_> =
+            packets.iter().filter(|packet| key.public.is_meant_by(packet)).collect();
         if fitting.is_empty() {
             continue;
         }
@@ -62,8 +82,11 @@ fn with_keys(packets: &[&ForKey], own: &[Certificate], passphrase: &str, meter: 
         };
         for packet in fitting {
             meter.check()?;
-            let typ = if packet.version() == PkeskVersion::V6 { EskType::V6 } else { EskType::V3_4 };
-            let decrypted = packet.values().and_then(|values| secret.decrypt(&Password::empty(), values, typ)?);
+            let typ =
+                if packet.version() == PkeskVersion::V6 { EskType::V6 } else { EskType::V3_4 };
+            let decrypted = packet
+                .values()
+                .and_then(|values| secret.decrypt(&Password::empty(), values, typ)?);
             if let Ok(key) = decrypted {
                 return Ok(Some(key));
             }
@@ -72,7 +95,11 @@ fn with_keys(packets: &[&ForKey], own: &[Certificate], passphrase: &str, meter: 
     own_fault.map_or(Ok(None), Err)
 }
 
-fn with_passphrase(packets: &[&ForPassphrase], passphrase: &str, meter: &Meter) -> Result<PlainSessionKey> {
+fn with_passphrase(
+    packets: &[&ForPassphrase],
+    passphrase: &str,
+    meter: &Meter,
+) -> Result<PlainSessionKey> {
     for packet in packets {
         meter.check()?;
         if let Some(StringToKey::Argon2 { m_enc, .. }) = packet.s2k() {
@@ -93,7 +120,9 @@ pub fn wrong_passphrase() -> Fault {
 fn recipient(packet: &ForKey) -> String {
     match (packet.id(), packet.fingerprint()) {
         (Ok(id), _) if !id.is_wildcard() => format!("the key {}", hex::encode_upper(id)),
-        (_, Ok(Some(fingerprint))) => format!("the key {}", hex::encode_upper(fingerprint.as_bytes())),
+        (_, Ok(Some(fingerprint))) => {
+            format!("the key {}", hex::encode_upper(fingerprint.as_bytes()))
+        }
         _ => "a hidden recipient".to_owned(),
     }
 }

@@ -28,8 +28,14 @@ pub struct Writer {
 }
 
 impl Writer {
-    pub fn new(recipients: &[Certificate], signers: &[Certificate], passphrase: &str, is_armored: bool) -> Result<Self> {
-        let mut writer = Self { recipients: Vec::new(), signers: Vec::new(), is_armored, warnings: Vec::new() };
+    pub fn new(
+        recipients: &[Certificate],
+        signers: &[Certificate],
+        passphrase: &str,
+        is_armored: bool,
+    ) -> Result<Self> {
+        let mut writer =
+            Self { recipients: Vec::new(), signers: Vec::new(), is_armored, warnings: Vec::new() };
         for certificate in recipients {
             let key = certificate.encryption_key()?;
             writer.warnings.extend(certificate.expiry_warning(key));
@@ -72,7 +78,11 @@ impl Writer {
         self.finish(builder, out)
     }
 
-    fn finish<'a>(&'a self, mut builder: MessageBuilder<'a, impl Read, impl Encryption>, out: impl Write) -> pgp::errors::Result<()> {
+    fn finish<'a>(
+        &'a self,
+        mut builder: MessageBuilder<'a, impl Read, impl Encryption>,
+        out: impl Write,
+    ) -> pgp::errors::Result<()> {
         for signer in &self.signers {
             builder.sign(&**signer, Password::empty(), signer.hash_alg());
         }

@@ -17,7 +17,8 @@ pub fn remove_emptied(services: &Services, rule: &Rule, real: &RealPaths, folder
         let mut globs = rule.intake.selectors.iter().flat_map(|selector| &selector.globs);
         own.iter().any(|own| own == folder) || globs.any(|glob| glob.folder == spelled)
     };
-    for folder in real.folder(folder).ancestors().take_while(|up| is_below_own(up) && !is_named(up)) {
+    for folder in real.folder(folder).ancestors().take_while(|up| is_below_own(up) && !is_named(up))
+    {
         match services.store.remove_empty_folder(folder) {
             Ok(true) => {}
             Ok(false) => return,

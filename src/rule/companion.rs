@@ -35,7 +35,12 @@ struct Placeholder(&'static str);
 struct Escaped<'a>(Values<'a>);
 
 impl Companion {
-    pub fn compile(text: &str, rule: &str, reach: &Reach, is_case_sensitive: bool) -> Result<Self, Mistake> {
+    pub fn compile(
+        text: &str,
+        rule: &str,
+        reach: &Reach,
+        is_case_sensitive: bool,
+    ) -> Result<Self, Mistake> {
         let text = text.strip_prefix("${input_dir}/").unwrap_or(text);
         let template = Template::parse_path(text, reach)?;
         let example = "write it like \"${input_name}.done\"";
@@ -45,16 +50,19 @@ impl Companion {
         {
             return Err(Mistake::new("a sender cannot know this name before the run").hint(example));
         }
-        let [typed, glob] = ["", "*"].map(|value| render(&template, &Placeholder(value)).unwrap_or_default());
+        let [typed, glob] =
+            ["", "*"].map(|value| render(&template, &Placeholder(value)).unwrap_or_default());
         if typed.trim_matches('*').is_empty() {
-            return Err(Mistake::new("this name cannot be told from that of an input").hint(example));
+            return Err(
+                Mistake::new("this name cannot be told from that of an input").hint(example)
+            );
         }
         if typed.rsplit_once('/').is_some_and(|(folder, _)| folder.contains(WILDCARDS)) {
             return Err(Mistake::new("only the file's own name may hold wildcards").hint(example));
         }
         Ok(Self {
             is_document: mime_guess::from_path(text).first().is_some(),
-is_absolute: glob.starts_with('/'),
+            is_absolute: glob.starts_with('/'),
             has_wildcards: typed.contains(WILDCARDS),
             names: EntryGlobs::on_values(&[glob], is_case_sensitive)?,
             values: RunValues::new(rule, ""),

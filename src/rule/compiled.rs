@@ -136,7 +136,8 @@ impl Rule {
     pub fn key(&self) -> RuleKey<'_> {
         let text = |path: &Path| path.to_string_lossy().into_owned();
         let globs = self.intake.selector().globs.iter();
-        let inputs: Vec<String> = globs.map(|glob| text(&glob.folder.join(&glob.pattern))).collect();
+        let inputs: Vec<String> =
+            globs.map(|glob| text(&glob.folder.join(&glob.pattern))).collect();
         let targets = self.targets().filter_map(|target| target.template.fixed());
         RuleKey {
             name: &self.name,

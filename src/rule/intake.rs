@@ -79,7 +79,8 @@ impl Intake {
             selector.folders().into_iter().filter_map(|folder| source.share(folder)).collect()
         };
         self.selector().resolve_folders();
-        for earlier in self.selectors[..self.index].iter().filter(|earlier| !earlier.is_resolved()) {
+        for earlier in self.selectors[..self.index].iter().filter(|earlier| !earlier.is_resolved())
+        {
             if shares(earlier).is_subset(&shares(self.selector())) {
                 earlier.resolve_folders();
             }
@@ -89,7 +90,9 @@ impl Intake {
     /// The glob by which this rule takes the file, and its path below the input folder.
     pub fn takes(&self, file: &Path) -> Result<(&InputGlob, RelPath), Refusal> {
         let found = self.selector().matching(file, false)?;
-        if let Some(selector) = self.selectors.iter().find(|selector| selector.could_accompany(file)) {
+        if let Some(selector) =
+            self.selectors.iter().find(|selector| selector.could_accompany(file))
+        {
             return Err(Refusal::Companion(selector.rule.clone()));
         }
         self.check_is_first(file, Selector::claims).map(|()| found)
@@ -101,14 +104,23 @@ impl Intake {
         if self.selector().folder_input(folder) != Some(folder) {
             return Err(Refusal::NoMatch);
         }
-        self.check_is_first(folder, |selector, path| selector.folder_input(path).is_some()).map(|()| found)
+        self.check_is_first(folder, |selector, path| selector.folder_input(path).is_some())
+            .map(|()| found)
     }
 
     /// What templates know of the file or folder, if the rule takes it.
     pub fn input(&self, file: &Path, is_folder: bool, stamp: Stamp) -> Option<Arc<Input>> {
-        let (glob, path) = if is_folder { self.takes_folder(file) } else { self.takes(file) }.ok()?;
+        let (glob, path) =
+            if is_folder { self.takes_folder(file) } else { self.takes(file) }.ok()?;
         let (file, groups) = (file.to_owned(), glob.groups(&path)?);
-        Some(Arc::new(Input { file, path, size: stamp.size, mtime: stamp.modified(), groups, is_folder }))
+        Some(Arc::new(Input {
+            file,
+            path,
+            size: stamp.size,
+            mtime: stamp.modified(),
+            groups,
+            is_folder,
+        }))
     }
 
     /// Whether the rule has a use for the file: as an input, as a part of one, or to go with one.
@@ -123,15 +135,31 @@ impl Intake {
 
     /// Fails if an earlier rule `claims` the path, also through a link, or if this rule reaches it
     /// through another of its input folders first.
-    fn check_is_first(&self, path: &Path, claims: fn(&Selector, &Path) -> bool) -> Result<(), Refusal> {
+    fn check_is_first(
+        &self,
+        path: &Path,
+        claims: fn(&Selector, &Path) -> bool,
+    ) -> Result<(), Refusal> {
         let own = self.selector();
         let real = own.resolve(path).unwrap_or_else(|| path.to_owned());
         let is_claimed_by = |selector: &&Selector| {
             claims(selector, path)
-                || selector.spellings(&real).iter().any(|other| other != path && claims(selector, other))
+                || selector
+                    .spellings(&real)
+                    .iter()
+                    .any(|other| other != path && claims(selector, other))
         };
-        let is_own_alias = || own.spellings(&real).iter().take_while(|other| *other != path).any(|other| claims(own, other));
-        match self.selectors[..self.index].iter().find(is_claimed_by).or_else(|| is_own_alias().then_some(own)) {
+        let is_own_alias = || {
+            own.spellings(&real)
+                .iter()
+                .take_while(|other| *other != path)
+                .any(|other| claims(own, other))
+        };
+        match self.selectors[..self.index]
+            .iter()
+            .find(is_claimed_by)
+            .or_else(|| is_own_alias().then_some(own))
+        {
             Some(first) => Err(Refusal::Earlier(first.rule.clone())),
             None => Ok(()),
         }

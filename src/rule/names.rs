@@ -34,10 +34,11 @@ pub fn is_unfinished(name: &str, is_folder: bool) -> bool {
 pub fn is_download_of(part: &str, name: &str) -> bool {
     let Some(whole) = part.strip_suffix(".part") else { return false };
     let mut pieces: Vec<&str> = whole.split('.').collect();
-    whole == name || pieces.len() > 1 && {
-        pieces.remove(1);
-        pieces.join(".") == name
-    }
+    whole == name
+        || pieces.len() > 1 && {
+            pieces.remove(1);
+            pieces.join(".") == name
+        }
 }
 
 /// Whether the glob passes over the file at `path`, or over a folder on the way to it.

@@ -56,7 +56,9 @@ impl fmt::Display for Refusal {
             }
             Self::System => write!(f, "it belongs to a file server or a desktop"),
             Self::Excluded => write!(f, "it matches the rule's `exclude`"),
-            Self::Companion(rule) => write!(f, "it is a marker, checksum file or companion of rule `{rule}`"),
+            Self::Companion(rule) => {
+                write!(f, "it is a marker, checksum file or companion of rule `{rule}`")
+            }
             Self::Earlier(rule) => write!(f, "it belongs to the earlier rule `{rule}`"),
         }
     }
@@ -101,7 +103,10 @@ impl Selector {
     /// Each path by which the rule's input folders lead to the resolved path `real`.
     pub(super) fn spellings(&self, real: &Path) -> Vec<PathBuf> {
         let folders = self.real_folders.read();
-        folders.iter().filter_map(|(top, own)| Some(own.join(real.strip_prefix(top).ok()?))).collect()
+        folders
+            .iter()
+            .filter_map(|(top, own)| Some(own.join(real.strip_prefix(top).ok()?)))
+            .collect()
     }
 
     /// The folder whose resolved path is `real`, as this rule spells it, if the rule looks into it.
@@ -126,7 +131,11 @@ impl Selector {
     }
 
     /// The glob that takes this file or folder, and its path below that glob's folder.
-    pub(super) fn matching(&self, file: &Path, is_folder: bool) -> Result<(&InputGlob, RelPath), Refusal> {
+    pub(super) fn matching(
+        &self,
+        file: &Path,
+        is_folder: bool,
+    ) -> Result<(&InputGlob, RelPath), Refusal> {
         let mut refusal = Refusal::Elsewhere;
         let is_destination = is_folder && self.destinations.iter().any(|own| own.starts_with(file));
         for (glob, path) in self.below(file).filter(|(_, path)| !path.is_empty()) {
@@ -157,7 +166,8 @@ impl Selector {
 
     /// Also true for a further volume of a set whose first would match, and for a file in a folder input.
     pub fn claims(&self, file: &Path) -> bool {
-        let lead = |volume: Volume| self.matching(&file.with_file_name(volume.set.lead_name()), false);
+        let lead =
+            |volume: Volume| self.matching(&file.with_file_name(volume.set.lead_name()), false);
         self.matching(file, false).is_ok()
             || self.volume(file).is_some_and(|volume| lead(volume).is_ok())
             || self.folder_input(fs::parent(file)).is_some()
@@ -191,7 +201,9 @@ impl Selector {
 
     /// Whether the file could be a marker, checksum file or companion of one of the rule's inputs.
     pub fn could_accompany(&self, file: &Path) -> bool {
-        let could_be = |one: &Companion| one.could_be(file) && (one.is_absolute || self.looks_into(fs::parent(file)));
+        let could_be = |one: &Companion| {
+            one.could_be(file) && (one.is_absolute || self.looks_into(fs::parent(file)))
+        };
         self.all_companions().any(could_be)
     }
 
@@ -201,4 +213,3 @@ impl Selector {
         })
     }
 }
-

@@ -66,7 +66,12 @@ struct Rest<'s, 'r, 'a> {
 }
 
 /// Runs the inputs with these indexes through the pipeline, and leaves what it makes in the attempt.
-pub fn run(journal: &Journal, attempt: &mut Attempt, batch: &[usize], lessons: &RefCell<Lessons>) -> Result<()> {
+pub fn run(
+    journal: &Journal,
+    attempt: &mut Attempt,
+    batch: &[usize],
+    lessons: &RefCell<Lessons>,
+) -> Result<()> {
     let Attempt { rule, key, values, meter, inputs, staging, .. } = attempt;
     let batch: Vec<&Claimed> = batch.iter().map(|index| &inputs[*index]).collect();
     let path = |input: &&Claimed| (input.index(), input.path().to_string_lossy().into());
@@ -104,13 +109,16 @@ impl Pass<'_> {
         let mut stages: Vec<_> = steps.map(|placed| (placed, placed.step.start(&self))).collect();
         let mut pipeline = Rest { pass: &self, stages: &mut stages, is_after_conversion: false };
         for input in inputs {
-            let put = input.for_each_member(self.rule.intake.selector(), self.meter, &mut |member| match member {
-                Member::Entry(entry) => pipeline.put(entry),
-                Member::Skipped(head, why) => {
-                    self.skip(&head, why);
-                    Ok(())
-                }
-            });
+            let put =
+                input.for_each_member(self.rule.intake.selector(), self.meter, &mut |member| {
+                    match member {
+                        Member::Entry(entry) => pipeline.put(entry),
+                        Member::Skipped(head, why) => {
+                            self.skip(&head, why);
+                            Ok(())
+                        }
+                    }
+                });
             let put = put.or_else(|fault| self.absorb(&input.head.origin, None, fault));
             match put.and_then(|()| verify(&input.ready)) {
                 Err(fault) if fault.code() == Code::Changed => {
@@ -341,7 +349,8 @@ impl Context for Pass<'_> {
             Loaded::Updated(table) => (Action::Updated, Some(table)),
             Loaded::NoRows => (Action::Unchanged, None),
         };
-        row.detail = Some(row.detail.take().map_or_else(|| note.to_owned(), |own| format!("{own}; {note}")));
+        row.detail =
+            Some(row.detail.take().map_or_else(|| note.to_owned(), |own| format!("{own}; {note}")));
         self.made.borrow_mut().rows.push(listed);
     }
 

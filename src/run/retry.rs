@@ -45,7 +45,11 @@ pub fn retry(
     }
     if !force && run.status != Status::Retrying && services.journal.has_appended_rows(run.id)? {
         let cause = "it has appended rows to a table, and another run would append them again";
-        return Err(Fault::new(Code::Clash, cause, "delete those rows, and then use `retry --force`"));
+        return Err(Fault::new(
+            Code::Clash,
+            cause,
+            "delete those rows, and then use `retry --force`",
+        ));
     }
     let mut paths = Vec::new();
     for input in &run.inputs {
@@ -54,7 +58,8 @@ pub fn retry(
         let lies_at = files.unwrap_or(&input.path);
         let stamp = match services.source.look(lies_at)? {
             Some(Item::Folder) => {
-                let contents = Contents::read(&*services.source, lies_at, &Meter::default(), &mut |_| {});
+                let contents =
+                    Contents::read(&*services.source, lies_at, &Meter::default(), &mut |_| {});
                 Some(contents?.stamp(lies_at))
             }
             found => found.and_then(Item::stamp),
@@ -91,7 +96,8 @@ pub fn retry(
 pub fn make_way(services: &Services, run: &Run) -> Result<()> {
     for input in &run.inputs {
         if services.journal.state_after(run.id, &input.path)? == Some(State::Done) {
-            let mut kept = input.moved.iter().flatten().filter(|m| m.from.exists() && !m.to.exists());
+            let mut kept =
+                input.moved.iter().flatten().filter(|m| m.from.exists() && !m.to.exists());
             kept.try_for_each(|Moved { from, to }| services.store.move_back(from, to))?;
         }
     }

@@ -75,7 +75,8 @@ impl Runner {
         inputs.retain(|input| !verify(input).is_err_and(|fault| fault.code() == Code::Changed));
         let claims: Vec<_> = inputs.iter().map(Ready::claim).collect();
         let takes_away = !matches!(self.rule.on_success, Disposition::Keep);
-        let Some((key, held)) = self.services.journal.claim(self.rule.id, &claims, takes_away)? else {
+        let Some((key, held)) = self.services.journal.claim(self.rule.id, &claims, takes_away)?
+        else {
             return Ok(None);
         };
         let held =

@@ -200,7 +200,8 @@ fn set_status(attempt: &mut Attempt, halt: Option<Halt>, batch: &str) -> Result<
             let Attempt { staged, staging, error, .. } = attempt;
             staged.rows.sort_by(|a, b| a.origin.listing_order(&b.origin));
             staged.outputs.seal(&mut **staging)?;
-            let is_empty = staged.outputs.is_empty() && staged.transactions.is_empty()
+            let is_empty = staged.outputs.is_empty()
+                && staged.transactions.is_empty()
                 && staged.rows.iter().all(|listed| listed.row.action != Action::Discarded);
             attempt.status = match (error.is_some(), is_empty) {
                 (false, false) => Status::Succeeded,

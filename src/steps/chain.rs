@@ -58,7 +58,12 @@ pub struct Account<'a> {
 
 impl Chain {
     /// `sums` names the control totals that are sums of columns.
-    pub fn new(transforms: &[Transform], columns: Columns, mut sums: Vec<String>, values: EntryValues) -> Result<Self> {
+    pub fn new(
+        transforms: &[Transform],
+        columns: Columns,
+        mut sums: Vec<String>,
+        values: EntryValues,
+    ) -> Result<Self> {
         let mut columns = Arc::new(columns);
         let (mut links, mut validations, mut summing_links) = (Vec::new(), Vec::new(), 0);
         for transform in transforms {
@@ -67,7 +72,8 @@ impl Chain {
                 Transform::Validate(validate) => {
                     let validation = validate.bind(&mut columns, &mut sums)?;
                     links.push(Link::Validate(validations.len()));
-                    summing_links = if validation.has_totals() { links.len() } else { summing_links };
+                    summing_links =
+                        if validation.has_totals() { links.len() } else { summing_links };
                     validations.push(validation);
                 }
             }
@@ -78,12 +84,19 @@ impl Chain {
     /// Whether a row can be handled only after all those before it.
     pub fn needs_order(&self) -> bool {
         self.validations.iter().any(Validation::needs_order)
-            || self.links.iter().any(|link| matches!(link, Link::Map(mapping) if mapping.uses_row_number()))
+            || self
+                .links
+                .iter()
+                .any(|link| matches!(link, Link::Map(mapping) if mapping.uses_row_number()))
     }
 
     /// For one chunk.
     pub fn tally(&self) -> Tally {
-        Tally { read: 0, dropped: 0, findings: self.validations.iter().map(Validation::findings).collect() }
+        Tally {
+            read: 0,
+            dropped: 0,
+            findings: self.validations.iter().map(Validation::findings).collect(),
+        }
     }
 
     /// Gives `false` for a row that goes no further.
@@ -100,7 +113,8 @@ impl Chain {
                 _ if !is_in && passed >= self.summing_links => break,
                 Link::Map(mapping) => mapping.change(row, &self.values)?,
                 Link::Validate(index) => {
-                    is_in &= self.validations[*index].apply(row, is_in, &mut tally.findings[*index])?;
+                    is_in &=
+                        self.validations[*index].apply(row, is_in, &mut tally.findings[*index])?;
                 }
             }
         }
@@ -155,7 +169,10 @@ impl<'a> Account<'a> {
     /// Ends a table whose rows have all been read, and gives the notes for the result table.
     pub fn finish(self, summary: Summary) -> Result<Vec<String>> {
         let Tally { read, findings, .. } = &self.tally;
-        self.reviews.iter().zip(findings).try_for_each(|(review, findings)| review.judge(findings))?;
+        self.reviews
+            .iter()
+            .zip(findings)
+            .try_for_each(|(review, findings)| review.judge(findings))?;
         for (name, stated) in &summary.control_totals {
             if name == ROW_COUNT && stated.trim().parse() != Ok(*read) {
                 let (stated, read) = (excerpt(stated), counted(*read, "row"));

@@ -78,14 +78,20 @@ impl Decoder {
             Self::Fixed(options) => {
                 let columns = Columns::new(options.columns.iter().map(|(name, _)| name));
                 let body = text_reader(body)?;
-                let rows = Rows::InOrder(Box::new(|take| fixed::read(options, body, entry, meter, take)));
+                let rows =
+                    Rows::InOrder(Box::new(|take| fixed::read(options, body, entry, meter, take)));
                 take(Table { head: head.clone(), columns, rows })
             }
             Self::Xml(options) => {
-                let document = xml::Document { source: text_source(body, run)?, options, entry, meter };
+                let document =
+                    xml::Document { source: text_source(body, run)?, options, entry, meter };
                 let picks = document.picks()?;
                 let columns = Columns::new(picks.iter().map(|pick| &pick.name));
-                take(Table { head: head.clone(), columns, rows: Rows::InOrder(Box::new(|take| document.each(&picks, take))) })
+                take(Table {
+                    head: head.clone(),
+                    columns,
+                    rows: Rows::InOrder(Box::new(|take| document.each(&picks, take))),
+                })
             }
         }
     }

@@ -41,14 +41,16 @@ impl Op for Settings {
                 .hint("write \"1-8\", \"9\" or \"10-\", counting from 1")
                 .bytes(typed.span())),
         };
-        let columns: Vec<_> = in_typed_order(self.columns).into_iter().map(column).collect::<Result<_, _>>()?;
+        let columns: Vec<_> =
+            in_typed_order(self.columns).into_iter().map(column).collect::<Result<_, _>>()?;
         if columns.is_empty() {
             return Err(Mistake::new("there are no columns").key("columns"));
         }
         Ok(Part::Decode(Decoder::Fixed(Box::new(Options {
             columns,
             lines: line_pattern(self.lines.as_deref(), "lines")?,
-            charset: Charset::from_label(self.encoding.as_deref().unwrap_or("utf-8")).at("encoding")?,
+            charset: Charset::from_label(self.encoding.as_deref().unwrap_or("utf-8"))
+                .at("encoding")?,
             skip_lines: self.skip_lines,
             starts_at: line_pattern(self.starts_at.as_deref(), "starts-at")?,
             ends_at: line_pattern(self.ends_at.as_deref(), "ends-at")?,

@@ -29,7 +29,9 @@ impl Op for Settings {
     fn compile(self, _: &mut Scope<'_>) -> Result<Part, Mistake> {
         let records = path(self.records.trim_start_matches('/')).filter(|path| !path.contains('@'));
         let records = records.ok_or_else(|| {
-            Mistake::new("this is no path of elements").hint("write \"Order\" or \"Orders/Order\"").key("records")
+            Mistake::new("this is no path of elements")
+                .hint("write \"Order\" or \"Orders/Order\"")
+                .key("records")
         })?;
         let column = |(name, typed): (String, Spanned<String>)| {
             pick(name, typed.get_ref()).ok_or_else(|| {
@@ -38,7 +40,8 @@ impl Op for Settings {
                     .bytes(typed.span())
             })
         };
-        let picks = in_typed_order(self.columns).into_iter().map(column).collect::<Result<_, _>>()?;
+        let picks =
+            in_typed_order(self.columns).into_iter().map(column).collect::<Result<_, _>>()?;
         Ok(Part::Decode(Decoder::Xml(Options { records, picks })))
     }
 }
@@ -56,7 +59,9 @@ fn path(typed: &str) -> Option<String> {
     for step in typed.split('/') {
         let name = step.strip_prefix('@').unwrap_or(step).rsplit(':').next()?;
         let is_name = name.starts_with(|char: char| char.is_alphabetic() || char == '_')
-            && name.chars().all(|char| !char.is_ascii() || char.is_ascii_alphanumeric() || "_-.".contains(char));
+            && name.chars().all(|char| {
+                !char.is_ascii() || char.is_ascii_alphanumeric() || "_-.".contains(char)
+            });
         if !is_name || path.contains('@') {
             return None;
         }

@@ -43,17 +43,22 @@ struct Decrypt {
 impl Op for Settings {
     fn compile(self, scope: &mut Scope<'_>) -> Result<Part, Mistake> {
         if self.key_file.0.is_empty() && self.passphrase.is_none() && self.signed_by.0.is_empty() {
-            let hint = "set `key-file` or `passphrase`, or `signed-by` for messages that are only signed";
+            let hint =
+                "set `key-file` or `passphrase`, or `signed-by` for messages that are only signed";
             return Err(Mistake::new("`decrypt` has no key").hint(hint).key("op"));
         }
         if self.name.as_ref().is_some_and(|name| name.ends_with('/')) {
             let hint = "end it with the file's name, such as `${entry_stem}`";
             return Err(Mistake::new("the name is a folder").hint(hint).key("name"));
         }
-        let name = self.name.as_deref().map(|name| Template::parse_name(Some(name), "", &scope.reach));
+        let name =
+            self.name.as_deref().map(|name| Template::parse_name(Some(name), "", &scope.reach));
         Ok(Part::Files(Box::new(Decrypt {
             key_files: scope.files(&self.key_file).at("key-file")?,
-            passphrase: scope.secrets.expand(&self.passphrase.unwrap_or_default()).at("passphrase")?,
+            passphrase: scope
+                .secrets
+                .expand(&self.passphrase.unwrap_or_default())
+                .at("passphrase")?,
             signed_by: scope.files(&self.signed_by).at("signed-by")?,
             allows_unprotected: self.allow_unprotected,
             name: name.transpose().at("name")?,
@@ -94,7 +99,9 @@ impl Step for Decrypt {
         let Reader { own, senders, .. } = self.reader()?;
         own.iter().try_for_each(|key| key.check_decrypts(&self.passphrase))?;
         let warnings = senders.iter().map(|key| key.check_verifies());
-        Ok(warnings.filter_map(|found| found.unwrap_or_else(|fault| Some(fault.to_string()))).collect())
+        Ok(warnings
+            .filter_map(|found| found.unwrap_or_else(|fault| Some(fault.to_string())))
+            .collect())
     }
 }
 

@@ -43,7 +43,9 @@ impl Op for Settings {
     fn compile(self, scope: &mut Scope<'_>) -> Result<Part, Mistake> {
         if self.sign_with.0.is_empty() && self.passphrase.is_some() {
             let hint = "set `sign-with`; to encrypt with a password, use `pack` with `password`";
-            return Err(Mistake::new("there is no key for it to unlock").hint(hint).key("passphrase"));
+            return Err(Mistake::new("there is no key for it to unlock")
+                .hint(hint)
+                .key("passphrase"));
         }
         if self.recipients.0.is_empty() && self.sign_with.0.is_empty() {
             let hint = "set `recipients`, `sign-with` or both";
@@ -53,7 +55,10 @@ impl Op for Settings {
         Ok(Part::Files(Box::new(Encrypt {
             recipients: scope.files(&self.recipients).at("recipients")?,
             sign_with: scope.files(&self.sign_with).at("sign-with")?,
-            passphrase: scope.secrets.expand(&self.passphrase.unwrap_or_default()).at("passphrase")?,
+            passphrase: scope
+                .secrets
+                .expand(&self.passphrase.unwrap_or_default())
+                .at("passphrase")?,
             is_armored: self.armor,
             name: Template::parse_name(self.name.as_deref(), default, &scope.reach).at("name")?,
         })))

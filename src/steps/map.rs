@@ -73,7 +73,8 @@ impl Op for Settings {
         }
         let mut add = Vec::new();
         for (name, text) in in_typed_order(self.add) {
-            let template = Template::parse(text.get_ref(), &scope.reach.at(Level::Record)).at("add")?;
+            let template =
+                Template::parse(text.get_ref(), &scope.reach.at(Level::Record)).at("add")?;
             if template.variables().any(|variable| matches!(variable, Variable::Part(_))) {
                 let mistake = Mistake::new("`${part}` has no value here");
                 return Err(mistake.hint("it belongs in `encode`").key("add"));

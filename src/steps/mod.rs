@@ -5,10 +5,10 @@ mod decode;
 mod decode_csv;
 mod decode_fixed;
 mod decode_json;
-mod decrypt;
-mod discard;
 mod decode_xlsx;
 mod decode_xml;
+mod decrypt;
+mod discard;
 mod encode;
 mod encrypt;
 mod exec;
@@ -28,7 +28,10 @@ mod unpack;
 mod validate;
 mod write;
 
-use std::{path::{Path, PathBuf}, sync::Arc};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;

@@ -69,15 +69,20 @@ impl Pipeline {
         let (mut steps, mut open) = (Vec::new(), None);
         for table in tables {
             if steps.last().is_some_and(Placed::takes_all) {
-                let mistake = Mistake::new("no entry reaches this step, as the one before takes them all");
+                let mistake =
+                    Mistake::new("no entry reaches this step, as the one before takes them all");
                 let hint = "give that step a `when`, or `keep-input = true`";
                 return Err(table.locate(mistake.hint(hint)));
             }
-            let placed = place(&table, &mut open, scope).map_err(|mistake| table.locate(mistake))?;
-            if placed.as_ref().is_some_and(|placed| placed.step.uses_entries() && !placed.keep_input)
+            let placed =
+                place(&table, &mut open, scope).map_err(|mistake| table.locate(mistake))?;
+            if placed
+                .as_ref()
+                .is_some_and(|placed| placed.step.uses_entries() && !placed.keep_input)
                 && steps.iter().any(|earlier: &Placed| earlier.step.appends())
             {
-                let mistake = Mistake::new("an archive with `append` must reach its target unchanged");
+                let mistake =
+                    Mistake::new("an archive with `append` must reach its target unchanged");
                 return Err(table.locate(mistake.hint("move this step before `pack`")));
             }
             steps.extend(placed);
@@ -86,8 +91,9 @@ impl Pipeline {
             Some(Open { op, table, .. }) => {
                 let mistake =
                     Mistake::new(format!("`{op}` yields records, and a target takes files"));
-                Err(table
-                    .locate(mistake.hint("add an `encode`, `load` or `fetch` step after it").key("op")))
+                Err(table.locate(
+                    mistake.hint("add an `encode`, `load` or `fetch` step after it").key("op"),
+                ))
             }
             None => Ok(Self { steps }),
         }

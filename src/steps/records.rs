@@ -98,8 +98,11 @@ impl Reading {
 
     /// Refuses a control total that nothing would check.
     pub fn check_sums(&self) -> Result<(), Mistake> {
-        let is_summed = |name: &String| self.validates().any(|step| step.summed_column(name).is_some());
-        let Some(name) = self.sums().into_iter().find(|name| !is_summed(name)) else { return Ok(()) };
+        let is_summed =
+            |name: &String| self.validates().any(|step| step.summed_column(name).is_some());
+        let Some(name) = self.sums().into_iter().find(|name| !is_summed(name)) else {
+            return Ok(());
+        };
         let mistake = Mistake::new(format!("the group `{name}` is the sum of no column"));
         let hint = "give a `validate` step an integer or decimal column of that name, or take the name off the group";
         Err(mistake.hint(hint).key("ends-at"))
@@ -115,7 +118,8 @@ impl Reading {
     ) -> Result<()> {
         self.decoder.tables(head, body, run, &mut |Table { head, columns, rows }| {
             if columns.is_empty() {
-                let sheet = head.sheet.as_ref().map(|sheet| format!("its sheet `{}`", excerpt(sheet)));
+                let sheet =
+                    head.sheet.as_ref().map(|sheet| format!("its sheet `{}`", excerpt(sheet)));
                 run.skip(&head, &format!("{} holds no records", sheet.as_deref().unwrap_or("it")));
                 return Ok(());
             }

@@ -16,7 +16,12 @@ pub struct Contents(BTreeMap<PathBuf, Item>);
 
 impl Contents {
     /// `visit` is called for each folder before it is listed.
-    pub fn read(source: &dyn Source, top: &Path, meter: &Meter, visit: &mut dyn FnMut(&Path)) -> Result<Self> {
+    pub fn read(
+        source: &dyn Source,
+        top: &Path,
+        meter: &Meter,
+        visit: &mut dyn FnMut(&Path),
+    ) -> Result<Self> {
         let (mut items, mut queue) = (Vec::new(), vec![top.to_owned()]);
         while let Some(folder) = queue.pop() {
             visit(&folder);

@@ -25,7 +25,9 @@ pub use contents::Contents;
 pub use dry_run::DryRun;
 pub use flush::Flush;
 pub use local::{Local, LocalSource, Memory, Mount, Upload, waits_for_mount};
-pub use moves::{Applied, Disposal, FolderMode, How, Identity, Late, Move, Part, Spot, StagingFolder};
+pub use moves::{
+    Applied, Disposal, FolderMode, How, Identity, Late, Move, Part, Spot, StagingFolder,
+};
 pub use source::{Attributes, Events, Features, FolderId, Item, Share, Source, changed};
 pub use style::{FromInput, Mtime, Style, TargetNames};
 pub use target::{Destination, Locations, Overwrite, Target};

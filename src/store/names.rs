@@ -133,7 +133,9 @@ pub fn same_but_for_case(path: &Path) -> Fault {
     let name = path.file_name().unwrap_or_default().display();
     Fault::new(
         Code::Clash,
-        format!("the target's file system takes {name} and another name of this input for the same"),
+        format!(
+            "the target's file system takes {name} and another name of this input for the same"
+        ),
         "set `target-names = \"windows\"`, or send it with names that differ in more than case",
     )
 }

@@ -80,7 +80,8 @@ impl Place<'_> {
     fn disposal(&self, name: &str, to: Option<&str>) -> Disposal {
         let (path, trusted) = (self.folder.join(name), self.folder.components().count());
         let identity = self.store.identify(&path, &Meter::default()).unwrap().unwrap();
-        let spot = |to| Spot { path: self.folder.join(to), trusted, folder_mode: FolderMode::default() };
+        let spot =
+            |to| Spot { path: self.folder.join(to), trusted, folder_mode: FolderMode::default() };
         Disposal { path, identity, token: "token".into(), to: to.map(spot) }
     }
 

@@ -27,7 +27,8 @@ impl Decimal {
         digits: impl Iterator<Item = u8>,
         scale: usize,
     ) -> Option<Self> {
-        let append = |units: i128, digit: u8| units.checked_mul(10)?.checked_add((digit - b'0').into());
+        let append =
+            |units: i128, digit: u8| units.checked_mul(10)?.checked_add((digit - b'0').into());
         let units = digits.filter(u8::is_ascii_digit).try_fold(0, append)?;
         Self::new(if is_negative { -units } else { units }, scale)
     }
@@ -49,7 +50,10 @@ impl Decimal {
             }
         }
         let number = match digits.len() {
-            ..=18 => Self { units: (if is_negative { -units } else { units }).into(), scale: scale as u8 },
+            ..=18 => Self {
+                units: (if is_negative { -units } else { units }).into(),
+                scale: scale as u8,
+            },
             _ => Self::of_digits(is_negative, digits.iter().copied(), scale)?,
         };
         (!is_negative || number.units != 0).then_some(number)
@@ -62,7 +66,9 @@ impl Decimal {
         let units = match scale.cmp(&self.scale) {
             Ordering::Equal => return Some(self),
             Ordering::Greater => self.units.checked_mul(factor()?)?,
-            Ordering::Less => factor().filter(|by| self.units % by == 0).map(|by| self.units / by)?,
+            Ordering::Less => {
+                factor().filter(|by| self.units % by == 0).map(|by| self.units / by)?
+            }
         };
         Self::new(units, scale.into())
     }

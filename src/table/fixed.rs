@@ -78,11 +78,18 @@ pub fn read(
 }
 
 impl Reader<'_> {
-    fn line(&mut self, line: &Peeked<'_>, number: u64, take: &mut dyn FnMut(&mut Row<'_>) -> Result<()>) -> Result<()> {
+    fn line(
+        &mut self,
+        line: &Peeked<'_>,
+        number: u64,
+        take: &mut dyn FnMut(&mut Row<'_>) -> Result<()>,
+    ) -> Result<()> {
         if !line.has_end && line.bytes.ends_with(b"\0") {
             return Err(ends_in_nul());
         }
-        let (text, false) = valid_start(line.bytes, true) else { return Err(not_text(self.charset)) };
+        let (text, false) = valid_start(line.bytes, true) else {
+            return Err(not_text(self.charset));
+        };
         if number == 1 {
             check_start(text)?;
         }
@@ -99,7 +106,9 @@ impl Reader<'_> {
             let is_row = is_chosen.unwrap_or(self.lengths == Some((length, length)));
             return if is_row { Err(trailer::followed_by_row()) } else { Ok(()) };
         }
-        if let Some(pattern) = self.options.ends_at.as_ref().filter(|pattern| pattern.is_match(line.bytes)) {
+        if let Some(pattern) =
+            self.options.ends_at.as_ref().filter(|pattern| pattern.is_match(line.bytes))
+        {
             self.summary.control_totals = trailer::control_totals(pattern, line.bytes);
             self.is_past_trailer = true;
         } else if is_chosen == Some(false) {
@@ -119,8 +128,13 @@ impl Reader<'_> {
         let (shortest, longest) = self.lengths.unwrap_or((usize::MAX, 0));
         let lacks_column = length <= self.last_column.start;
         let is_padded = shortest == longest && shortest >= self.last_column.end;
-        if !has_end && length < shortest && (lacks_column || is_padded && length < self.last_column.end) {
-            return Err(Fault::truncated(format!("the file ends in the middle of a row, after {length} characters")));
+        if !has_end
+            && length < shortest
+            && (lacks_column || is_padded && length < self.last_column.end)
+        {
+            return Err(Fault::truncated(format!(
+                "the file ends in the middle of a row, after {length} characters"
+            )));
         }
         self.summary.short += u64::from(lacks_column);
         self.lengths = Some((shortest.min(length), longest.max(length)));

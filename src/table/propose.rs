@@ -13,7 +13,8 @@ pub fn propose_columns(names: &[String], rows: &[Vec<String>]) -> String {
         let cells = rows.iter().filter_map(|row| row.get(index)).map(|value| value.trim());
         let values: Vec<&str> = cells.filter(|value| !value.is_empty()).collect();
         let is_bare = name.chars().all(|char| char.is_ascii_alphanumeric() || "_-".contains(char));
-        let key = if is_bare { name.clone() } else { serde_json::Value::from(name.as_str()).to_string() };
+        let key =
+            if is_bare { name.clone() } else { serde_json::Value::from(name.as_str()).to_string() };
         // Writing to a `String` cannot fail.
         let _ = writeln!(block, "{key} = {}", keys_for(&values));
     }
@@ -31,7 +32,15 @@ fn keys_for(values: &[&str]) -> String {
             && (may_be_number || !of.is_number())
             && values.iter().all(|value| spelling.read(of, value).is_ok())
     };
-    let types = [Type::Integer, Type::Decimal, Type::Float, Type::Boolean, Type::Date, Type::DateTime, Type::Time];
+    let types = [
+        Type::Integer,
+        Type::Decimal,
+        Type::Float,
+        Type::Boolean,
+        Type::Date,
+        Type::DateTime,
+        Type::Time,
+    ];
     let marks = [(".", DecimalMark::Point), (",", DecimalMark::Comma)].map(|(word, mark)| {
         ("decimal-mark", word, Spelling { decimal_mark: Some(mark), ..Spelling::default() })
     });
@@ -44,11 +53,13 @@ fn keys_for(values: &[&str]) -> String {
             None => format!("\"{}\"", of.name()),
         };
     }
-    for (of, choices) in [(Type::Decimal, &marks), (Type::Date, &orders), (Type::DateTime, &orders)] {
+    for (of, choices) in [(Type::Decimal, &marks), (Type::Date, &orders), (Type::DateTime, &orders)]
+    {
         let mut fitting = choices.iter().filter(|(_, _, spelling)| fits(of, spelling));
         let Some((key, word, spelling)) = fitting.next() else { continue };
         let scale = common_scale(values, spelling).map(|scale| format!(", scale = {scale}"));
-        let doubt = fitting.next().map(|(_, other, _)| format!(" # or \"{other}\": the rows fit both"));
+        let doubt =
+            fitting.next().map(|(_, other, _)| format!(" # or \"{other}\": the rows fit both"));
         let (scale, doubt) = (scale.unwrap_or_default(), doubt.unwrap_or_default());
         return format!("{{ type = \"{}\", {key} = \"{word}\"{scale} }}{doubt}", of.name());
     }
@@ -73,7 +84,10 @@ mod tests {
     fn each_column_gets_the_narrowest_type() {
         let texts = |line: &str| line.split('|').map(str::to_owned).collect::<Vec<_>>();
         let names = texts("id|Zip code|net|gross|day|paid|sent|none");
-        let rows = ["1|01067|2.50|1.234,5|2025-03-01|yes|03/01/2025|", "2|80331|3.00|7|1.3.2025|N|04/01/2025|"];
+        let rows = [
+            "1|01067|2.50|1.234,5|2025-03-01|yes|03/01/2025|",
+            "2|80331|3.00|7|1.3.2025|N|04/01/2025|",
+        ];
         let expected = r#"[rule.pipeline.columns]
 id = "integer"
 "Zip code" = "text"

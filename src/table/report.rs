@@ -74,7 +74,12 @@ pub fn write_table(
     out: &mut (dyn Write + Send),
 ) -> Result<()> {
     if format != Format::Xlsx {
-        return write_rows(format, &format.style().encoder(Arc::new(Columns::new(columns)))?, rows, out);
+        return write_rows(
+            format,
+            &format.style().encoder(Arc::new(Columns::new(columns)))?,
+            rows,
+            out,
+        );
     }
     let write_sheet = |sheet: &mut xlsx::Sheet<'_>| {
         for cells in rows {
@@ -91,7 +96,9 @@ pub fn write_table(
         Ok(())
     };
     let header = Columns::new(columns);
-    xlsx::Book::write(&std::env::temp_dir(), out, |book| book.add_sheet(xlsx::USUAL_SHEET, header.names(), write_sheet))
+    xlsx::Book::write(&std::env::temp_dir(), out, |book| {
+        book.add_sheet(xlsx::USUAL_SHEET, header.names(), write_sheet)
+    })
 }
 
 fn write_rows(

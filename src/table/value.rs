@@ -88,9 +88,10 @@ impl Value {
             (Self::Boolean(ours), Self::Boolean(theirs)) => ours.cmp(&theirs),
             (Self::Date(ours), Self::Date(theirs)) => ours.cmp(&theirs),
             (Self::Time(ours), Self::Time(theirs)) => ours.cmp(&theirs),
-            (Self::DateTime(ours, Some(our_offset)), Self::DateTime(theirs, Some(their_offset))) => {
-                ours.duration_since(theirs).cmp(&our_offset.duration_since(their_offset))
-            }
+            (
+                Self::DateTime(ours, Some(our_offset)),
+                Self::DateTime(theirs, Some(their_offset)),
+            ) => ours.duration_since(theirs).cmp(&our_offset.duration_since(their_offset)),
             (Self::DateTime(ours, _), Self::DateTime(theirs, _)) => ours.cmp(&theirs),
             _ => return None,
         })

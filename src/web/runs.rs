@@ -105,9 +105,10 @@ pub fn retry(site: &Site, label: &str) -> Answer {
     let run = find(site, label)?;
     let rule = site.agent.board.rules().pop().map(|shown| shown.0);
     let inputs =
-        run::retry(&site.agent.services, &run, rule.as_deref(), run::RetryOptions::default()).map_err(|fault| {
-            Refusal(StatusCode::CONFLICT, format!("cannot retry run {}: {fault}", run.label))
-        })?;
+        run::retry(&site.agent.services, &run, rule.as_deref(), run::RetryOptions::default())
+            .map_err(|fault| {
+                Refusal(StatusCode::CONFLICT, format!("cannot retry run {}: {fault}", run.label))
+            })?;
     tracing::info!(rule = run.rule, "run {} is retried, as asked over HTTP", run.label);
     let inputs: Vec<_> = inputs.iter().map(|path| path.to_string_lossy()).collect();
     Ok(reply::json(&json!({ "inputs": inputs })).coded(StatusCode::ACCEPTED))

@@ -1,6 +1,9 @@
 //! Connections: how many there may be, and how long each may keep the server waiting.
 
-use std::{convert::Infallible, io, net::SocketAddr, pin::pin, sync::Arc, thread::JoinHandle, time::Duration};
+use std::{
+    convert::Infallible, io, net::SocketAddr, pin::pin, sync::Arc, thread::JoinHandle,
+    time::Duration,
+};
 
 use futures_util::future::{Either, select};
 use hyper::{server::conn::http1, service::service_fn};
@@ -15,7 +18,10 @@ use tokio::{
 };
 
 use super::{Site, routes};
-use crate::{fault::{Code, Fault, Result}, pool};
+use crate::{
+    fault::{Code, Fault, Result},
+    pool,
+};
 
 /// How long uploads that are cut off get to remove what they have received.
 const GRACE: Duration = Duration::from_millis(500);

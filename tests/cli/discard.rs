@@ -25,5 +25,8 @@ fn a_rule_that_discards_everything_needs_no_target() {
 
     let some = Site::new(&format!("{rule}\npipeline = [{{ op = 'discard', when = 'x*' }}]"));
     some.once().exits(2).says(&["`target` is missing"]);
-    Site::pipeline("{ op = 'discard' }, { op = 'pack' }").once().exits(2).says(&["no entry reaches"]);
+    Site::pipeline("{ op = 'discard' }, { op = 'pack' }")
+        .once()
+        .exits(2)
+        .says(&["no entry reaches"]);
 }

@@ -191,7 +191,10 @@ impl Decoder {
             Self::Zst(decoder) => decoder.finish(),
             Self::Lzma(decoder) => decoder.into_input(),
         };
-        members.go_on(&mut input)?.then(|| members.compression.member(input, &members.meter)).transpose()
+        members
+            .go_on(&mut input)?
+            .then(|| members.compression.member(input, &members.meter))
+            .transpose()
     }
 }
 

@@ -2,10 +2,7 @@
 
 use std::io::{self, BufRead, Read};
 
-use super::{
-    Member, Visitor,
-    stream::drain,
-};
+use super::{Member, Visitor, stream::drain};
 use crate::{
     entry::{Body, read_buffered},
     fault::{Code, Result},

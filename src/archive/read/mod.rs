@@ -110,7 +110,8 @@ fn read_layer(
         Format::Rar => return rar::read(source, options, visitor),
         Format::Tar(None) => {
             let mut plain = Body::Source(source.clone()).reader()?;
-            let length = tar::read(&mut plain, tar::End::Plain(source.len()), meter, names, visitor)?;
+            let length =
+                tar::read(&mut plain, tar::End::Plain(source.len()), meter, names, visitor)?;
             return spans_all_volumes(source, 0..length);
         }
         Format::Tar(Some(compression)) | Format::Single(compression) => compression,

@@ -60,7 +60,8 @@ impl Names {
     pub(super) fn spellings(self, password: &str) -> Vec<Vec<u8>> {
         let own = self.0.unwrap_or(DEFAULT);
         let pairs = WINDOWS_PAIRS.map(|(dos, windows)| [dos, windows].map(charset));
-        let related = pairs.into_iter().filter(|pair| pair.contains(&Some(own))).flatten().flatten();
+        let related =
+            pairs.into_iter().filter(|pair| pair.contains(&Some(own))).flatten().flatten();
         let mut spellings = Vec::new();
         for charset in [Charset::UTF_8, own].into_iter().chain(related) {
             let mut bytes = Vec::new();

@@ -82,7 +82,12 @@ impl Conveyor {
     }
 
     /// Pushes a whole body, and gives its CRC too.
-    pub fn push_body(&mut self, archive: ArchiveId, body: Body<'_>, is_hashed: bool) -> Result<(Added, u32)> {
+    pub fn push_body(
+        &mut self,
+        archive: ArchiveId,
+        body: Body<'_>,
+        is_hashed: bool,
+    ) -> Result<(Added, u32)> {
         let sha256 = is_hashed.then(Sha256::new);
         let mut inlet = Inlet { conveyor: self, archive, crc: Hasher::new(), sha256 };
         let size = body.write_to(&mut inlet)?;

@@ -109,7 +109,15 @@ impl Packer {
     pub fn new(format: Format, level: u32, zone: TimeZone, meter: Arc<Meter>) -> Self {
         let codec = Codec { method: format.method(level), level };
         let conveyor = Conveyor::new(codec, meter);
-        Self { container: format.container(), codec, zone, keys: HashMap::new(), zstd: None, is_hashing: false, conveyor }
+        Self {
+            container: format.container(),
+            codec,
+            zone,
+            keys: HashMap::new(),
+            zstd: None,
+            is_hashing: false,
+            conveyor,
+        }
     }
 
     /// Sets whether [`Self::add`] gives the hash of each member.
@@ -118,7 +126,13 @@ impl Packer {
     }
 
     /// Goes on with a zip. `out` holds the data of `count` members, and `directory` their records.
-    pub fn resume_zip(&mut self, out: Spool, password: Option<&str>, directory: Vec<u8>, count: u64) -> Result<ArchiveId> {
+    pub fn resume_zip(
+        &mut self,
+        out: Spool,
+        password: Option<&str>,
+        directory: Vec<u8>,
+        count: u64,
+    ) -> Result<ArchiveId> {
         let zip = zip::Zip::new(self.codec, self.zone.clone(), password.map(str::to_owned));
         self.conveyor.open(Box::new(zip.after(directory, count)), out)
     }
@@ -183,7 +197,12 @@ impl Packer {
         Ok(added)
     }
 
-    fn add_content(&mut self, archive: ArchiveId, member: &Member, body: Body<'_>) -> Result<Added> {
+    fn add_content(
+        &mut self,
+        archive: ArchiveId,
+        member: &Member,
+        body: Body<'_>,
+    ) -> Result<Added> {
         self.conveyor.envelope(archive).begin(member)?;
         let pushed = self.conveyor.push_body(archive, body, self.is_hashing);
         if !self.is_solid() {
@@ -203,7 +222,8 @@ impl Packer {
         size: u64,
     ) -> Result<Added> {
         self.conveyor.push(id, &tar::header(member, size)?)?;
-        let (added @ Added { size: found, .. }, _) = self.conveyor.push_body(id, body, self.is_hashing)?;
+        let (added @ Added { size: found, .. }, _) =
+            self.conveyor.push_body(id, body, self.is_hashing)?;
         if found != size {
             return Err(Fault::damaged(format!("it has {found} bytes, but {size} are declared")));
         }

@@ -129,6 +129,7 @@ impl Compressor {
 
 /// A compressor fails only for want of memory or threads, never because of its input.
 fn fault(error: io::Error) -> Fault {
-    let remedy = "give dropwright more memory, or raise the limit on threads (`ulimit -u`, `TasksMax=`)";
+    let remedy =
+        "give dropwright more memory, or raise the limit on threads (`ulimit -u`, `TasksMax=`)";
     Fault::new(Code::Unavailable, format!("cannot compress with Zstandard: {error}"), remedy)
 }

@@ -73,11 +73,19 @@ impl Op for Settings {
     fn compile(self, scope: &mut Scope<'_>) -> Result<Part, Mistake> {
         let choice = match self.sheet {
             None => Choice::FirstVisible,
-            Some(TypedSheets::Number(0)) => return Err(Mistake::new("sheets are counted from 1").key("sheet")),
+            Some(TypedSheets::Number(0)) => {
+                return Err(Mistake::new("sheets are counted from 1").key("sheet"));
+            }
             Some(TypedSheets::Number(number)) => Choice::Index(number - 1),
-            Some(TypedSheets::Globs(globs)) => Choice::Globs(EntryGlobs::on_values(&globs.0, scope.case_sensitive).at("sheet")?),
+            Some(TypedSheets::Globs(globs)) => {
+                Choice::Globs(EntryGlobs::on_values(&globs.0, scope.case_sensitive).at("sheet")?)
+            }
         };
-        let no_range = || Mistake::new("this is no range of cells").hint("write \"B4:F\" or \"B4:F200\"").key("range");
+        let no_range = || {
+            Mistake::new("this is no range of cells")
+                .hint("write \"B4:F\" or \"B4:F200\"")
+                .key("range")
+        };
         let layout = LayoutKeys {
             headers: self.headers,
             first_line_is_headers: self.first_line_is_headers,
@@ -102,7 +110,9 @@ fn area(typed: &str) -> Option<Area> {
     // A column and perhaps a row, both from 1.
     let corner = |text: &str| {
         let letters = text.trim_end_matches(|char: char| char.is_ascii_digit());
-        let add = |column: u32, letter: char| column.checked_mul(26)?.checked_add(letter.to_digit(36)?.checked_sub(10)? + 1);
+        let add = |column: u32, letter: char| {
+            column.checked_mul(26)?.checked_add(letter.to_digit(36)?.checked_sub(10)? + 1)
+        };
         let row = Some(&text[letters.len()..]).filter(|digits| !digits.is_empty());
         Some((letters.chars().try_fold(0, add)?, row.map(str::parse::<u32>).transpose().ok()?))
     };
@@ -117,7 +127,12 @@ fn area(typed: &str) -> Option<Area> {
 
 impl Sheets {
     /// Hands over the table of each sheet that is chosen.
-    pub fn tables(&self, head: &Head, source: &Source, take: &mut dyn FnMut(Table<'_>) -> Result<()>) -> Result<()> {
+    pub fn tables(
+        &self,
+        head: &Head,
+        source: &Source,
+        take: &mut dyn FnMut(Table<'_>) -> Result<()>,
+    ) -> Result<()> {
         let mut workbook = Workbook::open(source, survey::survey(source)?)?;
         let sheets = workbook.sheets();
         for sheet in self.choose(&sheets)? {
@@ -133,7 +148,8 @@ impl Sheets {
                 }));
                 take(Table { head, columns: table.columns, rows })
             };
-            let read = workbook.table(sheet, &self.options, &subject, source.meter(), &mut take_table);
+            let read =
+                workbook.table(sheet, &self.options, &subject, source.meter(), &mut take_table);
             read.map_err(|fault| fault.about(subject))?;
         }
         Ok(())
@@ -143,15 +159,26 @@ impl Sheets {
     fn choose<'a>(&self, sheets: &'a [(String, bool)]) -> Result<Vec<&'a str>> {
         let names = || sheets.iter().map(|(name, _)| name.as_str());
         let chosen: Vec<&str> = match &self.choice {
-            Choice::FirstVisible => sheets.iter().position(|sheet| sheet.1).and_then(|index| names().nth(index)).into_iter().collect(),
+            Choice::FirstVisible => sheets
+                .iter()
+                .position(|sheet| sheet.1)
+                .and_then(|index| names().nth(index))
+                .into_iter()
+                .collect(),
             Choice::Index(index) => names().nth(*index).into_iter().collect(),
             Choice::Globs(globs) => names().filter(|name| globs.is_match(name)).collect(),
         };
         if !chosen.is_empty() {
             return Ok(chosen);
         }
-        let listed: Vec<String> = names().take(30).map(|name| format!("`{}`", excerpt(name))).collect();
-        let listed = if listed.is_empty() { "none with cells".to_owned() } else { listed.join(", ") };
-        Err(Fault::new(Code::BadData, format!("no sheet fits `sheet`, and the workbook has {listed}"), "correct `sheet`"))
+        let listed: Vec<String> =
+            names().take(30).map(|name| format!("`{}`", excerpt(name))).collect();
+        let listed =
+            if listed.is_empty() { "none with cells".to_owned() } else { listed.join(", ") };
+        Err(Fault::new(
+            Code::BadData,
+            format!("no sheet fits `sheet`, and the workbook has {listed}"),
+            "correct `sheet`",
+        ))
     }
 }

@@ -19,7 +19,8 @@ use crate::{
 };
 
 /// The parts that are held whole, by the start of their file names, each with the memory for a tag in it.
-const HELD: [(&str, u64); 4] = [("sharedstrings.", 32), ("styles.", 256), ("workbook", 64), ("theme", 0)];
+const HELD: [(&str, u64); 4] =
+    [("sharedstrings.", 32), ("styles.", 256), ("workbook", 64), ("theme", 0)];
 
 struct Survey<'a> {
     meter: &'a Meter,
@@ -53,7 +54,10 @@ pub fn survey(source: &Source) -> Result<Format> {
 }
 
 fn not_a_workbook() -> Fault {
-    wrong_step("an archive or a document, and no workbook", "if workbooks are in it, put an `unpack` step first")
+    wrong_step(
+        "an archive or a document, and no workbook",
+        "if workbooks are in it, put an `unpack` step first",
+    )
 }
 
 /// Many programs give a `.xls` name to whatever Excel can open.
@@ -65,11 +69,18 @@ fn other_kind(start: &[u8]) -> Fault {
     } else if ["<html", "<table", "mime-version:"].iter().any(|mark| text.contains(mark)) {
         wrong_step("an HTML page, and no workbook", save_again)
     } else if text.contains("<?xml") {
-        wrong_step("an XML file, and no workbook", &format!("read it with `decode-xml`, or {save_again}"))
+        wrong_step(
+            "an XML file, and no workbook",
+            &format!("read it with `decode-xml`, or {save_again}"),
+        )
     } else if !text.contains(|char: char| char.is_control() && !char.is_whitespace()) {
         wrong_step("a text file such as CSV, and no workbook", "read it with `decode-csv`")
     } else {
-        Fault::new(Code::UnknownFormat, "this is no xlsx, xlsb, ods or xls file of Excel 95 or later", save_again)
+        Fault::new(
+            Code::UnknownFormat,
+            "this is no xlsx, xlsb, ods or xls file of Excel 95 or later",
+            save_again,
+        )
     }
 }
 
@@ -85,9 +96,17 @@ fn bytes_per_tag(name: &str) -> Option<u64> {
 
 impl Visitor for Survey<'_> {
     fn list(&mut self, members: &[Member]) -> Result<()> {
-        let has = |start: &str, end: &str| members.iter().map(file_name).any(|name| name.starts_with(start) && name.ends_with(end));
-        let formats = [("workbook", ".bin", Format::Xlsb), ("workbook", ".xml", Format::Xlsx), ("mimetype", "", Format::Ods)];
-        self.format = Some(formats.iter().find(|(start, end, _)| has(start, end)).ok_or_else(not_a_workbook)?.2);
+        let has = |start: &str, end: &str| {
+            members.iter().map(file_name).any(|name| name.starts_with(start) && name.ends_with(end))
+        };
+        let formats = [
+            ("workbook", ".bin", Format::Xlsb),
+            ("workbook", ".xml", Format::Xlsx),
+            ("mimetype", "", Format::Ods),
+        ];
+        self.format = Some(
+            formats.iter().find(|(start, end, _)| has(start, end)).ok_or_else(not_a_workbook)?.2,
+        );
         let size = |sum: u64, member: &Member| sum.saturating_add(member.size.unwrap_or(0));
         let held = members.iter().filter(|member| bytes_per_tag(&file_name(member)).is_some());
         self.meter.within_entries(members.len() as u64)?;
@@ -119,7 +138,10 @@ impl Survey<'_> {
         // A binary part has no tags, and a string in it takes as few as 7 bytes.
         let factor = if self.name.ends_with(".bin") { 6 } else { 2 };
         each_chunk(reader, |chunk| {
-            self.hold(factor * chunk.len() as u64 + bytes_per_tag * memchr_iter(b'<', chunk).count() as u64)
+            self.hold(
+                factor * chunk.len() as u64
+                    + bytes_per_tag * memchr_iter(b'<', chunk).count() as u64,
+            )
         })
     }
 
@@ -130,13 +152,19 @@ impl Survey<'_> {
         let (mut stretch, mut is_in_row) = (0, false);
         each_chunk(reader, |chunk| {
             stretch += chunk.len() as u64;
-            if let Some((at, opens)) = finder.find_iter(chunk).filter_map(|at| Some((at, row_tag(chunk, at)?))).last() {
+            if let Some((at, opens)) =
+                finder.find_iter(chunk).filter_map(|at| Some((at, row_tag(chunk, at)?))).last()
+            {
                 (stretch, is_in_row) = ((chunk.len() - at) as u64, opens);
             }
             if is_in_row && stretch > self.meter.limits.max_record_size.0 {
                 return Err(Fault::limit("max-record-size", "a row of a sheet is too long"));
             }
-            self.meter.within_decoder_memory(if is_xml { self.held.saturating_add(stretch) } else { 0 })
+            self.meter.within_decoder_memory(if is_xml {
+                self.held.saturating_add(stretch)
+            } else {
+                0
+            })
         })
     }
 
@@ -145,11 +173,13 @@ impl Survey<'_> {
         let (mut xml, mut buffer) = (quick_xml::Reader::from_reader(reader), Vec::new());
         xml.config_mut().expand_empty_elements = true;
         // Where the row and the cell at hand end, how often each repeats, and where the used cells end.
-        let (mut row, mut column, mut rows, mut cells, mut height, mut width) = (0u64, 0u64, 1, 1, 0u64, 0u64);
+        let (mut row, mut column, mut rows, mut cells, mut height, mut width) =
+            (0u64, 0u64, 1, 1, 0u64, 0u64);
         loop {
             buffer.clear();
             let event = xml.read_event_into(&mut buffer).map_err(|error| {
-                Fault::inside(&error).unwrap_or_else(|| Fault::damaged("the XML in the workbook is not well formed"))
+                Fault::inside(&error)
+                    .unwrap_or_else(|| Fault::damaged("the XML in the workbook is not well formed"))
             })?;
             let mut bytes = event.len() as u64;
             match &event {
@@ -168,7 +198,12 @@ impl Survey<'_> {
                         }
                         let before = height.saturating_mul(width);
                         (height, width) = (row, width.max(column));
-                        self.hold(height.saturating_mul(width).saturating_sub(before).saturating_mul(CELL_BYTES))?;
+                        self.hold(
+                            height
+                                .saturating_mul(width)
+                                .saturating_sub(before)
+                                .saturating_mul(CELL_BYTES),
+                        )?;
                     }
                     "s" => bytes = count(tag, "text:c").min(1 << 15),
                     _ => bytes = 0,
@@ -198,7 +233,9 @@ fn each_chunk(reader: &mut dyn BufRead, mut take: impl FnMut(&[u8]) -> Result<()
 /// If the `row` at this offset is the name in a tag, whether that tag opens a row and leaves it open.
 fn row_tag(chunk: &[u8], at: usize) -> Option<bool> {
     let (before, behind) = (&chunk[..at], &chunk[at + "row".len()..]);
-    let prefix = before.strip_suffix(b":").map_or(0, |rest| 1 + rest.iter().rev().take_while(|byte| byte.is_ascii_alphanumeric()).count());
+    let prefix = before.strip_suffix(b":").map_or(0, |rest| {
+        1 + rest.iter().rev().take_while(|byte| byte.is_ascii_alphanumeric()).count()
+    });
     match (&before[..at - prefix], behind.first()?) {
         ([.., b'<', b'/'], b'>') => Some(false),
         ([.., b'<'], b' ' | b'>' | b'/') => Some(!behind[..memchr(b'>', behind)?].ends_with(b"/")),

@@ -129,7 +129,11 @@ impl<'r> Files<'r> {
         let sheets = self.sheets.entry(name.path.clone()).or_default();
         if sheets.len() == xlsx::MOST_SHEETS {
             let cause = format!("{} would have more than {} sheets", name.path, xlsx::MOST_SHEETS);
-            return Err(Fault::new(Code::Limit, cause, "use a column with fewer values in `sheet`"));
+            return Err(Fault::new(
+                Code::Limit,
+                cause,
+                "use a column with fewer values in `sheet`",
+            ));
         }
         if let Some(first) = sheets.first().copied() {
             self.get(first)?.name.check_same_file_values(name)?;
@@ -227,7 +231,8 @@ impl<'r> Files<'r> {
         let Some(file) = &self.files[index] else { return Ok(()) };
         self.run.meter().check()?;
         let parts = self.sheets.get(&file.name.path).cloned().unwrap_or_else(|| vec![index]);
-        let mut parts: Vec<File> = parts.into_iter().filter_map(|part| Some(*self.take(part)?)).collect();
+        let mut parts: Vec<File> =
+            parts.into_iter().filter_map(|part| Some(*self.take(part)?)).collect();
         let (size, body) = self.body(&mut parts)?;
         let File { source, index, name, .. } = parts.swap_remove(0);
         next.put(Entry { head: Head { size: Some(size), ..source.child(index, name.path) }, body })
@@ -238,7 +243,9 @@ impl<'r> Files<'r> {
         for index in first..self.count() {
             if let Some(file) = self.take(index) {
                 self.by_name.remove(&file.name.place());
-                self.sheets.entry(file.name.path).and_modify(|sheets| sheets.retain(|sheet| *sheet != index));
+                self.sheets
+                    .entry(file.name.path)
+                    .and_modify(|sheets| sheets.retain(|sheet| *sheet != index));
             }
         }
     }
@@ -264,7 +271,9 @@ impl<'r> Files<'r> {
                 xlsx::Book::write(&folder, &mut spool, |book| {
                     parts.iter_mut().try_for_each(|part| {
                         let (rows, columns) = (part.take_packed()?, &part.encoder.columns);
-                        book.add_sheet(&part.name.sheet_name(), columns.names(), |sheet| sheet.write_all(columns, &rows, meter))
+                        book.add_sheet(&part.name.sheet_name(), columns.names(), |sheet| {
+                            sheet.write_all(columns, &rows, meter)
+                        })
                     })
                 })?;
                 spool
@@ -272,7 +281,9 @@ impl<'r> Files<'r> {
             _ => {
                 let mut tail = mem::take(&mut first.buffer);
                 tail.extend_from_slice(&first.encoder.closing);
-                let Some(mut spool) = first.spool.take() else { return Ok((tail.len() as u64, Body::Bytes(tail))) };
+                let Some(mut spool) = first.spool.take() else {
+                    return Ok((tail.len() as u64, Body::Bytes(tail)));
+                };
                 spool.write_all(&tail)?;
                 *spool
             }

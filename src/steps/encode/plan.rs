@@ -88,9 +88,12 @@ impl Name {
 
     /// Fails if different values have become this one name, as `A/B` and `A_B` do.
     pub fn check_same_values(&self, other: &Self) -> Result<()> {
-        if let Some((first, second)) = self.sheet.as_ref().zip(other.sheet.as_ref()).filter(|(a, b)| a != b) {
+        if let Some((first, second)) =
+            self.sheet.as_ref().zip(other.sheet.as_ref()).filter(|(a, b)| a != b)
+        {
             let (first, second, sheet) = (excerpt(first), excerpt(second), self.sheet_name());
-            let cause = format!("the values `{first}` and `{second}` both give the sheet name `{sheet}`");
+            let cause =
+                format!("the values `{first}` and `{second}` both give the sheet name `{sheet}`");
             return Err(Fault::new(Code::Clash, cause, "correct one of them, or change `sheet`"));
         }
         self.check_same_file_values(other)
@@ -153,7 +156,11 @@ impl Plan {
         let has_file = self.encoder.capacity != Capacity::One && !variables.any(needs_row);
         has_file.then(|| {
             let values = self.chain.values.with(None);
-            Ok(Name { path: self.name.path(&values)?, changed: None, sheet: self.sheet_for(&values)? })
+            Ok(Name {
+                path: self.name.path(&values)?,
+                changed: None,
+                sheet: self.sheet_for(&values)?,
+            })
         })
     }
 
@@ -178,7 +185,11 @@ impl Plan {
         }
         let values = || self.key[..self.name_columns].iter().map(|column| row.get(*column));
         let is_changed = values().any(|value| column_name(value) != value);
-        Ok(Name { path: name, sheet, changed: is_changed.then(|| values().map(str::to_owned).collect()) })
+        Ok(Name {
+            path: name,
+            sheet,
+            changed: is_changed.then(|| values().map(str::to_owned).collect()),
+        })
     }
 }
 

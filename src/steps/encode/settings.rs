@@ -169,7 +169,8 @@ impl Settings {
     fn sheet(&self, reach: &Reach) -> Result<Option<Template>, Mistake> {
         let sheet = self.sheet.as_ref().map(|typed| Template::parse(typed, reach)).transpose()?;
         if sheet.as_ref().is_some_and(numbers_rows) {
-            return Err(Mistake::new("each row would get a sheet of its own").hint("leave `${row_number}` out"));
+            return Err(Mistake::new("each row would get a sheet of its own")
+                .hint("leave `${row_number}` out"));
         }
         Ok(sheet)
     }
@@ -205,9 +206,13 @@ impl Settings {
         if charset == Charset::Utf7 {
             return Err(Mistake::new("UTF-7 is only read, not written").key("encoding"));
         }
-        if let Some(Err(error)) = self.date_format.as_ref().map(|format| strtime::format(format, DateTime::ZERO)) {
+        if let Some(Err(error)) =
+            self.date_format.as_ref().map(|format| strtime::format(format, DateTime::ZERO))
+        {
             let mistake = Mistake::new(format!("bad date format: {error}"));
-            return Err(mistake.hint("it is a strftime format, such as \"%d.%m.%Y\"").key("date-format"));
+            return Err(mistake
+                .hint("it is a strftime format, such as \"%d.%m.%Y\"")
+                .key("date-format"));
         }
         let style = CsvStyle {
             decimal_mark: self.decimal_mark.unwrap_or(DecimalMark::Point),

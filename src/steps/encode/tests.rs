@@ -138,7 +138,13 @@ impl Sink for Vec<(String, String)> {
 
 fn compile(op: &str, keys: &str) -> Part {
     let keys = toml::de::DeTable::parse(keys).unwrap().into_inner();
-    let reach = Reach { level: Level::Entry, input_groups: 0, entry_groups: 0, has_sheets: false, step_ids: vec![] };
+    let reach = Reach {
+        level: Level::Entry,
+        input_groups: 0,
+        entry_groups: 0,
+        has_sheets: false,
+        step_ids: vec![],
+    };
     let base = Path::new("/");
     let (locations, overwrite) = (&Locations::new(), Overwrite::Always);
     let secrets = crate::setting::Secrets::default();
@@ -183,7 +189,14 @@ fn convert(
     let (mut stage, mut files) = (step.start(&run), Vec::new());
     for (index, bytes) in (0..).zip(entries) {
         let path = RelPath::new(&format!("{index}.csv")).unwrap();
-        let input = Input { file: "/in".into(), path, size: 0, mtime, groups: Vec::new(), is_folder: false };
+        let input = Input {
+            file: "/in".into(),
+            path,
+            size: 0,
+            mtime,
+            groups: Vec::new(),
+            is_folder: false,
+        };
         let head = Head::of_input(index, Arc::new(input));
         let entry = Entry { head, body: Body::Bytes(bytes.clone()) };
         stage.put(entry, &mut files).map_err(|fault| fault.to_string())?;

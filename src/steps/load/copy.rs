@@ -48,24 +48,44 @@ struct Sender<'a> {
 }
 
 /// `into` has the columns of the destination. After a fault the `COPY` is broken off.
-pub fn copy(database: &Database, into: &TableName, destination: &Arc<Destination>, table: Opened<'_>, run: &dyn Context) -> Result<Copied> {
+pub fn copy(
+    database: &Database,
+    into: &TableName,
+    destination: &Arc<Destination>,
+    table: Opened<'_>,
+    run: &dyn Context,
+) -> Result<Copied> {
     let sql = format!("COPY {} ({}) FROM STDIN", into.sql(), listed(&destination.columns));
     let sink = Box::pin(database.wait(database.client().copy_in(&sql))?);
-    let mut sender = Sender { database, destination, run, sink, waiting: Rows::new(destination), lines: Lines::default() };
+    let mut sender = Sender {
+        database,
+        destination,
+        run,
+        sink,
+        waiting: Rows::new(destination),
+        lines: Lines::default(),
+    };
     let notes = table.read(&mut sender)?;
     sender.send_waiting()?;
     let refusal = database.offer(sender.sink.as_mut().finish())?.err();
-    Ok(Copied { lines: sender.lines, notes, refusal: refusal.map(|refusal| with_place(refusal, into)) })
+    Ok(Copied {
+        lines: sender.lines,
+        notes,
+        refusal: refusal.map(|refusal| with_place(refusal, into)),
+    })
 }
 
 /// Reads the row and the column from a context such as `COPY orders, line 3, column id: "x"`.
 fn with_place(mut refusal: Refusal, table: &TableName) -> Refusal {
-    let Some((_, place)) = refusal.context.split_once(&format!("COPY {}, ", table.name)) else { return refusal };
+    let Some((_, place)) = refusal.context.split_once(&format!("COPY {}, ", table.name)) else {
+        return refusal;
+    };
     // The word for `line` is in the server's language.
     let number = place.trim_start_matches(|char: char| !char.is_ascii_digit());
     let rest = number.trim_start_matches(|char: char| char.is_ascii_digit());
     refusal.row = number[..number.len() - rest.len()].parse().ok();
-    if let Some((column, _)) = rest.strip_prefix(", column ").and_then(|rest| rest.split_once(": ")) {
+    if let Some((column, _)) = rest.strip_prefix(", column ").and_then(|rest| rest.split_once(": "))
+    {
         refusal.words = format!("column `{column}`: {}", refusal.words);
     }
     refusal
@@ -128,7 +148,11 @@ impl Lines {
     pub fn into_line_of(self, row: u64) -> Result<Option<u64>> {
         let index = row.saturating_sub(1);
         let Some(spool) = self.spool.filter(|_| index < self.spooled) else {
-            return Ok(self.held.get((index - self.spooled) as usize).copied().map(u64::from_le_bytes));
+            return Ok(self
+                .held
+                .get((index - self.spooled) as usize)
+                .copied()
+                .map(u64::from_le_bytes));
         };
         let mut line = [0; 8];
         Source::of_spool(spool)?.read_exact_at(&mut line, index * 8)?;

@@ -82,7 +82,11 @@ impl Databases {
     }
 
     /// Begins the transaction, and adds it to the run's commit, unless that has been done.
-    pub(super) fn open(&self, address: &Address, run: &dyn Context) -> Result<Arc<Mutex<Database>>> {
+    pub(super) fn open(
+        &self,
+        address: &Address,
+        run: &dyn Context,
+    ) -> Result<Arc<Mutex<Database>>> {
         if let Some(open) = self.find(address) {
             return Ok(open);
         }
@@ -105,9 +109,17 @@ impl Transaction for Arc<Mutex<Database>> {
 impl Database {
     fn begin(address: &Address, meter: &Arc<Meter>) -> Result<Self> {
         let name = format!("the database at {address}");
-        let connection = Connection::open(address, "dropwright load").map_err(|trouble| trouble.fault(&name))?;
+        let connection =
+            Connection::open(address, "dropwright load").map_err(|trouble| trouble.fault(&name))?;
         let (done, done_before_savepoint, has_remade_input) = Default::default();
-        let database = Self { connection, name, meter: Arc::clone(meter), done, done_before_savepoint, has_remade_input };
+        let database = Self {
+            connection,
+            name,
+            meter: Arc::clone(meter),
+            done,
+            done_before_savepoint,
+            has_remade_input,
+        };
         database.execute(SESSION)?;
         if !database.wait(database.client().query_one(HAS_LOADS, &[]))?.get::<_, bool>(0) {
             database.execute(CREATE_LOADS)?;
@@ -129,10 +141,15 @@ impl Database {
     }
 
     /// Runs work that the server may refuse because of the input's rows.
-    pub fn offer<T>(&self, work: impl Future<Output = Result<T, Error>>) -> Result<Result<T, Refusal>> {
+    pub fn offer<T>(
+        &self,
+        work: impl Future<Output = Result<T, Error>>,
+    ) -> Result<Result<T, Refusal>> {
         match self.run(work)? {
             Ok(done) => Ok(Ok(done)),
-            Err(error) => error.as_db_error().and_then(Refusal::of).map(Err).ok_or_else(|| self.fault(&error)),
+            Err(error) => {
+                error.as_db_error().and_then(Refusal::of).map(Err).ok_or_else(|| self.fault(&error))
+            }
         }
     }
 
@@ -152,8 +169,12 @@ impl Database {
             Some(&SqlState::INSUFFICIENT_PRIVILEGE) => "grant that right to the user in `url`",
             Some(&SqlState::LOCK_NOT_AVAILABLE) => "end the transaction that holds the table",
             Some(&SqlState::INVALID_SCHEMA_NAME) => "create the schema, or correct `table`",
-            Some(&SqlState::INVALID_COLUMN_REFERENCE) => "give the table a primary key or unique index on exactly the columns of `key`",
-            Some(&SqlState::FOREIGN_KEY_VIOLATION) => "use `mode = \"upsert\"` for a table that others refer to",
+            Some(&SqlState::INVALID_COLUMN_REFERENCE) => {
+                "give the table a primary key or unique index on exactly the columns of `key`"
+            }
+            Some(&SqlState::FOREIGN_KEY_VIOLATION) => {
+                "use `mode = \"upsert\"` for a table that others refer to"
+            }
             _ => return Trouble::of(error).fault(&self.name),
         };
         Trouble::Refused(crate::postgres::describe(error), remedy).fault(&self.name)
@@ -183,7 +204,9 @@ impl Database {
             return Ok(true);
         }
         let input = head.input.file.to_string_lossy().into_owned();
-        let is_new = self.wait(self.client().execute(CLAIM, &[&id, &table, &input, &values.rule, &values.run_id]))? == 1;
+        let is_new = self.wait(
+            self.client().execute(CLAIM, &[&id, &table, &input, &values.rule, &values.run_id]),
+        )? == 1;
         self.done.extend(is_new.then_some(Done::Claimed(id)));
         Ok(is_new)
     }
@@ -193,7 +216,9 @@ impl Database {
         let emptied = Done::Emptied(table.clone());
         if !self.done.contains(&emptied) {
             let table = table.sql();
-            self.execute(&format!("LOCK TABLE {table} IN SHARE ROW EXCLUSIVE MODE; DELETE FROM {table}"))?;
+            self.execute(&format!(
+                "LOCK TABLE {table} IN SHARE ROW EXCLUSIVE MODE; DELETE FROM {table}"
+            ))?;
             self.done.push(emptied);
         }
         Ok(())
@@ -208,12 +233,18 @@ impl Database {
 impl Refusal {
     fn of(error: &DbError) -> Option<Self> {
         // A value that does not fit its type, a constraint, a view's check, a size, or a trigger's `RAISE`.
-        let is_about_data = ["22", "23", "44", "54", "P0"].iter().any(|class| error.code().code().starts_with(class));
+        let is_about_data = ["22", "23", "44", "54", "P0"]
+            .iter()
+            .any(|class| error.code().code().starts_with(class));
         let words = match error.detail() {
             Some(detail) => format!("{} ({})", error.message(), detail.trim_end_matches('.')),
             None => error.message().to_owned(),
         };
         let words = printable(&words).chars().take(LONGEST_WORDS).collect();
-        is_about_data.then(|| Self { words, row: None, context: error.where_().unwrap_or_default().to_owned() })
+        is_about_data.then(|| Self {
+            words,
+            row: None,
+            context: error.where_().unwrap_or_default().to_owned(),
+        })
     }
 }

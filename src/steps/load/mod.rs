@@ -104,7 +104,9 @@ impl Op for Settings {
         match (self.mode == Mode::Upsert, self.key.0.is_empty()) {
             (true, true) => {
                 let mistake = Mistake::new("`mode = \"upsert\"` needs `key`");
-                return Err(mistake.hint("list the columns of the table's primary key").key("mode"));
+                return Err(mistake
+                    .hint("list the columns of the table's primary key")
+                    .key("mode"));
             }
             (false, false) => {
                 let mistake = Mistake::new("only `mode = \"upsert\"` uses `key`");
@@ -112,7 +114,8 @@ impl Op for Settings {
             }
             _ => {}
         }
-        let address = scope.secrets.expand(&self.url).and_then(|url| Address::parse(&url, scope.base));
+        let address =
+            scope.secrets.expand(&self.url).and_then(|url| Address::parse(&url, scope.base));
         Ok(Part::End(Box::new(Load {
             address: address.at("url")?,
             table: TableName::parse(&self.table).at("table")?,
@@ -179,9 +182,18 @@ impl Loading<'_> {
             self.within_savepoint(&mut database, table, is_superseded)?
         };
         if unapplied > 0 && is_superseded {
-            run.skip(head, &format!("{superseded}, so {} with a known key stayed out", counted(unapplied, "row")));
+            run.skip(
+                head,
+                &format!(
+                    "{superseded}, so {} with a known key stayed out",
+                    counted(unapplied, "row")
+                ),
+            );
         } else if unapplied > 0 {
-            notes.push(format!("{} gave way to a later one with the same key", counted(unapplied, "row")));
+            notes.push(format!(
+                "{} gave way to a later one with the same key",
+                counted(unapplied, "row")
+            ));
         }
         let loaded = match load.mode {
             _ if rows == unapplied => Loaded::NoRows,
@@ -193,7 +205,12 @@ impl Loading<'_> {
     }
 
     /// A table without rows leaves no trace. Nor does a bad one, since the run may go on to find others.
-    fn within_savepoint(&self, database: &mut Database, table: Opened<'_>, is_superseded: bool) -> Result<Outcome> {
+    fn within_savepoint(
+        &self,
+        database: &mut Database,
+        table: Opened<'_>,
+        is_superseded: bool,
+    ) -> Result<Outcome> {
         let (load, run) = (self.load, self.run);
         let head = table.chain.values.head.clone();
         database.has_remade_input |= run.is_remade(&head);
@@ -205,13 +222,19 @@ impl Loading<'_> {
         };
         match &outcome {
             Ok(Outcome { rows: 1.., .. }) => database.release()?,
-            Err(fault) if fault.blame() == Blame::Surroundings || fault.code() == Code::Stopped => {}
+            Err(fault) if fault.blame() == Blame::Surroundings || fault.code() == Code::Stopped => {
+            }
             _ => database.roll_back()?,
         }
         outcome
     }
 
-    fn send(&self, database: &mut Database, table: Opened<'_>, is_superseded: bool) -> Result<Outcome> {
+    fn send(
+        &self,
+        database: &mut Database,
+        table: Opened<'_>,
+        is_superseded: bool,
+    ) -> Result<Outcome> {
         let (load, run, chain) = (self.load, self.run, Arc::clone(&table.chain));
         let destination = Arc::new(Destination::find(database, load, &chain.columns)?);
         let into = match load.mode {
@@ -222,14 +245,21 @@ impl Loading<'_> {
         let copied = copy::copy(database, &into, &destination, table, run)?;
         let applied = match copied.refusal {
             Some(refusal) => Err(refusal),
-            None if load.mode == Mode::Upsert => upsert::merge(database, &destination, copied.lines.len(), is_superseded)?,
+            None if load.mode == Mode::Upsert => {
+                upsert::merge(database, &destination, copied.lines.len(), is_superseded)?
+            }
             None => Ok(None),
         };
         let (rows, head) = (copied.lines.len(), &chain.values.head);
         match applied {
-            Ok(applied) => Ok(Outcome { rows, unapplied: rows.saturating_sub(applied.unwrap_or(rows)), notes: copied.notes }),
+            Ok(applied) => Ok(Outcome {
+                rows,
+                unapplied: rows.saturating_sub(applied.unwrap_or(rows)),
+                notes: copied.notes,
+            }),
             Err(refusal) => {
-                let line = refusal.row.map(|row| copied.lines.into_line_of(row)).transpose()?.flatten();
+                let line =
+                    refusal.row.map(|row| copied.lines.into_line_of(row)).transpose()?.flatten();
                 Err(refused(&refusal, run.is_remade(head)).about(place(head, line)))
             }
         }
@@ -249,8 +279,16 @@ fn read_only(table: Opened<'_>) -> Result<Outcome> {
 fn refused(refusal: &Refusal, is_remade: bool) -> Fault {
     let cause = format!("the database refuses a row: {}", refusal.words);
     match is_remade {
-        true => Fault::new(Code::Unavailable, cause, "it accepted these rows before a crash or fault, so make the table take them again"),
-        false => Fault::new(Code::Rejected, cause, "correct the file, or set such rows aside with `rejects` in a `validate` step"),
+        true => Fault::new(
+            Code::Unavailable,
+            cause,
+            "it accepted these rows before a crash or fault, so make the table take them again",
+        ),
+        false => Fault::new(
+            Code::Rejected,
+            cause,
+            "correct the file, or set such rows aside with `rejects` in a `validate` step",
+        ),
     }
 }
 

@@ -29,16 +29,23 @@ impl Batch for Rows {
         let out = &mut self.bytes;
         for (field, column) in row.record.fields.iter().zip(&self.destination.columns) {
             let value = row.value(field);
-            if matches!(field.kind, Kind::Null | Kind::Absent) || value.is_empty() && column.holds != Holds::Text {
+            if matches!(field.kind, Kind::Null | Kind::Absent)
+                || value.is_empty() && column.holds != Holds::Text
+            {
                 if column.is_key {
-                    let cause = format!("the column `{}` has no value, and rows are told apart by it", column.name);
+                    let cause = format!(
+                        "the column `{}` has no value, and rows are told apart by it",
+                        column.name
+                    );
                     return Err(Fault::new(Code::BadData, cause, "correct the file, or `key`"));
                 }
                 out.extend_from_slice(b"\\N");
             } else {
                 refuse_silent_change(column, value)?;
                 match field.kind {
-                    Kind::Bare | Kind::Typed(_) | Kind::TypedSource(_) => out.extend_from_slice(value.as_bytes()),
+                    Kind::Bare | Kind::Typed(_) | Kind::TypedSource(_) => {
+                        out.extend_from_slice(value.as_bytes())
+                    }
                     _ => push_escaped(value, out),
                 }
             }
@@ -79,14 +86,29 @@ fn refuse_silent_change(column: &Column, value: &str) -> Result<()> {
     // A date that begins with its year, or that names its month, has only one reading.
     let is_ambiguous = || {
         let mut numbers = value.trim_start().split(['.', '/', '-']);
-        numbers.next().is_some_and(|first| first.len() <= 2 && digits(first) > 0) && numbers.next().is_some_and(|second| digits(second) > 0)
+        numbers.next().is_some_and(|first| first.len() <= 2 && digits(first) > 0)
+            && numbers.next().is_some_and(|second| digits(second) > 0)
     };
-    let has_offset = || value.split_once(':').is_some_and(|(_, time)| time.contains(['Z', '+', '-']));
+    let has_offset =
+        || value.split_once(':').is_some_and(|(_, time)| time.contains(['Z', '+', '-']));
     let (problem, remedy) = match column.holds {
-        Holds::Scaled(scale) if is_rounded(scale) => ("has more digits after the point than its column holds", "correct the file, or the column's type in the database"),
-        Holds::Date | Holds::LocalTimestamp | Holds::Instant if is_ambiguous() => ("does not begin with its year", "read the column as a `date` or `datetime` in a `validate` step"),
-        Holds::LocalTimestamp if has_offset() => ("has an offset, which its column would drop", "make the column a `timestamptz`, as `create` does if `validate` has a `timezone`"),
+        Holds::Scaled(scale) if is_rounded(scale) => (
+            "has more digits after the point than its column holds",
+            "correct the file, or the column's type in the database",
+        ),
+        Holds::Date | Holds::LocalTimestamp | Holds::Instant if is_ambiguous() => (
+            "does not begin with its year",
+            "read the column as a `date` or `datetime` in a `validate` step",
+        ),
+        Holds::LocalTimestamp if has_offset() => (
+            "has an offset, which its column would drop",
+            "make the column a `timestamptz`, as `create` does if `validate` has a `timezone`",
+        ),
         _ => return Ok(()),
     };
-    Err(Fault::new(Code::BadData, format!("column `{}`: `{}` {problem}", column.name, excerpt(value)), remedy))
+    Err(Fault::new(
+        Code::BadData,
+        format!("column `{}`: `{}` {problem}", column.name, excerpt(value)),
+        remedy,
+    ))
 }

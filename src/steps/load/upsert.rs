@@ -22,12 +22,25 @@ pub fn prepare(database: &Database, destination: &Destination) -> Result<TableNa
 /// Merges so many rows into the destination. Of those with one key, the last counts. With
 /// `only_adds`, the destination's own rows stay as they are. Gives the number of rows that were
 /// applied, unless the records have nothing but the key, so that a known row loses nothing.
-pub fn merge(database: &Database, destination: &Destination, rows: u64, only_adds: bool) -> Result<Result<Option<u64>, Refusal>> {
+pub fn merge(
+    database: &Database,
+    destination: &Destination,
+    rows: u64,
+    only_adds: bool,
+) -> Result<Result<Option<u64>, Refusal>> {
     let (table, all) = (destination.table.sql(), listed(&destination.columns));
     let key = listed(destination.columns.iter().filter(|column| column.is_key));
-    let others = destination.columns.iter().filter(|column| !column.is_key).map(|column| quoted(&column.name));
+    let others = destination
+        .columns
+        .iter()
+        .filter(|column| !column.is_key)
+        .map(|column| quoted(&column.name));
     let updates: Vec<String> = others.map(|name| format!("{name} = excluded.{name}")).collect();
-    let action = if only_adds || updates.is_empty() { "NOTHING".to_owned() } else { format!("UPDATE SET {}", updates.join(", ")) };
+    let action = if only_adds || updates.is_empty() {
+        "NOTHING".to_owned()
+    } else {
+        format!("UPDATE SET {}", updates.join(", "))
+    };
     let apply = |part: RangeInclusive<u64>| -> Result<Result<u64, Refusal>> {
         let sql = format!(
             "INSERT INTO {table} ({all}) OVERRIDING SYSTEM VALUE
@@ -39,7 +52,11 @@ pub fn merge(database: &Database, destination: &Destination, rows: u64, only_add
         );
         database.execute("SAVEPOINT part")?;
         let applied = database.offer(database.client().execute(&sql, &[]))?;
-        database.execute(if applied.is_ok() { "RELEASE part" } else { "ROLLBACK TO part; RELEASE part" })?;
+        database.execute(if applied.is_ok() {
+            "RELEASE part"
+        } else {
+            "ROLLBACK TO part; RELEASE part"
+        })?;
         Ok(applied)
     };
     let refusal = match apply(1..=rows)? {
@@ -58,5 +75,7 @@ pub fn merge(database: &Database, destination: &Destination, rows: u64, only_add
             Err(_) => last = middle,
         }
     }
-    Ok(Err(apply(first..=first)?.map_or_else(|own| Refusal { row: Some(first), ..own }, |_| refusal)))
+    Ok(Err(
+        apply(first..=first)?.map_or_else(|own| Refusal { row: Some(first), ..own }, |_| refusal)
+    ))
 }

@@ -48,8 +48,10 @@ impl Append for Recipe {
         })?;
         if let Some(path) = &self.manifest {
             let text = manifest(merged.contents.items());
-            let path = merged.free_path(path, &Kind::File, |_| false)?.unwrap_or_else(|| path.clone());
-            let member = Member { path, kind: Kind::File, mtime: Timestamp::now(), permissions: None };
+            let path =
+                merged.free_path(path, &Kind::File, |_| false)?.unwrap_or_else(|| path.clone());
+            let member =
+                Member { path, kind: Kind::File, mtime: Timestamp::now(), permissions: None };
             merged.add(member, (Body::Bytes(text), None))?;
         }
         let archive = merged.packer.finish()?.next().expect("one archive was begun")?;
@@ -60,7 +62,12 @@ impl Append for Recipe {
 
 impl Recipe {
     /// Checks the old archive, and begins the merged one with its members.
-    fn take_over<'a>(&self, mut old: Spool, added: &[Item], spool: NewSpool<'a>) -> Result<Merged<'a>> {
+    fn take_over<'a>(
+        &self,
+        mut old: Spool,
+        added: &[Item],
+        spool: NewSpool<'a>,
+    ) -> Result<Merged<'a>> {
         let meter = Arc::clone(old.meter());
         let source = Source::of_file(old.path(), &meter)?;
         // Only a file of the same size can have the same content as a new one.
@@ -70,11 +77,13 @@ impl Recipe {
             kept.pop();
         }
 
-        let mut packer = Packer::new(self.format, self.level, self.zone.clone(), meter).hashing(true);
+        let mut packer =
+            Packer::new(self.format, self.level, self.zone.clone(), meter).hashing(true);
         let (password, mut contents) = (self.password.as_deref(), Contents::default());
         // The members of a zip are compressed one by one, so they can stay as they are.
         if self.format == Format::Zip
-            && let Some(start) = self.reading(|options| read::zip_start(&source, options, kept.len()))?
+            && let Some(start) =
+                self.reading(|options| read::zip_start(&source, options, kept.len()))?
         {
             old.truncate(start.data_length)?;
             let id = packer.resume_zip(old, password, start.directory, kept.len() as u64)?;
@@ -109,7 +118,12 @@ impl Merged<'_> {
     }
 
     /// Adds a member unless the archive has it already, so a run that is repeated doubles nothing.
-    fn add_new(&mut self, item: &Item, member: Member, content: (Body<'_>, Option<u64>)) -> Result<()> {
+    fn add_new(
+        &mut self,
+        item: &Item,
+        member: Member,
+        content: (Body<'_>, Option<u64>),
+    ) -> Result<()> {
         let is_same = |old: &Item| old.kind == item.kind && old.content == item.content;
         match self.free_path(&item.path, &item.kind, is_same)? {
             Some(path) => self.add(Member { path, ..member }, content),
@@ -119,15 +133,25 @@ impl Merged<'_> {
 
     /// `wanted`, or the first numbered form of it that is free. Gives `None` if a member under one
     /// of the taken names `is_same`.
-    fn free_path(&self, wanted: &RelPath, kind: &Kind, is_same: impl Fn(&Item) -> bool) -> Result<Option<RelPath>> {
+    fn free_path(
+        &self,
+        wanted: &RelPath,
+        kind: &Kind,
+        is_same: impl Fn(&Item) -> bool,
+    ) -> Result<Option<RelPath>> {
         let (mut path, mut number) = (wanted.clone(), 0);
         loop {
             match (self.contents.get(&path), self.contents.file_and_folder(&path, kind)) {
                 (Some(old), _) if is_same(old) => return Ok(None),
                 (None, None) => return Ok(Some(path)),
                 (None, Some(file)) if *file != path => {
-                    let cause = format!("the archive has a file {file}, where {wanted} needs a folder");
-                    return Err(Fault::new(Code::Clash, cause, "make `entry-name` tell them apart"));
+                    let cause =
+                        format!("the archive has a file {file}, where {wanted} needs a folder");
+                    return Err(Fault::new(
+                        Code::Clash,
+                        cause,
+                        "make `entry-name` tell them apart",
+                    ));
                 }
                 _ => number += 1,
             }

@@ -51,7 +51,8 @@ impl Contents {
         let key = key(path);
         let before = self.by_path.range::<String, _>(..&key).next_back();
         let above = before.filter(|(above, _)| key.starts_with(*above));
-        let file_above = above.map(|(_, index)| &self.items[*index]).filter(|item| item.kind != Kind::Folder);
+        let file_above =
+            above.map(|(_, index)| &self.items[*index]).filter(|item| item.kind != Kind::Folder);
         let after = self.by_path.range::<String, _>(&key..).next();
         let has_below = after.is_some_and(|(below, _)| below.starts_with(&key));
         file_above.map(|item| &item.path).or((has_below && *kind != Kind::Folder).then_some(path))

@@ -75,7 +75,8 @@ impl Op for Settings {
         let template = |typed: &Option<String>, default: &str| {
             Template::parse_name(typed.as_deref(), default, &scope.reach)
         };
-        let manifest = self.manifest.as_deref().map(|name| Template::parse_path(name, &scope.reach));
+        let manifest =
+            self.manifest.as_deref().map(|name| Template::parse_path(name, &scope.reach));
         Ok(Part::Files(Box::new(Pack {
             format,
             level: self.level().at("level")?,

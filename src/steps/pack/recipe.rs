@@ -76,7 +76,9 @@ impl Recipe {
         self.read(archive, &mut |member, size, body| {
             let is_hashed = size.is_none_or(wants_hash);
             match body {
-                Body::Coded(coded) => pool.push(1, move || item(member, Body::Coded(coded), is_hashed)),
+                Body::Coded(coded) => {
+                    pool.push(1, move || item(member, Body::Coded(coded), is_hashed))
+                }
                 body => {
                     let item = item(member, body, is_hashed)?;
                     pool.push(1, move || Ok(item));
@@ -84,7 +86,8 @@ impl Recipe {
             }
             std::iter::from_fn(|| pool.due()).try_for_each(|item| item.map(|item| items.push(item)))
         })?;
-        std::iter::from_fn(|| pool.wait()).try_for_each(|item| item.map(|item| items.push(item)))?;
+        std::iter::from_fn(|| pool.wait())
+            .try_for_each(|item| item.map(|item| items.push(item)))?;
         Ok(items)
     }
 
@@ -99,7 +102,9 @@ impl Recipe {
             false => found == expected,
         };
         let why = match self.list(&Source::of_file(archive.path(), archive.meter())?, &|_| true) {
-            Ok(found) if found.len() != expected.len() => "it has another number of entries".to_owned(),
+            Ok(found) if found.len() != expected.len() => {
+                "it has another number of entries".to_owned()
+            }
             Ok(found) => match found.iter().zip(expected).find(|pair| !is_same(*pair)) {
                 Some((_, expected)) => format!("{} differs", expected.path),
                 None => return Ok(()),
@@ -158,7 +163,8 @@ impl Visitor for Members<'_> {
                 return Err(Fault::new(Code::Unsupported, cause, "remove it").about(&found.name));
             }
         };
-        let (path, mtime) = (RelPath::new(&found.name)?, found.mtime.unwrap_or(Timestamp::UNIX_EPOCH));
+        let (path, mtime) =
+            (RelPath::new(&found.name)?, found.mtime.unwrap_or(Timestamp::UNIX_EPOCH));
         let member = Member { path, kind, mtime, permissions: found.permissions };
         if member.kind == Kind::Folder {
             return (self.take)(member, Some(0), Body::empty()).map(|()| false);

@@ -95,8 +95,11 @@ impl<'r> Packing<'r> {
     fn add_manifests(&mut self) -> Result<()> {
         for Archive { id, head, recipe, contents } in &mut self.archives {
             let Some(path) = recipe.manifest.clone() else { continue };
-            if contents.get(&path).is_some() || contents.file_and_folder(&path, &Kind::File).is_some() {
-                let cause = format!("{} has an entry with the name of the manifest, {path}", head.path);
+            if contents.get(&path).is_some()
+                || contents.file_and_folder(&path, &Kind::File).is_some()
+            {
+                let cause =
+                    format!("{} has an entry with the name of the manifest, {path}", head.path);
                 return Err(Fault::new(Code::Clash, cause, "give `manifest` another name"));
             }
             let member = Member { path, kind: Kind::File, mtime: head.mtime, permissions: None };
@@ -129,7 +132,9 @@ impl Archive {
                 ),
                 None => return Ok(true),
             },
-            Some(old) if old.kind == Kind::Folder && member.kind == Kind::Folder => return Ok(false),
+            Some(old) if old.kind == Kind::Folder && member.kind == Kind::Folder => {
+                return Ok(false);
+            }
             Some(_) => (
                 format!("{name} already has an entry {}", member.path),
                 "make `entry-name` or `name` tell them apart".to_owned(),
@@ -155,7 +160,10 @@ impl Stage for Packing<'_> {
         let values = Values::new(run.values(), &head);
         let key = self.key(&head)?;
         // With a name such as `${entry_extension}.zip`, it would get an archive of its own.
-        if head.is_only_for_packing && step.name.level() >= Level::Entry && !self.by_key.contains_key(&key) {
+        if head.is_only_for_packing
+            && step.name.level() >= Level::Entry
+            && !self.by_key.contains_key(&key)
+        {
             return Ok(());
         }
         let mut path = step.entry_name.path(&values)?;

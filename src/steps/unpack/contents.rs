@@ -248,7 +248,13 @@ impl Contents<'_, '_> {
 
     /// Drops the member, unpacks it or sends it on, as its name and first bytes say. Tells whether
     /// anything of it went on.
-    fn look_into(&mut self, path: &RelPath, head: Head, nested: Nested, body: Body<'_>) -> Result<bool> {
+    fn look_into(
+        &mut self,
+        path: &RelPath,
+        head: Head,
+        nested: Nested,
+        body: Body<'_>,
+    ) -> Result<bool> {
         let may_be_apple_double = self.may_be_apple_double(path);
         if nested == Nested::Yes && !may_be_apple_double {
             return self.unpack_inner(head, body);
@@ -259,7 +265,8 @@ impl Contents<'_, '_> {
             return Ok(false);
         }
         self.note_folders_above(path);
-        let is_archive = nested == Nested::Yes || nested == Nested::Perhaps && Nested::by_content(&start);
+        let is_archive =
+            nested == Nested::Yes || nested == Nested::Perhaps && Nested::by_content(&start);
         let body = Body::Stream(&mut Cursor::new(start).chain(rest));
         if is_archive {
             return self.unpack_inner(head, body);

@@ -4,7 +4,9 @@ use std::cmp::Ordering;
 
 use regex::Regex;
 
-use crate::table::{ColumnType, Decimal, Field, Kind, Read, Row, Spelling, Type, Value, counted, excerpt};
+use crate::table::{
+    ColumnType, Decimal, Field, Kind, Read, Row, Spelling, Type, Value, counted, excerpt,
+};
 
 pub struct Column {
     pub name: String,
@@ -96,8 +98,11 @@ impl Column {
     /// The part of a value that is read, or `None` for a null.
     #[inline]
     fn content<'a>(&self, mut text: &'a str, kind: Kind) -> Option<&'a str> {
-        let is_plain = |byte: Option<&u8>| byte.is_some_and(|byte| byte.is_ascii_graphic() && *byte != b'=');
-        if !is_plain(text.as_bytes().first()) || self.of.is_some() && !is_plain(text.as_bytes().last()) {
+        let is_plain =
+            |byte: Option<&u8>| byte.is_some_and(|byte| byte.is_ascii_graphic() && *byte != b'=');
+        if !is_plain(text.as_bytes().first())
+            || self.of.is_some() && !is_plain(text.as_bytes().last())
+        {
             if matches!(kind, Kind::Null | Kind::Absent) {
                 return None;
             }
@@ -132,12 +137,21 @@ impl Constant {
 impl Constraints {
     pub fn has_any(&self) -> bool {
         let Self { min, max, min_length, max_length, pattern, one_of } = self;
-        min.is_some() || max.is_some() || min_length.or(*max_length).is_some() || pattern.is_some() || !one_of.is_empty()
+        min.is_some()
+            || max.is_some()
+            || min_length.or(*max_length).is_some()
+            || pattern.is_some()
+            || !one_of.is_empty()
     }
 
     pub fn allows_nothing(&self) -> bool {
-        let order = self.min.as_ref().zip(self.max.as_ref()).and_then(|(min, max)| max.order_of(min.value.as_ref()));
-        order == Some(Ordering::Greater) || self.min_length.zip(self.max_length).is_some_and(|(min, max)| min > max)
+        let order = self
+            .min
+            .as_ref()
+            .zip(self.max.as_ref())
+            .and_then(|(min, max)| max.order_of(min.value.as_ref()));
+        order == Some(Ordering::Greater)
+            || self.min_length.zip(self.max_length).is_some_and(|(min, max)| min > max)
     }
 
     /// Lengths and `pattern` apply to the text as the file has it, and the others to its value.
@@ -147,9 +161,13 @@ impl Constraints {
             Some(_) => one.order_of(value) == Some(Ordering::Equal),
             None => one.text == text,
         };
-        if let Some(min) = self.min.as_ref().filter(|min| min.order_of(value) == Some(Ordering::Less)) {
+        if let Some(min) =
+            self.min.as_ref().filter(|min| min.order_of(value) == Some(Ordering::Less))
+        {
             Err(format!("is below the `min` of {}", min.text))
-        } else if let Some(max) = self.max.as_ref().filter(|max| max.order_of(value) == Some(Ordering::Greater)) {
+        } else if let Some(max) =
+            self.max.as_ref().filter(|max| max.order_of(value) == Some(Ordering::Greater))
+        {
             Err(format!("is above the `max` of {}", max.text))
         } else if let Some(least) = self.min_length.filter(|least| text.chars().count() < *least) {
             Err(format!("is shorter than the `min-length` of {}", characters(least)))
@@ -158,7 +176,8 @@ impl Constraints {
         } else if self.pattern.as_ref().is_some_and(|pattern| !pattern.is_match(text)) {
             Err("does not match `pattern`".to_owned())
         } else if !self.one_of.is_empty() && !self.one_of.iter().any(is_it) {
-            let allowed: Vec<&str> = self.one_of.iter().take(20).map(|one| one.text.as_str()).collect();
+            let allowed: Vec<&str> =
+                self.one_of.iter().take(20).map(|one| one.text.as_str()).collect();
             Err(format!("is not in `one-of` ({})", excerpt(&allowed.join(", "))))
         } else {
             Ok(())

@@ -14,8 +14,8 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use self::{review::Review, settings::Settings};
 use self::{column::Column, unique::Seen};
+pub use self::{review::Review, settings::Settings};
 use super::Context;
 use crate::{
     fault::{Code, Fault, Result},
@@ -97,9 +97,17 @@ impl Validate {
 
     /// Changes `columns` to those of the rows that come out, and takes from `totals` the control
     /// totals that it can check.
-    pub fn bind(self: &Arc<Self>, columns: &mut Arc<Columns>, totals: &mut Vec<String>) -> Result<Validation> {
+    pub fn bind(
+        self: &Arc<Self>,
+        columns: &mut Arc<Columns>,
+        totals: &mut Vec<String>,
+    ) -> Result<Validation> {
         let incoming = Arc::clone(columns);
-        let source = |column: &Column| match column.from.iter().find_map(|name| incoming.position(name)) {
+        let source = |column: &Column| match column
+            .from
+            .iter()
+            .find_map(|name| incoming.position(name))
+        {
             None if !column.is_optional => {
                 let names = column.from.join("` or `");
                 let cause = format!("there is no column `{names}`, only {}", incoming.listed());
@@ -109,11 +117,13 @@ impl Validate {
             found => Ok(found),
         };
         let sources = self.columns.iter().map(source).collect::<Result<Vec<_>>>()?;
-        let mut others: Vec<usize> = (0..incoming.len()).filter(|index| !sources.contains(&Some(*index))).collect();
+        let mut others: Vec<usize> =
+            (0..incoming.len()).filter(|index| !sources.contains(&Some(*index))).collect();
         match (self.other_columns, others.first()) {
             (OtherColumns::Fail, Some(other)) => {
                 let cause = format!("the column {} is not expected", incoming.shown(*other));
-                let remedy = "correct the file's header, add it to `columns`, or change `other-columns`";
+                let remedy =
+                    "correct the file's header, add it to `columns`, or change `other-columns`";
                 return Err(Fault::new(Code::BadData, cause, remedy));
             }
             (OtherColumns::Drop, _) => others.clear(),
@@ -123,7 +133,9 @@ impl Validate {
         let kept = others.iter().map(|index| (&incoming.names()[*index], incoming.types()[*index]));
         *columns = Arc::new(Columns::typed(own.chain(kept)));
         let mut summed = Vec::new();
-        totals.retain(|name| self.summed_column(name).map(|index| summed.push((name.clone(), index))).is_none());
+        totals.retain(|name| {
+            self.summed_column(name).map(|index| summed.push((name.clone(), index))).is_none()
+        });
         Ok(Validation { step: Arc::clone(self), incoming, sources, others, totals: summed })
     }
 }
@@ -152,9 +164,16 @@ impl Validation {
     /// Gives the row the columns and types that come out, and tells whether it is good. A row that
     /// an earlier step has taken out is not judged: it comes only for the control totals.
     #[inline]
-    pub fn apply(&self, row: &mut Row<'_>, is_judged: bool, findings: &mut Findings) -> Result<bool> {
+    pub fn apply(
+        &self,
+        row: &mut Row<'_>,
+        is_judged: bool,
+        findings: &mut Findings,
+    ) -> Result<bool> {
         let width = row.record.fields.len();
-        let field_at = |row: &Row<'_>, index: usize| if index < width { row.record.fields[index] } else { Field::NULL };
+        let field_at = |row: &Row<'_>, index: usize| {
+            if index < width { row.record.fields[index] } else { Field::NULL }
+        };
         for ((_, index), sum) in self.totals.iter().zip(&mut findings.sums) {
             let field = self.sources[*index].map_or(Field::NULL, |source| field_at(row, source));
             sum.add(self.step.columns[*index].summand(row.value(&field), field.kind));
@@ -187,9 +206,16 @@ impl Validation {
     }
 
     /// The checked fields begin at `first`. Only a good row takes its values away from later rows.
-    fn check_unique(&self, seen: &Seen, row: &Row<'_>, first: usize, bad: &mut Vec<(usize, String)>) -> Result<()> {
+    fn check_unique(
+        &self,
+        seen: &Seen,
+        row: &Row<'_>,
+        first: usize,
+        bad: &mut Vec<(usize, String)>,
+    ) -> Result<()> {
         let fields = self.step.columns.iter().zip(&row.record.fields[first..]).enumerate();
-        let unique = fields.filter(|(_, (column, field))| column.is_unique && field.kind != Kind::Null);
+        let unique =
+            fields.filter(|(_, (column, field))| column.is_unique && field.kind != Kind::Null);
         let values = unique.map(|(index, (_, field))| match row.value(field) {
             // 1.5 and 1.50 are one number.
             text if field.typed() == Some(Type::Decimal) && text.contains('.') => {
@@ -199,16 +225,23 @@ impl Validation {
         });
         for (index, text, key) in values.clone() {
             if let Some(line) = seen.line_of(index, key)? {
-                bad.push((index, format!("`{}` is not `unique`, as line {line} has it too", excerpt(text))));
+                bad.push((
+                    index,
+                    format!("`{}` is not `unique`, as line {line} has it too", excerpt(text)),
+                ));
             }
         }
-        values.filter(|_| bad.is_empty()).try_for_each(|(index, _, key)| seen.add(index, key, row.line))
+        values
+            .filter(|_| bad.is_empty())
+            .try_for_each(|(index, _, key)| seen.add(index, key, row.line))
     }
 
     #[cold]
     fn bad_row(&self, row: &Row<'_>, bad: &mut [(usize, String)]) -> BadRow {
         bad.sort_by_key(|(index, _)| *index);
-        let reason = |(index, reason): &(usize, String)| format!("column `{}`: {reason}", self.step.columns[*index].name);
+        let reason = |(index, reason): &(usize, String)| {
+            format!("column `{}`: {reason}", self.step.columns[*index].name)
+        };
         let values = (0..self.incoming.len()).map(|column| row.get(column).to_owned()).collect();
         BadRow { line: row.line, reasons: bad.iter().map(reason).collect(), values }
     }
@@ -216,20 +249,36 @@ impl Validation {
     /// Checks what the trailer states for the group `name`, if that is the sum of a column here.
     pub fn check_total(&self, findings: &Findings, name: &str, stated: &str) -> Result<()> {
         let mut totals = self.totals.iter().zip(&findings.sums);
-        let Some(((_, index), sum)) = totals.find(|((group, _), _)| group == name) else { return Ok(()) };
+        let Some(((_, index), sum)) = totals.find(|((group, _), _)| group == name) else {
+            return Ok(());
+        };
         // The group was found in the raw line, which may have quotes and empty cells around it.
-        let stated = stated.trim_matches(|char: char| char.is_whitespace() || "\";,|".contains(char));
+        let stated =
+            stated.trim_matches(|char: char| char.is_whitespace() || "\";,|".contains(char));
         let column = &self.step.columns[*index];
         let cause = match column.summand(stated, Kind::Source) {
             Some(total) if total.compare(sum.total).is_eq() => return Ok(()),
             Some(total) if sum.left_out > 0 => format!(
                 "the trailer gives {total} as the sum of `{}`, but the rows add up to {}, without {} that cannot be added",
-                column.name, sum.total, counted(sum.left_out, "value")
+                column.name,
+                sum.total,
+                counted(sum.left_out, "value")
             ),
-            Some(total) => format!("the trailer gives {total} as the sum of `{}`, but the rows add up to {}", column.name, sum.total),
+            Some(total) => format!(
+                "the trailer gives {total} as the sum of `{}`, but the rows add up to {}",
+                column.name, sum.total
+            ),
             None => {
-                let cause = format!("the trailer's `{}` for the sum of `{}` is not a number", excerpt(stated), column.name);
-                return Err(Fault::new(Code::BadData, cause, "correct `ends-at` or `decimal-mark`"));
+                let cause = format!(
+                    "the trailer's `{}` for the sum of `{}` is not a number",
+                    excerpt(stated),
+                    column.name
+                );
+                return Err(Fault::new(
+                    Code::BadData,
+                    cause,
+                    "correct `ends-at` or `decimal-mark`",
+                ));
             }
         };
         Err(Fault::new(Code::BadData, cause, "ask the sender for a new copy"))
@@ -239,7 +288,8 @@ impl Validation {
 impl Findings {
     fn add_bad_row(&mut self, row: BadRow) {
         let texts = row.reasons.iter().chain(&row.values);
-        self.bad_bytes += size_of::<BadRow>() + texts.map(|text| size_of::<String>() + text.len()).sum::<usize>();
+        self.bad_bytes +=
+            size_of::<BadRow>() + texts.map(|text| size_of::<String>() + text.len()).sum::<usize>();
         self.bad_rows.push(row);
     }
 
@@ -250,7 +300,8 @@ impl Findings {
             sum.add(Some(more.total));
             sum.left_out += more.left_out;
         }
-        self.bad_rows.extend(later.bad_rows.into_iter().map(|row| BadRow { line: row.line + line, ..row }));
+        self.bad_rows
+            .extend(later.bad_rows.into_iter().map(|row| BadRow { line: row.line + line, ..row }));
     }
 }
 

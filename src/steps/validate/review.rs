@@ -76,20 +76,26 @@ impl<'a> Review<'a> {
             "correct the file, or set `rejects` to go on without the bad rows"
         } else if self.rejected == findings.rows {
             "every row is bad, so check that the file fits the keys of `validate`"
-        } else if self.has_failed() || matches!(step.max_rejects, Some(MaxRejects::Percent(percent)) if is_past_share(percent)) {
+        } else if self.has_failed()
+            || matches!(step.max_rejects, Some(MaxRejects::Percent(percent)) if is_past_share(percent))
+        {
             "that is more than `max-rejects` allows, so correct the file"
         } else {
             return Ok(());
         };
         let (values, rows) = (counted(self.bad_values, "bad value"), counted(findings.rows, "row"));
-        let first = if self.bad_values > NAMED as u64 { ", of which the first ten are" } else { "" };
-        let cause = format!("{values} in {} of {rows}{first}: {}", self.rejected, self.named.join("; "));
+        let first =
+            if self.bad_values > NAMED as u64 { ", of which the first ten are" } else { "" };
+        let cause =
+            format!("{values} in {} of {rows}{first}: {}", self.rejected, self.named.join("; "));
         Err(Fault::new(Code::BadData, cause, remedy))
     }
 
     /// Adds the rejects file to the run, if there are bad rows. `source` is the table's entry.
     pub fn deliver(self, source: &Head, run: &dyn Context) -> Result<()> {
-        let (Some(RejectsFile { buffer, mut spool, .. }), Some(target)) = (self.file, &self.validation.step.rejects) else {
+        let (Some(RejectsFile { buffer, mut spool, .. }), Some(target)) =
+            (self.file, &self.validation.step.rejects)
+        else {
             return Ok(());
         };
         spool.write_all(&buffer)?;
@@ -105,7 +111,8 @@ impl<'a> Review<'a> {
 
 impl RejectsFile {
     fn new(incoming: &Columns, run: &dyn Context) -> Result<Self> {
-        let names = ["line", "error"].into_iter().chain(incoming.names().iter().map(String::as_str));
+        let names =
+            ["line", "error"].into_iter().chain(incoming.names().iter().map(String::as_str));
         let style = CsvStyle { formulas: Formulas::EscapeRunnable, ..CsvStyle::new(",") };
         let encoder = Style::Csv(style).encoder(Arc::new(Columns::new(names)))?;
         Ok(Self { buffer: encoder.opening.clone(), encoder, spool: run.spool()? })
@@ -114,7 +121,8 @@ impl RejectsFile {
     fn write(&mut self, row: &BadRow) -> Result<()> {
         let mut record = Record::default();
         let own = [row.line.to_string(), row.reasons.join("; ")];
-        record.fields = own.iter().chain(&row.values).map(|value| record.own(value, Kind::Owned)).collect();
+        record.fields =
+            own.iter().chain(&row.values).map(|value| record.own(value, Kind::Owned)).collect();
         self.encoder.append(&Row::new("", &mut record, 0, row.line), 0, &mut self.buffer)?;
         if self.buffer.len() >= WRITE_SIZE {
             self.spool.write_all(&self.buffer)?;

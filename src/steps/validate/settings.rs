@@ -123,13 +123,15 @@ impl Op for Settings {
             zone: self.timezone.as_ref().map(zone).transpose()?,
             ..Spelling::default()
         };
-        let null_values = self.null_values.take().map_or_else(|| vec![String::new()], |list| list.0);
+        let null_values =
+            self.null_values.take().map_or_else(|| vec![String::new()], |list| list.0);
         let mut columns = Vec::new();
         for (name, keys) in in_typed_order(std::mem::take(&mut self.columns)) {
             let bytes = keys.span();
             let column = keys.into_inner().0.compile(&name, &common, &null_values);
             columns.push(column.map_err(|mistake| {
-                Mistake { message: format!("column `{name}`: {}", mistake.message), ..mistake }.bytes(bytes)
+                Mistake { message: format!("column `{name}`: {}", mistake.message), ..mistake }
+                    .bytes(bytes)
             })?);
         }
         if columns.is_empty() {
@@ -157,7 +159,9 @@ impl Settings {
     }
 
     fn max_rejects(&self) -> Result<Option<MaxRejects>, Mistake> {
-        let Some(typed) = self.max_rejects.as_ref().map(Literal::text).transpose()? else { return Ok(None) };
+        let Some(typed) = self.max_rejects.as_ref().map(Literal::text).transpose()? else {
+            return Ok(None);
+        };
         if self.rejects.is_none() {
             let mistake = Mistake::new("without `rejects`, any bad row fails the run");
             return Err(mistake.hint("set `rejects` to a file for the bad rows"));
@@ -168,13 +172,19 @@ impl Settings {
                 .map(MaxRejects::Percent),
             None => typed.parse().ok().map(MaxRejects::Count),
         };
-        let mistake = || Mistake::new("this is neither a count nor a percentage").hint("write 10 or \"5%\"");
+        let mistake =
+            || Mistake::new("this is neither a count nor a percentage").hint("write 10 or \"5%\"");
         most.map(Some).ok_or_else(mistake)
     }
 }
 
 impl Keys {
-    fn compile(self, name: &str, common: &Spelling, null_values: &[String]) -> Result<Column, Mistake> {
+    fn compile(
+        self,
+        name: &str,
+        common: &Spelling,
+        null_values: &[String],
+    ) -> Result<Column, Mistake> {
         let of = self.r#type.of();
         self.refuse_foreign_keys(of)?;
         if self.scale.is_some_and(|scale| scale > Decimal::DIGITS) {
@@ -210,12 +220,18 @@ impl Keys {
             pattern: self.pattern.as_ref().map(whole).transpose()?,
             one_of: one_of.collect::<Result<_, _>>()?,
         };
-        if constraints.allows_nothing() || self.one_of.as_ref().is_some_and(|list| list.0.is_empty()) {
+        if constraints.allows_nothing()
+            || self.one_of.as_ref().is_some_and(|list| list.0.is_empty())
+        {
             return Err(Mistake::new("no value can pass its constraints"));
         }
         Ok(Column {
             name: name.to_owned(),
-            default: self.default.as_ref().map(|literal| constant("default", literal)).transpose()?,
+            default: self
+                .default
+                .as_ref()
+                .map(|literal| constant("default", literal))
+                .transpose()?,
             from: if self.from.0.is_empty() { vec![name.to_owned()] } else { self.from.0 },
             of,
             is_optional: self.optional,
@@ -239,9 +255,12 @@ impl Keys {
             ("decimal-mark", self.decimal_mark.is_some(), of.is_some_and(Type::is_number)),
             ("date-order", self.date_order.is_some(), has_date),
         ];
-        let Some((key, ..)) = keys.iter().find(|(_, is_set, fits)| *is_set && !fits) else { return Ok(()) };
+        let Some((key, ..)) = keys.iter().find(|(_, is_set, fits)| *is_set && !fits) else {
+            return Ok(());
+        };
         let name = of.map_or("text", Type::name);
-        Err(Mistake::new(format!("`{key}` means nothing for the type `{name}`")).hint("set `type`, or remove the key"))
+        Err(Mistake::new(format!("`{key}` means nothing for the type `{name}`"))
+            .hint("set `type`, or remove the key"))
     }
 }
 
@@ -284,10 +303,19 @@ impl Literal {
     }
 
     /// A text may be in the type's one spelling, or as the file spells it.
-    fn constant(&self, key: &str, of: Option<Type>, written: &Spelling) -> Result<Constant, Mistake> {
+    fn constant(
+        &self,
+        key: &str,
+        of: Option<Type>,
+        written: &Spelling,
+    ) -> Result<Constant, Mistake> {
         let text = self.text()?;
         let Some(of) = of else { return Ok(Constant { text, value: None }) };
-        match written.for_typed().read(of, &text).or_else(|reason| written.read(of, &text).or(Err(reason))) {
+        match written
+            .for_typed()
+            .read(of, &text)
+            .or_else(|reason| written.read(of, &text).or(Err(reason)))
+        {
             Ok(read) => Ok(Constant { text: read.value.to_string(), value: Some(read.value) }),
             Err(reason) => Err(Mistake::new(format!("`{text}` in `{key}` {reason}"))),
         }
@@ -316,7 +344,8 @@ impl<'de> Deserialize<'de> for TypeOrKeys {
             }
 
             fn visit_str<E: de::Error>(self, name: &str) -> Result<Keys, E> {
-                TypeName::deserialize(name.into_deserializer()).map(|r#type| Keys { r#type, ..Keys::default() })
+                TypeName::deserialize(name.into_deserializer())
+                    .map(|r#type| Keys { r#type, ..Keys::default() })
             }
 
             fn visit_map<A: MapAccess<'de>>(self, keys: A) -> Result<Keys, A::Error> {

@@ -31,7 +31,9 @@ impl Seen {
     /// The line that has this value in the column, if one has.
     pub fn line_of(&self, column: usize, value: &str) -> Result<Option<i64>> {
         (self.database.prepare_cached("SELECT line FROM seen WHERE place = ?1 AND value = ?2"))
-            .and_then(|mut select| select.query_row(params![column as i64, value], |row| row.get(0)).optional())
+            .and_then(|mut select| {
+                select.query_row(params![column as i64, value], |row| row.get(0)).optional()
+            })
             .map_err(|error| fault(&self.spool, &error))
     }
 
@@ -44,7 +46,8 @@ impl Seen {
 }
 
 fn fault(spool: &Spool, error: &rusqlite::Error) -> Fault {
-    let cause = format!("cannot keep the values of `unique` in {}: {error}", spool.path().display());
+    let cause =
+        format!("cannot keep the values of `unique` in {}: {error}", spool.path().display());
     match error.sqlite_error_code() {
         Some(ErrorCode::DiskFull) => Fault::new(Code::DiskFull, cause, "free some space there"),
         _ => Fault::new(Code::Unavailable, cause, "check that its disk or share works"),

@@ -181,7 +181,11 @@ impl Mover<'_> {
 fn maybe_in_use(path: &Path, error: Errno) -> Fault {
     Fault::new(
         Code::Unavailable,
-        format!("cannot replace {}, which may be in use: {}", path.display(), std::io::Error::from(error)),
+        format!(
+            "cannot replace {}, which may be in use: {}",
+            path.display(),
+            std::io::Error::from(error)
+        ),
         "close it in the program that has it open, or give the user that runs dropwright access to it",
     )
 }

@@ -65,10 +65,13 @@ pub fn move_back(from: &Path, to: &Path, places: &Places) -> Result<()> {
     let folder = open_folder(fs::parent(to), usize::MAX, mode, &mut Flush::default())?;
     // Nothing would replay this after a crash, so the file must have a visible name throughout.
     match fs::rename_new(from, &folder, to) {
-        Err(Errno::XDEV) if from.is_dir() => move_tree(from, to, &|from, to| move_back(from, to, places)),
+        Err(Errno::XDEV) if from.is_dir() => {
+            move_tree(from, to, &|from, to| move_back(from, to, places))
+        }
         Err(Errno::XDEV) => {
             let (path, token) = (from.to_owned(), uuid::Uuid::new_v4().simple().to_string());
-            let back = Disposal { path, identity: Identity::default(), token, to: None, part: Part::File };
+            let back =
+                Disposal { path, identity: Identity::default(), token, to: None, part: Part::File };
             let copy = back.copy(from, to, &Meter::default())?;
             fs::rename_new(&copy, &folder, to).on("move a file to", to)?;
             sync_folder(fs::parent(to))?;

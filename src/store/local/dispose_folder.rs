@@ -18,11 +18,17 @@ use crate::{
 
 /// Gives where the part is now, if it was moved. A folder that cannot be renamed is made afresh at
 /// its destination, and its files follow one by one. It is not removed here.
-pub(super) fn apply(part: &Disposal, places: &Places, meter: &Meter, flush: &mut Flush) -> Result<Option<PathBuf>> {
+pub(super) fn apply(
+    part: &Disposal,
+    places: &Places,
+    meter: &Meter,
+    flush: &mut Flush,
+) -> Result<Option<PathBuf>> {
     let path = &part.path;
     flush.folder(fs::parent(path).to_owned());
     let found = fs::optional(path.symlink_metadata()).on("open", path)?;
-    let is_as_planned = |found: &std_fs::Metadata| !found.is_file() && found.is_dir() == part.part.is_folder();
+    let is_as_planned =
+        |found: &std_fs::Metadata| !found.is_file() && found.is_dir() == part.part.is_folder();
     let Some(found) = found.filter(is_as_planned) else {
         places.check_mounted(fs::parent(path))?;
         return Ok(part.to.as_ref().map(|to| to.path.clone()));
@@ -57,7 +63,11 @@ pub(super) fn apply(part: &Disposal, places: &Places, meter: &Meter, flush: &mut
 }
 
 /// Moves a folder to another file system, with `move_file` for each file in it.
-pub(super) fn move_tree(from: &Path, to: &Path, move_file: &dyn Fn(&Path, &Path) -> Result<()>) -> Result<()> {
+pub(super) fn move_tree(
+    from: &Path,
+    to: &Path,
+    move_file: &dyn Fn(&Path, &Path) -> Result<()>,
+) -> Result<()> {
     let mode = from.symlink_metadata().on("open", from)?.mode() & 0o777;
     open_folder(to, usize::MAX, FolderMode::Exactly(mode), &mut Flush::default())?;
     for entry in from.read_dir().on("list", from)? {

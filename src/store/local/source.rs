@@ -133,9 +133,14 @@ impl Source for LocalSource {
     }
 
     fn attributes(&self, path: &Path) -> Result<Attributes> {
-        let found = fs::optional(path.symlink_metadata()).on("open", path)?.ok_or_else(|| changed(path))?;
+        let found =
+            fs::optional(path.symlink_metadata()).on("open", path)?.ok_or_else(|| changed(path))?;
         let link = found.is_symlink().then(|| path.read_link()).transpose().on("read", path)?;
-        Ok(Attributes { mode: Some(found.mode() & 0o777), mtime: Some(Stamp::of(&found).modified()), link })
+        Ok(Attributes {
+            mode: Some(found.mode() & 0o777),
+            mtime: Some(Stamp::of(&found).modified()),
+            link,
+        })
     }
 
     fn writers(&self, path: &Path) -> Writers {
@@ -182,7 +187,8 @@ fn stamp_of(file: &Metadata) -> Stamp {
 fn open(path: &Path, stamp: &Stamp) -> Result<File> {
     let file = match fs::open_plain(path) {
         Err(error)
-            if fs::optional(path.symlink_metadata()).is_ok_and(|now| now.map(item) != Some(Item::File(*stamp)))
+            if fs::optional(path.symlink_metadata())
+                .is_ok_and(|now| now.map(item) != Some(Item::File(*stamp)))
                 || error.kind() == io::ErrorKind::WouldBlock =>
         {
             return Err(changed(path));

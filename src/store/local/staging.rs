@@ -8,7 +8,10 @@ use std::{
 
 use rustix::fs::{AtFlags, Mode, OFlags};
 
-use super::{places::sentinel, spellings::Spellings, staging_folders::StagingFolders, survey::LocalSurvey, tree::Tree};
+use super::{
+    places::sentinel, spellings::Spellings, staging_folders::StagingFolders, survey::LocalSurvey,
+    tree::Tree,
+};
 use crate::{
     entry::Spool,
     fault::{Code, Fault, OnPath, Result},

@@ -23,8 +23,8 @@ use crate::{
     fs::{self, Stamp},
     meter::Meter,
     store::{
-        Applied, Disposal, Flush, Found, Identity, Move, Part, Sentinel, Staging, StagingFolder, Store,
-        Style,
+        Applied, Disposal, Flush, Found, Identity, Move, Part, Sentinel, Staging, StagingFolder,
+        Store, Style,
         traits::{IsSuperseded, Needed},
     },
 };

@@ -56,7 +56,12 @@ pub struct Folders {
 }
 
 impl<'a> LocalSurvey<'a> {
-    pub fn new(staged: &'a StagedFolders, style: &'a Style, meter: &'a Meter, spellings: &'a Spellings) -> Self {
+    pub fn new(
+        staged: &'a StagedFolders,
+        style: &'a Style,
+        meter: &'a Meter,
+        spellings: &'a Spellings,
+    ) -> Self {
         let (at_target, writable, shared) = Default::default();
         Self { staged, style, meter, spellings, at_target, writable, shared }
     }

@@ -12,8 +12,18 @@ const NO_DATE: Reason = "is not a date (`format` names another spelling)";
 const NO_TIME: Reason = "is not a time of day (`format` names another spelling)";
 const NO_FORMAT: Reason = "does not fit `format`";
 const MONTHS: [&str; 12] = [
-    "january", "february", "march", "april", "may", "june", "july", "august", "september",
-    "october", "november", "december",
+    "january",
+    "february",
+    "march",
+    "april",
+    "may",
+    "june",
+    "july",
+    "august",
+    "september",
+    "october",
+    "november",
+    "december",
 ];
 const WEEKDAYS: [&str; 7] =
     ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"];
@@ -37,7 +47,8 @@ enum Part<'a> {
 pub fn iso(text: &[u8]) -> Option<Date> {
     let &[a, b, c, d, b'-', e, f, b'-', g, h] = text else { return None };
     let digits = [a, b, c, d, e, f, g, h].map(|byte| i16::from(byte.wrapping_sub(b'0')));
-    let [a, b, c, d, e, f, g, h] = Some(digits).filter(|digits| digits.iter().all(|digit| *digit < 10))?;
+    let [a, b, c, d, e, f, g, h] =
+        Some(digits).filter(|digits| digits.iter().all(|digit| *digit < 10))?;
     let year = Some(a * 1000 + b * 100 + c * 10 + d).filter(|year| *year > 0)?;
     Date::new(year, (e * 10 + f) as i8, (g * 10 + h) as i8).ok()
 }
@@ -50,8 +61,12 @@ pub fn moment(text: &str, spelling: &Spelling) -> Result<Moment, Reason> {
         return Ok(Moment { time: date(text, spelling.date_order)?.into(), offset: None });
     };
     let day = text[..colon].trim_end_matches(|char: char| char.is_ascii_digit());
-    let date = date(day.strip_suffix('T').unwrap_or(day).trim_end_matches([' ', ',']), spelling.date_order)?;
-    let (time, offset) = clock(&text[day.len()..]).ok_or("has no valid time of day (`format` names another spelling)")?;
+    let date = date(
+        day.strip_suffix('T').unwrap_or(day).trim_end_matches([' ', ',']),
+        spelling.date_order,
+    )?;
+    let (time, offset) = clock(&text[day.len()..])
+        .ok_or("has no valid time of day (`format` names another spelling)")?;
     Ok(Moment { time: date.to_datetime(time), offset })
 }
 
@@ -72,7 +87,9 @@ fn by_format<T>(
 
 fn moment_of(parts: &BrokenDownTime, text: &str) -> Option<Moment> {
     let moment = match parts.timestamp() {
-        Some(instant) => Moment { time: Offset::UTC.to_datetime(instant), offset: Some(Offset::UTC) },
+        Some(instant) => {
+            Moment { time: Offset::UTC.to_datetime(instant), offset: Some(Offset::UTC) }
+        }
         None => Moment { time: parts.to_datetime().ok()?, offset: parts.offset() },
     };
     // `%Y` also takes `25`, for the year 25.
@@ -82,12 +99,17 @@ fn moment_of(parts: &BrokenDownTime, text: &str) -> Option<Moment> {
 
 fn date(text: &str, order: Option<DateOrder>) -> Result<Date, Reason> {
     use Part::{Digits, Month};
-    let number = |digits: &str| digits.parse::<i8>().ok().filter(|_| digits.len() <= 2).ok_or(NO_DATE);
+    let number =
+        |digits: &str| digits.parse::<i8>().ok().filter(|_| digits.len() <= 2).ok_or(NO_DATE);
     let needs_order = "needs `date-order`, which says whether the day or the month comes first";
     let (year, month, day) = match parts(text).ok_or(NO_DATE)? {
-        [Digits(year), Digits(month), Digits(day)] if year.len() == 4 => (year, number(month)?, day),
+        [Digits(year), Digits(month), Digits(day)] if year.len() == 4 => {
+            (year, number(month)?, day)
+        }
         [Digits(year), Month(month), Digits(day)] if year.len() == 4 => (year, month, day),
-        [Digits(day), Month(month), Digits(year)] | [Month(month), Digits(day), Digits(year)] => (year, month, day),
+        [Digits(day), Month(month), Digits(year)] | [Month(month), Digits(day), Digits(year)] => {
+            (year, month, day)
+        }
         [Digits(first), Digits(second), Digits(year)] => {
             // Only those who put the day first write points.
             let with_points = (text.matches('.').count() >= 2).then_some(DateOrder::Dmy);
@@ -101,7 +123,9 @@ fn date(text: &str, order: Option<DateOrder>) -> Result<Date, Reason> {
     };
     let year = match (year.len(), year.parse::<i16>()) {
         (4, Ok(year @ 1..)) => year,
-        (2, Ok(_)) if order.is_none() => return Err("has a year of two digits, and so needs `date-order`"),
+        (2, Ok(_)) if order.is_none() => {
+            return Err("has a year of two digits, and so needs `date-order`");
+        }
         // As strftime's `%y` does.
         (2, Ok(year)) => year + if year < 69 { 2000 } else { 1900 },
         _ => return Err(NO_DATE),
@@ -119,9 +143,13 @@ fn parts(text: &str) -> Option<[Part<'_>; 3]> {
     }
     let (mut parts, mut count, mut rest) = ([Part::Month(0); 3], 0, text);
     while let Some(first) = rest.chars().next() {
-        let is_same_kind = |char: char| char.is_ascii_alphanumeric() && char.is_ascii_digit() == first.is_ascii_digit();
-        let (word, behind) = rest.split_at(rest.find(|char| !is_same_kind(char)).unwrap_or(rest.len()));
-        let is_ordinal = ["st", "nd", "rd", "th"].iter().any(|ending| ending.eq_ignore_ascii_case(word));
+        let is_same_kind = |char: char| {
+            char.is_ascii_alphanumeric() && char.is_ascii_digit() == first.is_ascii_digit()
+        };
+        let (word, behind) =
+            rest.split_at(rest.find(|char| !is_same_kind(char)).unwrap_or(rest.len()));
+        let is_ordinal =
+            ["st", "nd", "rd", "th"].iter().any(|ending| ending.eq_ignore_ascii_case(word));
         let part = if word.is_empty() || !first.is_ascii_alphanumeric() {
             return None;
         } else if first.is_ascii_digit() {
@@ -142,7 +170,8 @@ fn parts(text: &str) -> Option<[Part<'_>; 3]> {
 
 /// The place, from 1, of the name that begins with these three or more letters.
 fn named(word: &str, names: &[&str]) -> Option<i8> {
-    let begins = |name: &&str| name.get(..word.len()).is_some_and(|start| start.eq_ignore_ascii_case(word));
+    let begins =
+        |name: &&str| name.get(..word.len()).is_some_and(|start| start.eq_ignore_ascii_case(word));
     names.iter().position(begins).filter(|_| word.len() >= 3).map(|index| index as i8 + 1)
 }
 
@@ -177,10 +206,12 @@ fn offset(text: &str) -> Option<Offset> {
     let mut seconds = 0;
     for (unit, most) in [(3600, 23), (60, 59), (1, 59)] {
         let (pair, behind) = rest.split_at_checked(2)?;
-        let count = pair.bytes().all(|byte| byte.is_ascii_digit()).then(|| pair.parse::<i32>())?.ok()?;
+        let count =
+            pair.bytes().all(|byte| byte.is_ascii_digit()).then(|| pair.parse::<i32>())?.ok()?;
         seconds += unit * Some(count).filter(|count| *count <= most)?;
         if behind.is_empty() {
-            return Offset::from_seconds(if text.starts_with('-') { -seconds } else { seconds }).ok();
+            return Offset::from_seconds(if text.starts_with('-') { -seconds } else { seconds })
+                .ok();
         }
         rest = behind.strip_prefix(':').unwrap_or(behind);
     }

@@ -86,7 +86,10 @@ impl Spelling {
             Type::Time => Value::Time(date::time_of_day(text, &self.formats)?),
             Type::DateTime => {
                 let Moment { time, offset } = date::moment(text, self)?;
-                Value::DateTime(time, offset.map_or_else(|| self.offset_at(time), |own| Ok(Some(own)))?)
+                Value::DateTime(
+                    time,
+                    offset.map_or_else(|| self.offset_at(time), |own| Ok(Some(own)))?,
+                )
             }
         };
         Ok(Read { value, is_canonical: false })
@@ -106,10 +109,14 @@ impl Spelling {
     fn exact_number(&self, of: Type, text: &str) -> Result<Read, Reason> {
         let (written, is_canonical) = self.decimal(text)?;
         let scale = if of == Type::Integer { 0 } else { self.scale.unwrap_or(written.scale) };
-        let number = if scale == written.scale { written } else { self.rescale(of, written, scale)? };
+        let number =
+            if scale == written.scale { written } else { self.rescale(of, written, scale)? };
         let value = match of {
             Type::Integer => Value::Integer(
-                number.units.try_into().map_err(|_| "is too large for an `integer` (use `decimal`)")?,
+                number
+                    .units
+                    .try_into()
+                    .map_err(|_| "is too large for an `integer` (use `decimal`)")?,
             ),
             _ => Value::Decimal(number),
         };
@@ -121,8 +128,12 @@ impl Spelling {
         let may_be_grouped = number.scale == 3 && (1_000..1_000_000).contains(&number.units.abs());
         if scale < number.scale && may_be_grouped && self.decimal_mark.is_none() {
             return Err(match of {
-                Type::Integer => "is not a whole number (if `.` groups thousands, set `decimal-mark = \",\"`)",
-                _ => "has more digits after the point than `scale` allows (if `.` groups thousands, set `decimal-mark = \",\"`)",
+                Type::Integer => {
+                    "is not a whole number (if `.` groups thousands, set `decimal-mark = \",\"`)"
+                }
+                _ => {
+                    "has more digits after the point than `scale` allows (if `.` groups thousands, set `decimal-mark = \",\"`)"
+                }
             });
         }
         number.with_scale(scale).ok_or(match of {
@@ -145,8 +156,12 @@ impl Spelling {
         match self.zone.as_ref().map(|zone| zone.to_ambiguous_timestamp(time).offset()) {
             None => Ok(None),
             Some(AmbiguousOffset::Unambiguous { offset }) => Ok(Some(offset)),
-            Some(AmbiguousOffset::Gap { .. }) => Err("does not exist in `timezone`, as the clocks were put forward"),
-            Some(AmbiguousOffset::Fold { .. }) => Err("happens twice in `timezone`, as the clocks were put back (add its offset)"),
+            Some(AmbiguousOffset::Gap { .. }) => {
+                Err("does not exist in `timezone`, as the clocks were put forward")
+            }
+            Some(AmbiguousOffset::Fold { .. }) => {
+                Err("happens twice in `timezone`, as the clocks were put back (add its offset)")
+            }
         }
     }
 }

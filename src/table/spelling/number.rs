@@ -27,7 +27,9 @@ impl<'a> Number<'a> {
             Some((digits, exponent)) if exponent.parse::<i32>().is_ok() => (digits, exponent),
             _ => (unsigned, ""),
         };
-        let is_part = |char: char| char.is_ascii_digit() || ".,".contains(char) || GROUP_MARKS.contains(&char);
+        let is_part = |char: char| {
+            char.is_ascii_digit() || ".,".contains(char) || GROUP_MARKS.contains(&char)
+        };
         if !digits.contains(|char: char| char.is_ascii_digit()) {
             return Err(NO_NUMBER);
         }
@@ -35,13 +37,25 @@ impl<'a> Number<'a> {
             return Err("is not a number (`strip` takes off a unit or a currency)");
         }
         let (mark, other, other_mark) = match spelling.decimal_mark {
-            Some(DecimalMark::Comma) => (',', '.', "is not a number with `,` as its `decimal-mark`"),
-            Some(DecimalMark::Point) => ('.', ',', "is not a number with `.` as its `decimal-mark`"),
-            None => ('.', ',', "is not a number (if `,` stands before the fraction, set `decimal-mark = \",\"`)"),
+            Some(DecimalMark::Comma) => {
+                (',', '.', "is not a number with `,` as its `decimal-mark`")
+            }
+            Some(DecimalMark::Point) => {
+                ('.', ',', "is not a number with `.` as its `decimal-mark`")
+            }
+            None => (
+                '.',
+                ',',
+                "is not a number (if `,` stands before the fraction, set `decimal-mark = \",\"`)",
+            ),
         };
         let (whole, fraction) = digits.split_once(mark).unwrap_or((digits, ""));
         if !is_digits(fraction) || !is_grouped_well(whole) {
-            return Err(if digits.contains(['.', ',']) { other_mark } else { "has a group of digits of the wrong length" });
+            return Err(if digits.contains(['.', ',']) {
+                other_mark
+            } else {
+                "has a group of digits of the wrong length"
+            });
         }
         if spelling.decimal_mark.is_none() && whole == digits && whole.matches(other).count() == 1 {
             return Err("can be read in two ways (set `decimal-mark` to \".\" or \",\")");
@@ -51,7 +65,9 @@ impl<'a> Number<'a> {
 
     pub fn decimal(&self) -> Result<Decimal, Reason> {
         if !self.exponent.is_empty() {
-            return Err("has an exponent, so a spreadsheet may have cut its digits (only a `float` takes it)");
+            return Err(
+                "has an exponent, so a spreadsheet may have cut its digits (only a `float` takes it)",
+            );
         }
         let digits = self.whole.bytes().chain(self.fraction.bytes());
         Decimal::of_digits(self.is_negative, digits, self.fraction.len()).ok_or(TOO_LONG)
@@ -61,13 +77,17 @@ impl<'a> Number<'a> {
         // The buffer holds the largest float, written out in full.
         let exponent = if self.exponent.is_empty() { "0" } else { self.exponent };
         let whole = self.whole.bytes().filter(u8::is_ascii_digit);
-        let plain = whole.chain([b'.']).chain(self.fraction.bytes()).chain([b'e']).chain(exponent.bytes());
+        let plain =
+            whole.chain([b'.']).chain(self.fraction.bytes()).chain([b'e']).chain(exponent.bytes());
         let (mut buffer, mut length) = ([0; 400], 0);
         for byte in plain {
             *buffer.get_mut(length).ok_or("has too many digits")? = byte;
             length += 1;
         }
-        let size: f64 = str::from_utf8(&buffer[..length]).ok().and_then(|text| text.parse().ok()).ok_or(NO_NUMBER)?;
+        let size: f64 = str::from_utf8(&buffer[..length])
+            .ok()
+            .and_then(|text| text.parse().ok())
+            .ok_or(NO_NUMBER)?;
         match size.is_finite() {
             true => Ok(if self.is_negative { -size } else { size }),
             false => Err("is too large for a `float`"),

@@ -13,7 +13,12 @@ use crate::table::{Decimal, Field, Kind, Record, Type, Value};
 const DAY: SignedDuration = SignedDuration::from_hours(24);
 
 /// The field for a cell. `trim` is applied to text.
-pub fn field(cell: &DataRef<'_>, is_1904: bool, trim: impl Fn(&str) -> &str, record: &mut Record) -> Field {
+pub fn field(
+    cell: &DataRef<'_>,
+    is_1904: bool,
+    trim: impl Fn(&str) -> &str,
+    record: &mut Record,
+) -> Field {
     let mut text = |text: &str| match trim(text) {
         "" => Field::NULL,
         text => record.own(text, Kind::Owned),
@@ -58,7 +63,9 @@ fn number(float: f64) -> Result<Value, String> {
             Ok(whole) if number.scale == 0 => Value::Integer(whole),
             _ => Value::Decimal(number),
         },
-        None => Value::Float(text.parse().ok().filter(|rounded: &f64| rounded.is_finite()).unwrap_or(float)),
+        None => Value::Float(
+            text.parse().ok().filter(|rounded: &f64| rounded.is_finite()).unwrap_or(float),
+        ),
     })
 }
 
@@ -93,11 +100,17 @@ fn date_or_time(time: DateTime) -> Value {
 /// A time of day, or else hours, minutes and seconds as `[h]:mm:ss` shows them.
 fn duration(span: SignedDuration) -> Result<Value, String> {
     Time::midnight().checked_add(span).map(Value::Time).map_err(|_| {
-        let (sign, seconds) = (if span.is_negative() { "-" } else { "" }, span.as_secs().unsigned_abs());
+        let (sign, seconds) =
+            (if span.is_negative() { "-" } else { "" }, span.as_secs().unsigned_abs());
         let fraction = match span.subsec_millis().abs() {
             0 => String::new(),
             millis => format!(".{millis:03}"),
         };
-        format!("{sign}{:02}:{:02}:{:02}{fraction}", seconds / 3600, seconds / 60 % 60, seconds % 60)
+        format!(
+            "{sign}{:02}:{:02}:{:02}{fraction}",
+            seconds / 3600,
+            seconds / 60 % 60,
+            seconds % 60
+        )
     })
 }

@@ -9,7 +9,8 @@ mod sheet;
 use std::{error::Error, io::BufReader};
 
 use calamine::{
-    Data, DataRef, Ods, OdsError, Reader, SheetType, SheetVisible, Sheets, Xls, XlsError, XlsOptions, Xlsb, Xlsx, XlsxError,
+    Data, DataRef, Ods, OdsError, Reader, SheetType, SheetVisible, Sheets, Xls, XlsError,
+    XlsOptions, Xlsb, Xlsx, XlsxError,
 };
 
 pub use self::sheet::{Area, Options, Table};
@@ -53,15 +54,22 @@ impl Workbook {
                 let (meter, mut options) = (source.meter(), XlsOptions::default());
                 meter.within_decoder_memory(source.len().saturating_mul(2))?;
                 options.max_cells = (meter.limits.max_decoder_memory.0 / CELL_BYTES) as usize;
-                Sheets::Xls(Xls::new_with_options(reader(), options).map_err(|error| match error {
-                    XlsError::Password => has_password(),
-                    XlsError::CellLimitExceeded { requested, .. } => {
-                        Fault::limit("max-decoder-memory", format!("the sheets span {requested} cells, and an xls file is read whole"))
-                    }
-                    // An xlsx file with a password is wrapped in the container of xls.
-                    _ if matches!(Xlsx::new(reader()), Err(XlsxError::Password)) => has_password(),
-                    other => fault(other),
-                })?)
+                Sheets::Xls(Xls::new_with_options(reader(), options).map_err(
+                    |error| match error {
+                        XlsError::Password => has_password(),
+                        XlsError::CellLimitExceeded { requested, .. } => Fault::limit(
+                            "max-decoder-memory",
+                            format!(
+                                "the sheets span {requested} cells, and an xls file is read whole"
+                            ),
+                        ),
+                        // An xlsx file with a password is wrapped in the container of xls.
+                        _ if matches!(Xlsx::new(reader()), Err(XlsxError::Password)) => {
+                            has_password()
+                        }
+                        other => fault(other),
+                    },
+                )?)
             }
         };
         let is_1904 = match &sheets {
@@ -75,12 +83,17 @@ impl Workbook {
 
     /// The sheets that have cells rather than a chart, each with whether it is visible.
     pub fn sheets(&self) -> Vec<(String, bool)> {
-        let sheets = self.sheets.sheets_metadata().iter().filter(|sheet| sheet.typ == SheetType::WorkSheet);
+        let sheets =
+            self.sheets.sheets_metadata().iter().filter(|sheet| sheet.typ == SheetType::WorkSheet);
         sheets.map(|sheet| (sheet.name.clone(), sheet.visible == SheetVisible::Visible)).collect()
     }
 
     /// Lets `read` go through the cells of a sheet.
-    fn cells<T>(&mut self, sheet: &str, read: impl FnOnce(NextCell<'_, '_>) -> Result<T>) -> Result<T> {
+    fn cells<T>(
+        &mut self,
+        sheet: &str,
+        read: impl FnOnce(NextCell<'_, '_>) -> Result<T>,
+    ) -> Result<T> {
         fn placed(cell: calamine::Cell<DataRef<'_>>) -> ((u32, u32), DataRef<'_>) {
             (cell.get_position(), cell.get_value().clone())
         }
@@ -97,7 +110,11 @@ impl Workbook {
                 let range = whole.worksheet_range(sheet).map_err(fault)?;
                 let (top, left) = range.start().unwrap_or_default();
                 let mut cells = range.used_cells();
-                read(&mut || Ok(cells.next().map(|(row, column, data)| ((top + row as u32, left + column as u32), borrowed(data)))))
+                read(&mut || {
+                    Ok(cells.next().map(|(row, column, data)| {
+                        ((top + row as u32, left + column as u32), borrowed(data))
+                    }))
+                })
             }
         }
     }
@@ -118,7 +135,11 @@ fn borrowed(data: &Data) -> DataRef<'_> {
 }
 
 fn has_password() -> Fault {
-    Fault::new(Code::Password, "the workbook is protected by a password", "ask the sender to save it without one")
+    Fault::new(
+        Code::Password,
+        "the workbook is protected by a password",
+        "ask the sender to save it without one",
+    )
 }
 
 /// A fault of the reader underneath stays what it is, and all else is the workbook's.

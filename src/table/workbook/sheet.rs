@@ -101,10 +101,13 @@ impl Workbook {
         let is_1904 = self.is_1904;
         let layout = &options.layout;
         // Where nothing names the columns, all that are used count. The size that a sheet declares is often wrong.
-        let used = match layout.header_rows == 0 && layout.names.is_none() {
-            true => Some(self.cells(sheet, |cells| Rows::new(cells, options, is_1904, meter).used_columns())?),
-            false => None,
-        };
+        let used =
+            match layout.header_rows == 0 && layout.names.is_none() {
+                true => Some(self.cells(sheet, |cells| {
+                    Rows::new(cells, options, is_1904, meter).used_columns()
+                })?),
+                false => None,
+            };
         self.cells(sheet, |cells| {
             let mut rows = Rows::new(cells, options, is_1904, meter);
             let note = rows.pass_titles(subject)?;
@@ -135,7 +138,12 @@ fn union(spans: impl Iterator<Item = Range<usize>>) -> Range<usize> {
 }
 
 impl<'a, 'c> Rows<'a, 'c> {
-    fn new(next_cell: NextCell<'a, 'c>, options: &'a Options, is_1904: bool, meter: &'a Meter) -> Self {
+    fn new(
+        next_cell: NextCell<'a, 'c>,
+        options: &'a Options,
+        is_1904: bool,
+        meter: &'a Meter,
+    ) -> Self {
         let mut area = options.area.clone().unwrap_or(Area::ALL);
         if let AutoOr::Count(count) = options.layout.skip_lines {
             area.rows.start = area.rows.start.saturating_add(count.try_into().unwrap_or(ROWS));
@@ -150,13 +158,18 @@ impl<'a, 'c> Rows<'a, 'c> {
         let mut row = self.spare.take().unwrap_or_default();
         row.record.clear();
         while !self.has_ended {
-            let next = if self.pending.is_some() { self.pending.take() } else { (self.next_cell)()? };
-            let Some(((down, across), cell)) = next.filter(|((down, _), _)| *down < self.area.rows.end || *down >= ROWS) else {
+            let next =
+                if self.pending.is_some() { self.pending.take() } else { (self.next_cell)()? };
+            let Some(((down, across), cell)) =
+                next.filter(|((down, _), _)| *down < self.area.rows.end || *down >= ROWS)
+            else {
                 self.has_ended = true;
                 break;
             };
             if down >= ROWS || across >= COLUMNS {
-                return Err(Fault::damaged(format!("a cell lies outside the {ROWS} rows and {COLUMNS} columns of a sheet")));
+                return Err(Fault::damaged(format!(
+                    "a cell lies outside the {ROWS} rows and {COLUMNS} columns of a sheet"
+                )));
             }
             if down < self.area.rows.start || !self.area.columns.contains(&across) {
                 continue;
@@ -165,12 +178,21 @@ impl<'a, 'c> Rows<'a, 'c> {
                 self.pending = Some(((down, across), cell));
                 break;
             }
-            let field = cells::field(&cell, self.is_1904, |text| trimmed(text, trim_start, trim_end), &mut row.record);
+            let field = cells::field(
+                &cell,
+                self.is_1904,
+                |text| trimmed(text, trim_start, trim_end),
+                &mut row.record,
+            );
             if row.record.owned.len() as u64 > self.meter.limits.max_record_size.0 {
-                return Err(Fault::limit("max-record-size", format!("row {} is too long", down + 1)));
+                return Err(Fault::limit(
+                    "max-record-size",
+                    format!("row {} is too long", down + 1),
+                ));
             }
             if !field.is_empty() {
-                let (fields, index) = (&mut row.record.fields, (across - self.area.columns.start) as usize);
+                let (fields, index) =
+                    (&mut row.record.fields, (across - self.area.columns.start) as usize);
                 fields.resize(fields.len().max(index + 1), Field::NULL);
                 fields[index] = field;
                 row.number = u64::from(down) + 1;
@@ -209,7 +231,8 @@ impl<'a, 'c> Rows<'a, 'c> {
             // A title may stand above any column.
             Line { is_lone: line.filled == 1, ..line }
         };
-        let found = titles::find(&self.ahead.iter().map(line).collect::<Vec<_>>(), layout.header_rows);
+        let found =
+            titles::find(&self.ahead.iter().map(line).collect::<Vec<_>>(), layout.header_rows);
         if let Some(doubt) = found.doubt {
             return Err(on_line(doubt.fault(), subject, first.number));
         }
@@ -221,14 +244,16 @@ impl<'a, 'c> Rows<'a, 'c> {
     /// `used` are the columns of the whole sheet, if they have been measured.
     fn pass_header(&mut self, used: Option<Range<usize>>) -> (Columns, Shape) {
         let Options { layout, area, .. } = self.options;
-        let left = used.clone().unwrap_or_else(|| union(self.ahead.iter().map(SheetRow::used))).start;
+        let left =
+            used.clone().unwrap_or_else(|| union(self.ahead.iter().map(SheetRow::used))).start;
         let left = if area.is_some() { 0 } else { left };
         let first_rows = self.ahead.iter().take(layout.header_rows.max(1));
         let mut right = used.unwrap_or_else(|| union(first_rows.map(SheetRow::used))).end;
         if !self.ahead.is_empty() && self.area.columns.end < COLUMNS {
             right = self.area.columns.len();
         }
-        let (mut header, mut above) = (Header::default(), self.ahead.front().map_or(0, |row| row.number - 1));
+        let (mut header, mut above) =
+            (Header::default(), self.ahead.front().map_or(0, |row| row.number - 1));
         for row in self.ahead.drain(..layout.header_rows.min(self.ahead.len())) {
             header.push(row.cells(left..right));
             above = row.number;
@@ -257,11 +282,13 @@ impl<'a, 'c> Rows<'a, 'c> {
 
     fn each(&mut self, shape: &Shape, subject: &str, take: Take<'_>) -> Result<Summary> {
         let layout = &self.options.layout;
-        let (mut footer, mut above, mut count, mut repeats) = (Footer::default(), shape.above, 0, 0);
+        let (mut footer, mut above, mut count, mut repeats) =
+            (Footer::default(), shape.above, 0, 0);
         let mut hand_over = |record: &mut Record, line: u64| {
             record.fields.resize(shape.width, Field::NULL);
             count += 1;
-            take(&mut Row::new("", record, count, line)).map_err(|fault| on_line(fault, subject, line))
+            take(&mut Row::new("", record, count, line))
+                .map_err(|fault| on_line(fault, subject, line))
         };
         while let Some(mut row) = self.next()? {
             let gap = std::mem::replace(&mut above, row.number) + 1..row.number;
@@ -273,7 +300,11 @@ impl<'a, 'c> Rows<'a, 'c> {
             }
             let used = row.used();
             // A note below the table may stand further left than the table does.
-            footer.see_row(row.number, row.cell(used.start), shape.width > 1 && used.end <= shape.left + 1);
+            footer.see_row(
+                row.number,
+                row.cell(used.start),
+                shape.width > 1 && used.end <= shape.left + 1,
+            );
             shape.check(&row).map_err(|fault| on_line(fault, subject, row.number))?;
             if shape.header.is_repeated_by(|index| row.cell(shape.left + index)) {
                 repeats += 1;
@@ -286,7 +317,10 @@ impl<'a, 'c> Rows<'a, 'c> {
         if let Some((line, fault)) = footer.found().filter(|_| layout.refuses_footer()) {
             return Err(on_line(fault, subject, line));
         }
-        Ok(Summary { notes: header::note_on_repeats(repeats).into_iter().collect(), ..Summary::default() })
+        Ok(Summary {
+            notes: header::note_on_repeats(repeats).into_iter().collect(),
+            ..Summary::default()
+        })
     }
 }
 
@@ -294,9 +328,12 @@ impl Shape {
     /// Refuses a value beside the table.
     fn check(&self, row: &SheetRow) -> Result<()> {
         let left = if self.most_values == usize::MAX { 0..0 } else { 0..self.left };
-        let mut beside = row.cells(left).chain(row.cells(self.left.saturating_add(self.most_values)..row.record.fields.len()));
+        let mut beside = row
+            .cells(left)
+            .chain(row.cells(self.left.saturating_add(self.most_values)..row.record.fields.len()));
         let Some(value) = beside.find(|value| !value.trim().is_empty()) else { return Ok(()) };
-        let cause = format!("`{}` stands beside the table's {} columns", excerpt(value), self.width);
+        let cause =
+            format!("`{}` stands beside the table's {} columns", excerpt(value), self.width);
         let remedy = "give its column a name, or say where the table lies with `range` or `skip-lines`, or set `extra-columns = \"ignore\"`";
         Err(Fault::new(Code::BadData, cause, remedy))
     }

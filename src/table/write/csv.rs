@@ -63,7 +63,8 @@ pub(super) fn encoder(style: &CsvStyle, columns: Arc<Columns>) -> Result<Encoder
         [byte] if as_is && style.line_end.bytes().all(|byte| byte < b' ') => Some(*byte),
         _ => None,
     };
-    let is_format_of_day = style.date_format.iter().all(|format| strtime::format(format, Date::ZERO).is_ok());
+    let is_format_of_day =
+        style.date_format.iter().all(|format| strtime::format(format, Date::ZERO).is_ok());
     let csv = Csv { style: style.clone(), needs_quotes, only_hazard, is_format_of_day };
     let mut opening = Vec::new();
     if style.bom {
@@ -143,7 +144,9 @@ impl Csv {
                 buffer.extend(text.chars().map(|char| if char == '.' { ',' } else { char }));
             }
             (Type::Date | Type::DateTime, Some(format)) => {
-                let Some(Value::DateTime(time, _)) = Value::parse(Type::DateTime, text) else { return text };
+                let Some(Value::DateTime(time, _)) = Value::parse(Type::DateTime, text) else {
+                    return text;
+                };
                 // The format has been tried when the rule was compiled, and a `String` takes anything.
                 let _ = BrokenDownTime::from(time).format(format, &mut *buffer);
                 if let Some((_, time)) = text.split_once('T').filter(|_| self.is_format_of_day) {

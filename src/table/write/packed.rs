@@ -16,7 +16,15 @@ use crate::{
 const NULL: u8 = 0;
 const TEXT: u8 = 1;
 /// Each has the tag of its place, counted from 2.
-const TYPES: [Type; 7] = [Type::Integer, Type::Decimal, Type::Float, Type::Boolean, Type::Date, Type::Time, Type::DateTime];
+const TYPES: [Type; 7] = [
+    Type::Integer,
+    Type::Decimal,
+    Type::Float,
+    Type::Boolean,
+    Type::Date,
+    Type::Time,
+    Type::DateTime,
+];
 const LONG: u8 = u8::MAX;
 const LENGTH: usize = size_of::<u64>();
 
@@ -97,7 +105,9 @@ impl Blocks<'_> {
             grown[..bytes.len()].copy_from_slice(&bytes);
             self.reader.read_exact(&mut grown[bytes.len()..])?;
             (bytes, self.left) = (grown, self.left - more);
-            while let Some(length) = length_at(&bytes, end).filter(|length| *length <= bytes.len() - end - LENGTH) {
+            while let Some(length) =
+                length_at(&bytes, end).filter(|length| *length <= bytes.len() - end - LENGTH)
+            {
                 rows.push(end + LENGTH);
                 end += LENGTH + length;
             }
@@ -140,7 +150,9 @@ impl Cell {
     /// `None` for text and for a null.
     #[inline]
     pub fn value(&self, bytes: &[u8]) -> Result<Option<Value>> {
-        let Some(of) = self.tag.checked_sub(TEXT + 1).and_then(|index| TYPES.get(usize::from(index))) else {
+        let Some(of) =
+            self.tag.checked_sub(TEXT + 1).and_then(|index| TYPES.get(usize::from(index)))
+        else {
             return Ok(None);
         };
         Value::parse(*of, self.text(bytes)?).map(Some).ok_or_else(changed)
@@ -148,7 +160,11 @@ impl Cell {
 }
 
 fn changed() -> Fault {
-    Fault::new(Code::Unavailable, "rows have changed in the staging folder", "check that its disk or share works")
+    Fault::new(
+        Code::Unavailable,
+        "rows have changed in the staging folder",
+        "check that its disk or share works",
+    )
 }
 
 #[cfg(test)]

@@ -83,10 +83,15 @@ impl RowWriter for Rows {
         for (index, column) in &self.checked {
             let text = row.get(*index);
             let (what, remedy) = if column.of == Some(Type::Decimal) {
-                if Decimal::parse(text.as_bytes()).is_none_or(|number| number.with_scale(USUAL_SCALE).is_some()) {
+                if Decimal::parse(text.as_bytes())
+                    .is_none_or(|number| number.with_scale(USUAL_SCALE).is_some())
+                {
                     continue;
                 }
-                ("29 digits before the point and 9 after it", "set the column's `scale` in `validate`")
+                (
+                    "29 digits before the point and 9 after it",
+                    "set the column's `scale` in `validate`",
+                )
             } else {
                 let fraction = text.split_once('.').unwrap_or_default().1;
                 if fraction.bytes().take_while(u8::is_ascii_digit).count() <= 6 {
@@ -94,7 +99,10 @@ impl RowWriter for Rows {
                 }
                 ("microseconds", "leave the column as text, or choose another `format`")
             };
-            let cause = format!("`{text}` does not fit the column {}, which holds {what} in Parquet", columns.shown(*index));
+            let cause = format!(
+                "`{text}` does not fit the column {}, which holds {what} in Parquet",
+                columns.shown(*index)
+            );
             return Err(Fault::new(Code::BadData, cause, remedy));
         }
         packed::push(row, out);
@@ -140,7 +148,8 @@ impl Layout {
             field(&columns.names()[index], columns.types()[index], has_offsets[index]).map(Arc::new)
         });
         let fields = fields.collect::<Result<_, _>>().map_err(fault)?;
-        let schema = Schema::group_type_builder("schema").with_fields(fields).build().map_err(fault)?;
+        let schema =
+            Schema::group_type_builder("schema").with_fields(fields).build().map_err(fault)?;
         let codec = match compression {
             Compression::Zstd => Codec::ZSTD(ZstdLevel::default()),
             Compression::Snappy => Codec::SNAPPY,
@@ -150,7 +159,8 @@ impl Layout {
         let properties = (WriterProperties::builder().set_compression(codec))
             .set_statistics_enabled(EnabledStatistics::Chunk)
             .set_offset_index_disabled(true);
-        let (schema, properties) = (SchemaDescriptor::new(Arc::new(schema)), Arc::new(properties.build()));
+        let (schema, properties) =
+            (SchemaDescriptor::new(Arc::new(schema)), Arc::new(properties.build()));
         Ok(Self { columns: Arc::clone(columns), has_offsets, schema, properties })
     }
 
@@ -160,7 +170,8 @@ impl Layout {
         let chunk = |index: usize| {
             let mut chunk = TrackedWrite::new(Vec::new());
             let pages = Box::new(SerializedPageWriter::new(&mut chunk));
-            let mut writer = get_column_writer(self.schema.column(index), Arc::clone(&self.properties), pages);
+            let mut writer =
+                get_column_writer(self.schema.column(index), Arc::clone(&self.properties), pages);
             self.write_column(index, &bytes, &mut rows, &mut writer)?;
             let closed = writer.close().map_err(fault)?;
             Ok((chunk.into_inner().map_err(fault)?.into(), closed))
@@ -168,44 +179,80 @@ impl Layout {
         (0..self.columns.len()).map(chunk).collect()
     }
 
-    fn write_column(&self, index: usize, bytes: &Bytes, rows: &mut [usize], writer: &mut ColumnWriter<'_>) -> Result<()> {
+    fn write_column(
+        &self,
+        index: usize,
+        bytes: &Bytes,
+        rows: &mut [usize],
+        writer: &mut ColumnWriter<'_>,
+    ) -> Result<()> {
         let misfit = |cell: &Cell| {
-            let (text, column) = (excerpt(cell.text(bytes).unwrap_or("")), self.columns.shown(index));
-            let cause = format!("`{text}` is unlike the other values in column {column}, and Parquet has one type for all");
-            Fault::new(Code::BadData, cause, "if only some times have an offset, set `timezone` in `validate`")
+            let (text, column) =
+                (excerpt(cell.text(bytes).unwrap_or("")), self.columns.shown(index));
+            let cause = format!(
+                "`{text}` is unlike the other values in column {column}, and Parquet has one type for all"
+            );
+            Fault::new(
+                Code::BadData,
+                cause,
+                "if only some times have an offset, set `timezone` in `validate`",
+            )
         };
         let scale = self.columns.types()[index].scale.unwrap_or(USUAL_SCALE);
         match writer {
-            ColumnWriter::BoolColumnWriter(writer) => write(writer, bytes, rows, |cell| match cell.value(bytes)? {
-                Some(Value::Boolean(truth)) => Ok(truth),
-                _ => Err(misfit(cell)),
-            }),
-            ColumnWriter::DoubleColumnWriter(writer) => write(writer, bytes, rows, |cell| match cell.value(bytes)? {
-                Some(Value::Float(number)) => Ok(number),
-                _ => Err(misfit(cell)),
-            }),
-            ColumnWriter::Int32ColumnWriter(writer) => write(writer, bytes, rows, |cell| match cell.value(bytes)? {
-                Some(Value::Date(date)) => Ok((date.duration_since(EPOCH.date()).as_secs() / 86_400) as i32),
-                _ => Err(misfit(cell)),
-            }),
-            ColumnWriter::Int64ColumnWriter(writer) => write(writer, bytes, rows, |cell| match cell.value(bytes)? {
-                Some(Value::Integer(number)) => Ok(number),
-                Some(Value::Time(time)) => Ok(time.duration_since(Time::midnight()).as_micros() as i64),
-                Some(Value::DateTime(time, offset)) if offset.is_some() == self.has_offsets[index] => {
-                    let ahead = offset.unwrap_or(Offset::UTC).duration_since(Offset::UTC);
-                    Ok((time.duration_since(EPOCH) - ahead).as_micros() as i64)
-                }
-                _ => Err(misfit(cell)),
-            }),
+            ColumnWriter::BoolColumnWriter(writer) => {
+                write(writer, bytes, rows, |cell| match cell.value(bytes)? {
+                    Some(Value::Boolean(truth)) => Ok(truth),
+                    _ => Err(misfit(cell)),
+                })
+            }
+            ColumnWriter::DoubleColumnWriter(writer) => {
+                write(writer, bytes, rows, |cell| match cell.value(bytes)? {
+                    Some(Value::Float(number)) => Ok(number),
+                    _ => Err(misfit(cell)),
+                })
+            }
+            ColumnWriter::Int32ColumnWriter(writer) => {
+                write(writer, bytes, rows, |cell| match cell.value(bytes)? {
+                    Some(Value::Date(date)) => {
+                        Ok((date.duration_since(EPOCH.date()).as_secs() / 86_400) as i32)
+                    }
+                    _ => Err(misfit(cell)),
+                })
+            }
+            ColumnWriter::Int64ColumnWriter(writer) => {
+                write(writer, bytes, rows, |cell| match cell.value(bytes)? {
+                    Some(Value::Integer(number)) => Ok(number),
+                    Some(Value::Time(time)) => {
+                        Ok(time.duration_since(Time::midnight()).as_micros() as i64)
+                    }
+                    Some(Value::DateTime(time, offset))
+                        if offset.is_some() == self.has_offsets[index] =>
+                    {
+                        let ahead = offset.unwrap_or(Offset::UTC).duration_since(Offset::UTC);
+                        Ok((time.duration_since(EPOCH) - ahead).as_micros() as i64)
+                    }
+                    _ => Err(misfit(cell)),
+                })
+            }
             ColumnWriter::FixedLenByteArrayColumnWriter(writer) => {
                 // The values share one buffer, which spares an allocation for each.
                 let mut all = Vec::with_capacity(rows.len() * size_of::<i128>());
-                for cell in rows.iter().map(|at| Cell::read(bytes, &mut at.clone())).filter(|cell| !cell.is_null()) {
-                    let number = Decimal::parse(&bytes[cell.text.clone()]).and_then(|number| number.with_scale(scale));
-                    all.extend_from_slice(&number.ok_or_else(|| misfit(&cell))?.units.to_be_bytes());
+                for cell in rows
+                    .iter()
+                    .map(|at| Cell::read(bytes, &mut at.clone()))
+                    .filter(|cell| !cell.is_null())
+                {
+                    let number = Decimal::parse(&bytes[cell.text.clone()])
+                        .and_then(|number| number.with_scale(scale));
+                    all.extend_from_slice(
+                        &number.ok_or_else(|| misfit(&cell))?.units.to_be_bytes(),
+                    );
                 }
                 let mut all = Bytes::from(all);
-                write(writer, bytes, rows, |_| Ok(ByteArray::from(all.split_to(size_of::<i128>())).into()))
+                write(writer, bytes, rows, |_| {
+                    Ok(ByteArray::from(all.split_to(size_of::<i128>())).into())
+                })
             }
             ColumnWriter::ByteArrayColumnWriter(writer) => {
                 write(writer, bytes, rows, |cell| Ok(bytes.slice(cell.text.clone()).into()))
@@ -240,14 +287,20 @@ fn write<T: DataType>(
 
 /// Without a `timezone`, the first value of a `datetime` column says whether it has offsets.
 fn find_offsets(columns: &Columns, rows: &Packed) -> Result<Vec<bool>> {
-    let known = |column: &ColumnType| (column.is_zoned || column.of != Some(Type::DateTime)).then_some(column.is_zoned);
+    let known = |column: &ColumnType| {
+        (column.is_zoned || column.of != Some(Type::DateTime)).then_some(column.is_zoned)
+    };
     let mut found: Vec<Option<bool>> = columns.types().iter().map(known).collect();
     let mut blocks = rows.blocks();
-    while found.contains(&None) && let Some(Block { bytes, rows }) = blocks.next(64 << 10)? {
+    while found.contains(&None)
+        && let Some(Block { bytes, rows }) = blocks.next(64 << 10)?
+    {
         for mut at in rows {
             for has_offset in &mut found {
                 let cell = Cell::read(&bytes, &mut at);
-                if has_offset.is_none() && let Some(Value::DateTime(_, offset)) = cell.value(&bytes)? {
+                if has_offset.is_none()
+                    && let Some(Value::DateTime(_, offset)) = cell.value(&bytes)?
+                {
                     *has_offset = Some(offset.is_some());
                 }
             }
@@ -258,7 +311,9 @@ fn find_offsets(columns: &Columns, rows: &Packed) -> Result<Vec<bool>> {
 
 fn field(name: &str, column: ColumnType, has_offsets: bool) -> Result<Schema, ParquetError> {
     let of = |physical, logical| {
-        Schema::primitive_type_builder(name, physical).with_repetition(Repetition::OPTIONAL).with_logical_type(logical)
+        Schema::primitive_type_builder(name, physical)
+            .with_repetition(Repetition::OPTIONAL)
+            .with_logical_type(logical)
     };
     let field = match column.of {
         None => of(Physical::BYTE_ARRAY, Some(LogicalType::String)),
@@ -267,9 +322,12 @@ fn field(name: &str, column: ColumnType, has_offsets: bool) -> Result<Schema, Pa
         Some(Type::Boolean) => of(Physical::BOOLEAN, None),
         Some(Type::Date) => of(Physical::INT32, Some(LogicalType::Date)),
         Some(Type::Time) => of(Physical::INT64, Some(LogicalType::time(false, TimeUnit::MICROS))),
-        Some(Type::DateTime) => of(Physical::INT64, Some(LogicalType::timestamp(has_offsets, TimeUnit::MICROS))),
+        Some(Type::DateTime) => {
+            of(Physical::INT64, Some(LogicalType::timestamp(has_offsets, TimeUnit::MICROS)))
+        }
         Some(Type::Decimal) => {
-            let (scale, digits) = (column.scale.unwrap_or(USUAL_SCALE).into(), Decimal::DIGITS.into());
+            let (scale, digits) =
+                (column.scale.unwrap_or(USUAL_SCALE).into(), Decimal::DIGITS.into());
             of(Physical::FIXED_LEN_BYTE_ARRAY, Some(LogicalType::decimal(scale, digits)))
                 .with_length(size_of::<i128>() as i32)
                 .with_scale(scale)
@@ -281,6 +339,10 @@ fn field(name: &str, column: ColumnType, has_offsets: bool) -> Result<Schema, Pa
 
 fn fault(error: ParquetError) -> Fault {
     Fault::inside(&error).unwrap_or_else(|| {
-        Fault::new(Code::Unknown, format!("cannot write Parquet: {error}"), "if this goes on, report it as a bug in dropwright")
+        Fault::new(
+            Code::Unknown,
+            format!("cannot write Parquet: {error}"),
+            "if this goes on, report it as a bug in dropwright",
+        )
     })
 }

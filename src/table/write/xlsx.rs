@@ -88,9 +88,13 @@ pub(super) fn encoder(columns: Arc<Columns>) -> Result<Encoder> {
 
 impl RowWriter for Rows {
     fn write(&self, columns: &Columns, row: &Row<'_>, out: &mut Vec<u8>) -> Result<u64> {
-        if let Some(column) = row.record.fields.iter().position(|field| is_too_long(row.value(field))) {
+        if let Some(column) =
+            row.record.fields.iter().position(|field| is_too_long(row.value(field)))
+        {
             let column = columns.shown(column);
-            let cause = format!("a value in column {column} is longer than the {LONGEST_CELL} characters that an xlsx cell holds");
+            let cause = format!(
+                "a value in column {column} is longer than the {LONGEST_CELL} characters that an xlsx cell holds"
+            );
             return Err(Fault::new(Code::Limit, cause, "choose another `format`"));
         }
         packed::push(row, out);
@@ -113,7 +117,8 @@ pub fn shortened(mut text: String) -> String {
 
 /// The nearest name that a sheet can have.
 pub fn sheet_name(text: &str) -> String {
-    let valid = |char: char| if char.is_control() || "*?:[]\\/".contains(char) { '_' } else { char };
+    let valid =
+        |char: char| if char.is_control() || "*?:[]\\/".contains(char) { '_' } else { char };
     let mut units = 0;
     let fits = |char: &char| {
         units += char.len_utf16();
@@ -131,9 +136,14 @@ pub fn sheet_name(text: &str) -> String {
 impl Book {
     /// Writes a workbook with the sheets that `fill` adds. Its temporary files lie in `folder`.
     /// `out` must tag its own errors.
-    pub fn write(folder: &Path, out: &mut (dyn Write + Send), fill: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+    pub fn write(
+        folder: &Path,
+        out: &mut (dyn Write + Send),
+        fill: impl FnOnce(&mut Self) -> Result<()>,
+    ) -> Result<()> {
         let write = || {
-            let mut book = Self { workbook: Workbook::new(), formats: HashMap::new(), most_bytes: 0 };
+            let mut book =
+                Self { workbook: Workbook::new(), formats: HashMap::new(), most_bytes: 0 };
             // With a fixed time, the same rows give the same bytes, which `overwrite` may compare.
             let created = ExcelDateTime::from_ymd(2000, 1, 1).map_err(fault)?;
             book.workbook.set_properties(&DocProperties::new().set_creation_datetime(&created));
@@ -147,12 +157,21 @@ impl Book {
         // The library panics when it cannot write to a temporary file.
         catch_unwind(AssertUnwindSafe(write)).unwrap_or_else(|_| {
             let cause = format!("cannot write the sheets of a workbook in {}", folder.display());
-            Err(Fault::new(Code::Unavailable, cause, "check that there is free space, and that the disk works"))
+            Err(Fault::new(
+                Code::Unavailable,
+                cause,
+                "check that there is free space, and that the disk works",
+            ))
         })
     }
 
     /// Adds a sheet with this header, and the rows that `fill` writes.
-    pub fn add_sheet(&mut self, name: &str, header: &[String], fill: impl FnOnce(&mut Sheet<'_>) -> Result<()>) -> Result<()> {
+    pub fn add_sheet(
+        &mut self,
+        name: &str,
+        header: &[String],
+        fill: impl FnOnce(&mut Sheet<'_>) -> Result<()>,
+    ) -> Result<()> {
         let cells = self.workbook.add_worksheet_with_constant_memory().map_err(fault)?;
         cells.set_name(name).and_then(|cells| cells.set_freeze_panes(1, 0)).map_err(fault)?;
         let widths = vec![0; header.len()];
@@ -183,7 +202,9 @@ impl Sheet<'_> {
         let (row, place) = (self.row, column as u16);
         let mut width = text.lines().map(str::width).max().unwrap_or(0);
         match (value, value.and_then(|value| number(value, text))) {
-            (Some(Value::Boolean(truth)), _) => self.cells.write_boolean(row, place, truth).map(drop).map_err(fault)?,
+            (Some(Value::Boolean(truth)), _) => {
+                self.cells.write_boolean(row, place, truth).map(drop).map_err(fault)?
+            }
             (_, Some((number, look))) => {
                 width += usize::from(matches!(look, Look::DateTime(Some(_))));
                 let format = self.formats.entry(look).or_insert_with(|| look.format());
@@ -199,7 +220,10 @@ impl Sheet<'_> {
 
     fn write_text(&mut self, column: usize, text: &str, look: Look) -> Result<()> {
         let format = self.formats.entry(look).or_insert_with(|| look.format());
-        self.cells.write_string_with_format(self.row, column as u16, text, format).map(drop).map_err(fault)
+        self.cells
+            .write_string_with_format(self.row, column as u16, text, format)
+            .map(drop)
+            .map_err(fault)
     }
 
     pub fn write_all(&mut self, columns: &Columns, rows: &Packed, meter: &Meter) -> Result<()> {
@@ -223,7 +247,8 @@ impl Sheet<'_> {
 
 /// The number that stands for a value in Excel, if there is one. `text` is the value's spelling.
 fn number(value: Value, text: &str) -> Option<(f64, Look)> {
-    let days = |date: Date| (date >= FIRST_DAY).then(|| date.duration_since(EPOCH).as_secs_f64() / DAY);
+    let days =
+        |date: Date| (date >= FIRST_DAY).then(|| date.duration_since(EPOCH).as_secs_f64() / DAY);
     let part_of_day = |time: Time| time.duration_since(Time::midnight()).as_secs_f64() / DAY;
     let exact = |number: Decimal| {
         let has_15_digits = number.shortest().units.unsigned_abs() < 10u128.pow(15);
@@ -237,7 +262,9 @@ fn number(value: Value, text: &str) -> Option<(f64, Look)> {
         Value::Boolean(_) => None,
         Value::Date(date) => Some((days(date)?, Look::Date)),
         Value::Time(time) => Some((part_of_day(time), Look::Time)),
-        Value::DateTime(time, offset) => Some((days(time.date())? + part_of_day(time.time()), Look::DateTime(offset))),
+        Value::DateTime(time, offset) => {
+            Some((days(time.date())? + part_of_day(time.time()), Look::DateTime(offset)))
+        }
     }
 }
 
@@ -263,7 +290,13 @@ fn fault(error: XlsxError) -> Fault {
     match error {
         XlsxError::TempFileError(folder, error) => Fault::io("create a file in", &folder, error),
         XlsxError::IoError(error) => error.into(),
-        XlsxError::ZipError(error) => Fault::inside(&error).unwrap_or_else(|| std::io::Error::other(error).into()),
-        other => Fault::new(Code::Limit, format!("cannot write the workbook: {other}"), "choose another `format`"),
+        XlsxError::ZipError(error) => {
+            Fault::inside(&error).unwrap_or_else(|| std::io::Error::other(error).into())
+        }
+        other => Fault::new(
+            Code::Limit,
+            format!("cannot write the workbook: {other}"),
+            "choose another `format`",
+        ),
     }
 }

@@ -98,12 +98,7 @@ pub fn is_forbidden(char: char) -> bool {
 }
 
 /// Appends the value of a column as character data.
-fn push_text(
-    text: &str,
-    columns: &Columns,
-    column: usize,
-    out: &mut Vec<u8>,
-) -> Result<()> {
+fn push_text(text: &str, columns: &Columns, column: usize, out: &mut Vec<u8>) -> Result<()> {
     let bytes = text.as_bytes();
     let mut start = 0;
     for (at, byte) in bytes.iter().enumerate() {

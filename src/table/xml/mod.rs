@@ -82,8 +82,14 @@ impl Document<'_> {
                 _ => {}
             }
             if paths.len() > MOST_COLUMNS || size > self.meter.limits.max_record_size.0 {
-                let cause = format!("the records have more than {MOST_COLUMNS} different leaves, or very long names");
-                return Err(Fault::new(Code::Limit, cause, "check `records`, or pick some in `columns`"));
+                let cause = format!(
+                    "the records have more than {MOST_COLUMNS} different leaves, or very long names"
+                );
+                return Err(Fault::new(
+                    Code::Limit,
+                    cause,
+                    "check `records`, or pick some in `columns`",
+                ));
             }
             Ok(given.is_empty() || !has_record)
         })?;
@@ -93,16 +99,29 @@ impl Document<'_> {
         // An element that has others inside it in one record is no leaf for being empty in the next.
         let mut is_leaf = vec![true; paths.len()];
         for path in paths.names() {
-            let parents = path.match_indices('/').filter_map(|(end, _)| paths.position(&path[..end]));
+            let parents =
+                path.match_indices('/').filter_map(|(end, _)| paths.position(&path[..end]));
             parents.for_each(|parent| is_leaf[parent] = has_text[parent]);
         }
         let own_name = self.options.records.rsplit('/').next().unwrap_or_default();
-        let leaves = paths.names().iter().enumerate().filter(|(index, path)| is_leaf[*index] && (has_text[*index] || !path.is_empty()));
-        let pick = |(_, path): (usize, &String)| Pick { name: path.get(1..).unwrap_or(own_name).to_owned(), ups: 0, path: path.clone() };
+        let leaves = paths
+            .names()
+            .iter()
+            .enumerate()
+            .filter(|(index, path)| is_leaf[*index] && (has_text[*index] || !path.is_empty()));
+        let pick = |(_, path): (usize, &String)| Pick {
+            name: path.get(1..).unwrap_or(own_name).to_owned(),
+            ups: 0,
+            path: path.clone(),
+        };
         Ok(leaves.map(pick).collect())
     }
 
-    pub fn each(&self, picks: &[Pick], take: &mut dyn FnMut(&mut Row<'_>) -> Result<()>) -> Result<Summary> {
+    pub fn each(
+        &self,
+        picks: &[Pick],
+        take: &mut dyn FnMut(&mut Row<'_>) -> Result<()>,
+    ) -> Result<Summary> {
         let (mut filler, mut number) = (Filler::new(picks), 0);
         self.walk(&mut |item| {
             match item {
@@ -113,17 +132,21 @@ impl Document<'_> {
                 Item::End { line } => {
                     number += 1;
                     filler.end();
-                    take(&mut Row::new("", &mut filler.record, number, line)).map_err(|fault| on_line(fault, self.entry, line))?;
+                    take(&mut Row::new("", &mut filler.record, number, line))
+                        .map_err(|fault| on_line(fault, self.entry, line))?;
                 }
             }
             let around = filler.around.iter().flat_map(|around| &around.value).map(String::len);
-            match (filler.record.owned.len() + around.sum::<usize>()) as u64 > self.meter.limits.max_record_size.0 {
+            match (filler.record.owned.len() + around.sum::<usize>()) as u64
+                > self.meter.limits.max_record_size.0
+            {
                 true => Err(Fault::limit("max-record-size", "a record is too long")),
                 false => Ok(true),
             }
         })?;
         let unfound = picks.iter().zip(filler.is_found).filter(|(_, is_found)| !is_found);
-        let notes = unfound.map(|(pick, _)| format!("no record has a value for `{}`", pick.name)).collect();
+        let notes =
+            unfound.map(|(pick, _)| format!("no record has a value for `{}`", pick.name)).collect();
         Ok(Summary { notes, ..Summary::default() })
     }
 
@@ -140,7 +163,13 @@ impl<'a> Filler<'a> {
         for (column, pick) in picks.iter().enumerate().filter(|(_, pick)| pick.ups == 0) {
             inside.entry(pick.path.as_str()).or_default().push(column);
         }
-        Self { picks, inside, around: Vec::new(), record: Record::default(), is_found: vec![false; picks.len()] }
+        Self {
+            picks,
+            inside,
+            around: Vec::new(),
+            record: Record::default(),
+            is_found: vec![false; picks.len()],
+        }
     }
 
     fn begin(&mut self, record_depth: usize) {
@@ -148,8 +177,11 @@ impl<'a> Filler<'a> {
         self.record.fields.resize(self.picks.len(), Field::ABSENT);
         for (column, pick) in self.picks.iter().enumerate().filter(|(_, pick)| pick.ups > 0) {
             let depth = record_depth.saturating_sub(pick.ups);
-            match self.around.iter().find(|around| (around.column, around.depth) == (column, depth)) {
-                Some(Around { value: Some(value), .. }) => self.record.fields[column] = field(&mut self.record, Some(value)),
+            match self.around.iter().find(|around| (around.column, around.depth) == (column, depth))
+            {
+                Some(Around { value: Some(value), .. }) => {
+                    self.record.fields[column] = field(&mut self.record, Some(value))
+                }
                 Some(_) => {}
                 None => self.around.push(Around { column, depth, value: None }),
             }
@@ -170,13 +202,31 @@ impl<'a> Filler<'a> {
 
     /// Keeps a value outside the records if a column asks for it. A later one replaces it.
     fn remember(&mut self, path: &str, own_depth: usize, text: Option<&str>) -> Result<()> {
-        for (column, pick) in self.picks.iter().enumerate().filter(|(_, pick)| pick.ups > 0 && path.ends_with(&pick.path)) {
-            let elements = pick.path.split('/').skip(1).filter(|name| !name.starts_with('@')).count();
+        for (column, pick) in self
+            .picks
+            .iter()
+            .enumerate()
+            .filter(|(_, pick)| pick.ups > 0 && path.ends_with(&pick.path))
+        {
+            let elements =
+                pick.path.split('/').skip(1).filter(|name| !name.starts_with('@')).count();
             let (depth, value) = (own_depth - elements, Some(text.unwrap_or("").to_owned()));
-            match self.around.iter_mut().find(|around| (around.column, around.depth) == (column, depth)) {
+            match self
+                .around
+                .iter_mut()
+                .find(|around| (around.column, around.depth) == (column, depth))
+            {
                 Some(Around { value: None, .. }) => {
-                    let cause = format!("`{}` comes after a record that needs it for `{}`", &pick.path[1..], pick.name);
-                    return Err(Fault::new(Code::BadData, cause, "`..` reaches only what comes earlier, so correct `columns`"));
+                    let cause = format!(
+                        "`{}` comes after a record that needs it for `{}`",
+                        &pick.path[1..],
+                        pick.name
+                    );
+                    return Err(Fault::new(
+                        Code::BadData,
+                        cause,
+                        "`..` reaches only what comes earlier, so correct `columns`",
+                    ));
                 }
                 Some(around) => around.value = value,
                 None => self.around.push(Around { column, depth, value }),

@@ -77,7 +77,8 @@ impl<'a> Walk<'a> {
     pub fn open(source: &Source, records: &'a str, meter: &'a Meter) -> Result<Self> {
         let mut body = Body::Source(source.clone()).reader()?;
         let charset = declared_charset(body.fill_buf()?)?;
-        let input = Input { text: Text::open(body, charset, STEP)?, at: 0, line: 1, bytes_read: 0, meter };
+        let input =
+            Input { text: Text::open(body, charset, STEP)?, at: 0, line: 1, bytes_read: 0, meter };
         let mut reader = Reader::from_reader(input);
         reader.config_mut().expand_empty_elements = true;
         let (path, open, text) = Default::default();
@@ -117,11 +118,19 @@ impl<'a> Walk<'a> {
             self.text.truncate(parent.text_start + self.text[parent.text_start..].trim_end().len());
         }
         if name_bytes > LONGEST_PATH {
-            let cause = format!("elements are nested so deeply that their names take more than {LONGEST_PATH} bytes");
+            let cause = format!(
+                "elements are nested so deeply that their names take more than {LONGEST_PATH} bytes"
+            );
             return Err(Fault::new(Code::Limit, cause, "check what was sent"));
         }
         let (path_start, text_start) = (self.path.len(), self.text.len());
-        self.open.push(Open { path_start, text_start, name_bytes, has_children: false, is_nil: false });
+        self.open.push(Open {
+            path_start,
+            text_start,
+            name_bytes,
+            has_children: false,
+            is_nil: false,
+        });
         self.path.extend(["/", tag.local_name().as_ref()]);
         self.has_root = true;
         let (depth, length) = (self.open.len(), self.path.len());
@@ -134,10 +143,15 @@ impl<'a> Walk<'a> {
         // The parser's search for an attribute that comes twice is not needed: columns find it too.
         for attribute in tag.attributes().with_checks(false) {
             let attribute = attribute.map_err(|error| not_xml(&error))?;
-            let value = attribute.normalized_value(XmlVersion::Implicit1_0).map_err(|error| match error {
-                Error::Escape(EscapeError::UnrecognizedEntity(_, name)) => unknown_entity(&name),
-                other => not_xml(&other),
-            })?;
+            let value =
+                attribute.normalized_value(XmlVersion::Implicit1_0).map_err(
+                    |error| match error {
+                        Error::Escape(EscapeError::UnrecognizedEntity(_, name)) => {
+                            unknown_entity(&name)
+                        }
+                        other => not_xml(&other),
+                    },
+                )?;
             let (name, prefix) = attribute.key.decompose();
             if prefix.is_some() && name.as_ref() == "nil" {
                 self.open[depth - 1].is_nil = matches!(&*value, "true" | "1");
@@ -181,7 +195,10 @@ impl<'a> Walk<'a> {
 
     fn add_text(&mut self, text: &str) -> Result<()> {
         if self.open.is_empty() && !text.trim().is_empty() {
-            return Err(not_xml(&format_args!("`{}` stands outside any element", excerpt(text.trim()))));
+            return Err(not_xml(&format_args!(
+                "`{}` stands outside any element",
+                excerpt(text.trim())
+            )));
         }
         self.text.push_str(text);
         match self.text.len() as u64 > self.reader.get_ref().meter.limits.max_record_size.0 {
@@ -193,7 +210,8 @@ impl<'a> Walk<'a> {
     fn add_reference(&mut self, reference: &BytesRef<'_>) -> Result<()> {
         match reference.resolve_char_ref().map_err(|error| not_xml(&error))? {
             Some(char) => self.add_text(char.encode_utf8(&mut [0; 4])),
-            None => self.add_text(resolve_xml_entity(reference).ok_or_else(|| unknown_entity(reference))?),
+            None => self
+                .add_text(resolve_xml_entity(reference).ok_or_else(|| unknown_entity(reference))?),
         }
     }
 
@@ -201,10 +219,20 @@ impl<'a> Walk<'a> {
         let Input { text, at, .. } = self.reader.get_ref();
         let is_at_end = text.ended && *at == text.buffer.len();
         Fault::inside(error).unwrap_or_else(|| match error {
-            Error::Syntax(_) | Error::Encoding(_) | Error::IllFormed(IllFormedError::UnclosedReference) if is_at_end => ends_early(),
+            Error::Syntax(_)
+            | Error::Encoding(_)
+            | Error::IllFormed(IllFormedError::UnclosedReference)
+                if is_at_end =>
+            {
+                ends_early()
+            }
             Error::Encoding(_) => {
                 let cause = format!("there are bytes that are not {}", text.charset.name());
-                Fault::new(Code::BadData, cause, "have the sender name the encoding in the XML declaration")
+                Fault::new(
+                    Code::BadData,
+                    cause,
+                    "have the sender name the encoding in the XML declaration",
+                )
             }
             _ => not_xml(error),
         })
@@ -214,9 +242,11 @@ impl<'a> Walk<'a> {
 /// A byte order mark wins over this.
 fn declared_charset(start: &[u8]) -> Result<Charset> {
     static DECLARATION: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r#"^\s*<\?xml[^>]*encoding\s*=\s*["']([^"']+)"#).expect("the expression is valid")
+        Regex::new(r#"^\s*<\?xml[^>]*encoding\s*=\s*["']([^"']+)"#)
+            .expect("the expression is valid")
     });
-    let declared = DECLARATION.captures(start).map(|found| String::from_utf8_lossy(&found[1]).to_lowercase());
+    let declared =
+        DECLARATION.captures(start).map(|found| String::from_utf8_lossy(&found[1]).to_lowercase());
     let label = match (start, declared.as_deref()) {
         ([b'<', 0, ..], _) => "utf-16le",
         ([0, b'<', ..], _) => "utf-16be",
@@ -225,7 +255,11 @@ fn declared_charset(start: &[u8]) -> Result<Charset> {
         (_, Some(label)) => label,
     };
     Charset::from_label(label).map_err(|_| {
-        Fault::new(Code::Unsupported, format!("the encoding `{}` is unknown", excerpt(label)), "save the file as UTF-8")
+        Fault::new(
+            Code::Unsupported,
+            format!("the encoding `{}` is unknown", excerpt(label)),
+            "save the file as UTF-8",
+        )
     })
 }
 
@@ -251,7 +285,9 @@ impl BufRead for Input<'_> {
     }
 
     fn consume(&mut self, length: usize) {
-        self.line += self.text.buffer[self.at..][..length].iter().filter(|byte| **byte == b'\n').count() as u64;
+        self.line +=
+            self.text.buffer[self.at..][..length].iter().filter(|byte| **byte == b'\n').count()
+                as u64;
         self.at += length;
         self.bytes_read += length as u64;
     }
@@ -267,10 +303,17 @@ fn too_long() -> Fault {
 
 fn not_xml(why: &dyn std::fmt::Display) -> Fault {
     let why: String = why.to_string().chars().take(200).collect();
-    Fault::new(Code::BadData, format!("this is not XML: {why}"), "correct the file, or ask the sender for a new copy")
+    Fault::new(
+        Code::BadData,
+        format!("this is not XML: {why}"),
+        "correct the file, or ask the sender for a new copy",
+    )
 }
 
 fn unknown_entity(name: &str) -> Fault {
-    let cause = format!("the entity `&{};` is not one of XML's own, and those of a DTD are not expanded", excerpt(name));
+    let cause = format!(
+        "the entity `&{};` is not one of XML's own, and those of a DTD are not expanded",
+        excerpt(name)
+    );
     Fault::new(Code::Unsupported, cause, "have the sender write the text itself")
 }

@@ -61,9 +61,8 @@ fn for_windows_a_name_from_macos_and_its_twin_are_one_target() {
 
 #[test]
 fn for_windows_each_run_of_a_burst_sees_the_names_of_the_others() {
-    let site = Site::rule(
-        "target-names = 'windows'\ntarget = 'out/${entry_name}'\noverwrite = 'rename'",
-    );
+    let site =
+        Site::rule("target-names = 'windows'\ntarget = 'out/${entry_name}'\noverwrite = 'rename'");
     for number in 0..20 {
         site.write(format!("in/a/file{number}"), "1").write(format!("in/b/FILE{number}"), "2");
     }

@@ -52,7 +52,10 @@ fn a_kill_or_an_error_at_every_write() {
                 if is_kill { Verdict::Kill } else { Verdict::Fail(libc::EIO) }
             });
             let found = members(&site, "out/all.zip");
-            assert!(found == ["old=0", &new] || found == ["old=0"] && site.exists("in/new"), "{at}: {found:?}");
+            assert!(
+                found == ["old=0", &new] || found == ["old=0"] && site.exists("in/new"),
+                "{at}: {found:?}"
+            );
             site.once().ok();
             assert_eq!(members(&site, "out/all.zip"), ["old=0", &new], "{at}");
             assert_eq!((site.names("in").len(), site.names("out").len()), (0, 1), "{at}");
@@ -68,8 +71,11 @@ fn a_kill_or_an_error_at_every_write() {
 fn what_is_added_between_a_crash_and_its_replay_is_kept() {
     let site = site();
     let new = begin(&site, 1);
-    let publishes = |call: &Call| call.paths.last().is_some_and(|to| to == Path::new("out/all.zip"));
-    run(&site, |call| if call.name == "rename" && publishes(call) { Verdict::Kill } else { Verdict::Allow });
+    let publishes =
+        |call: &Call| call.paths.last().is_some_and(|to| to == Path::new("out/all.zip"));
+    run(&site, |call| {
+        if call.name == "rename" && publishes(call) { Verdict::Kill } else { Verdict::Allow }
+    });
     assert_eq!(members(&site, "out/all.zip"), ["old=0"]);
     site.write("out/all.zip", zip(&[("old", "0"), ("other", "2")]));
     site.once().ok().says(&["it is made again"]);
@@ -80,13 +86,15 @@ fn what_is_added_between_a_crash_and_its_replay_is_kept() {
 
 #[test]
 fn verify_notices_an_archive_that_was_damaged_on_the_disk() {
-    let site = Site::rule("on-success = 'delete'\npipeline = [{ op = 'pack', level = 0, verify = true }]");
+    let site =
+        Site::rule("on-success = 'delete'\npipeline = [{ op = 'pack', level = 0, verify = true }]");
     site.write("in/a", "precious");
     let mut command = site.program(BINARY);
     let outcome = tap::run(command.args(["--once", "--json"]), &site.path(""), false, |call| {
         // When the directory is about to be written, the data is in the file.
         let path = site.path(&call.paths[0]);
-        let bytes = if call.name == "write" && !is_in_journal(call) { fs::read(&path).ok() } else { None };
+        let bytes =
+            if call.name == "write" && !is_in_journal(call) { fs::read(&path).ok() } else { None };
         if let Some(bytes) = bytes.filter(|bytes| bytes.ends_with(b"precious")) {
             fs::write(path, crate::unpack::make::replaced(bytes, b"precious", b"P")).unwrap();
         }

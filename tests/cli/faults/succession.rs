@@ -71,11 +71,14 @@ fn a_file_that_one_run_did_not_publish_is_not_in_the_way_of_the_next() {
 fn a_kill_loses_and_repeats_nothing_of_a_large_run_beside_small_ones() {
     const LARGE: usize = 300;
     let names: Vec<String> = (0..LARGE).map(|number| format!("large{number}")).collect();
-    let large = zip(&names.iter().map(|name| (&**name, "large")).chain([("a", "0")]).collect::<Vec<_>>());
+    let large =
+        zip(&names.iter().map(|name| (&**name, "large")).chain([("a", "0")]).collect::<Vec<_>>());
     let is_step = |call: &Call| {
         let is_one_of_many = call.paths[0].to_string_lossy().contains("large");
         let is_sample = call.paths[0].ends_with("large150");
-        call.name != "write" && !call.paths[0].starts_with(".dropwright") && (is_sample || !is_one_of_many)
+        call.name != "write"
+            && !call.paths[0].starts_with(".dropwright")
+            && (is_sample || !is_one_of_many)
     };
     for at in 1.. {
         let site = three_in_a_row("rename");
@@ -91,7 +94,8 @@ fn a_kill_loses_and_repeats_nothing_of_a_large_run_beside_small_ones() {
         let mut contents: Vec<Vec<u8>> = site.files("out").into_values().collect();
         contents.sort();
         let small = ["0", "1", "1", "2", "2", "3", "3"];
-        let expected: Vec<&[u8]> = small.iter().chain(&["large"; LARGE]).map(|text| text.as_bytes()).collect();
+        let expected: Vec<&[u8]> =
+            small.iter().chain(&["large"; LARGE]).map(|text| text.as_bytes()).collect();
         assert_eq!(contents, expected, "killed at step {}", 2 * at);
         assert!(site.names("in").is_empty() && site.leftovers().is_empty());
         if outcome.code.is_some() {

@@ -155,13 +155,16 @@ fn a_staged_file_that_is_removed_at_any_step_is_made_again() {
     let flushed = steps[..checked].iter().rposition(|step| step.label.starts_with("flush target/"));
     assert!(decision < checked);
     // A file in a new folder is published with that folder, so it is last seen before the decision.
-    for (name, end) in [("a.txt", steps.len()), ("b.txt", steps.len()), ("c.txt", flushed.unwrap())] {
+    for (name, end) in [("a.txt", steps.len()), ("b.txt", steps.len()), ("c.txt", flushed.unwrap())]
+    {
         let mut removals = 0;
         for at in &steps[..end] {
             scene.begin(format!("{name} is removed at {at:?}"));
             scene.run(false, |scene, step| {
                 let is_it = |path: &String| path.contains(".dropwright-") && path.ends_with(name);
-                if step == at && let Some(staged) = scene.site.names("target").into_iter().find(is_it) {
+                if step == at
+                    && let Some(staged) = scene.site.names("target").into_iter().find(is_it)
+                {
                     std::fs::remove_file(scene.site.path("target").join(staged)).unwrap();
                     removals += 1;
                 }

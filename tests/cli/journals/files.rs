@@ -49,7 +49,9 @@ fn a_backup_beside_a_running_agent_can_be_restored() {
         site.until("it is delivered", || site.history_of_statuses() == vec!["succeeded"; count]);
         site.run(&["journal", "backup", "copy"]).ok().prints(&["copy"]);
     }
-    for (file, words) in [(JOURNAL, "itself"), ("dropwright.toml", "no backup"), ("in", "no backup")] {
+    for (file, words) in
+        [(JOURNAL, "itself"), ("dropwright.toml", "no backup"), ("in", "no backup")]
+    {
         site.run(&["journal", "backup", file]).exits(1).says(&[words, "another name"]);
     }
     site.run(&["journal", "backup", "missing/copy"]).exits(1).says(&["missing"]);
@@ -73,7 +75,11 @@ fn an_agent_stops_when_its_state_dir_is_lost() {
         site.sh(loss);
         site.until("the agent has stopped", || agent.0.try_wait().unwrap().is_some());
         assert_eq!(agent.0.wait().unwrap().code(), Some(1), "{loss}: {}", site.text("agent.log"));
-        assert!(site.times_logged(&[words, "restore the journal"]) > 0, "{}", site.text("agent.log"));
+        assert!(
+            site.times_logged(&[words, "restore the journal"]) > 0,
+            "{}",
+            site.text("agent.log")
+        );
     }
 }
 

@@ -165,7 +165,8 @@ fn dump(site: &Site) -> (u32, String) {
         };
         let mut statement = journal.prepare(sql).unwrap();
         let width = statement.column_count();
-        let rows = statement.query_map([], |row| (0..width).map(|at| row.get(at).map(literal)).collect());
+        let rows =
+            statement.query_map([], |row| (0..width).map(|at| row.get(at).map(literal)).collect());
         rows.unwrap().map(Result::unwrap).collect()
     };
     let format: u32 = rows("PRAGMA user_version")[0][0].parse().unwrap();

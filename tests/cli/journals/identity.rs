@@ -7,7 +7,8 @@ use crate::{
 
 /// Each rule is given as its name and its glob below `in/`.
 fn config(keys: &str, rules: &[(&str, &str)]) -> String {
-    let rule = |(name, glob): &(&str, &str)| format!("[[rule]]\nname = '{name}'\ninput = 'in/{glob}'\n");
+    let rule =
+        |(name, glob): &(&str, &str)| format!("[[rule]]\nname = '{name}'\ninput = 'in/{glob}'\n");
     let rules: String = rules.iter().map(rule).collect();
     format!("[defaults]\nsettle = '0s'\noverwrite = 'rename'\n{keys}\n{rules}")
 }
@@ -72,7 +73,9 @@ fn a_run_under_way_follows_its_input_through_a_reload() {
 
 #[test]
 fn files_that_share_a_state_dir_have_their_own_rules() {
-    for (first, second) in [(("r", "*"), ("r", "*")), (("a", "*"), ("b", "*")), (("r", "*"), ("r", "a*"))] {
+    for (first, second) in
+        [(("r", "*"), ("r", "*")), (("a", "*"), ("b", "*")), (("r", "*"), ("r", "a*"))]
+    {
         let site = Site::empty();
         site.write("1.toml", config("target = 'one/'", &[first]));
         site.write("2.toml", config("target = 'two/'", &[second])).write("in/a", "1");
@@ -94,7 +97,8 @@ fn files_that_share_a_state_dir_have_their_own_rules() {
 #[test]
 fn a_file_leaves_the_runs_and_notifications_of_another_alone() {
     let site = Site::empty();
-    let notify = |script: &str| format!("[[notify]]\non = 'succeeded'\ncommand = ['sh', '-c', '{script}']");
+    let notify =
+        |script: &str| format!("[[notify]]\non = 'succeeded'\ncommand = ['sh', '-c', '{script}']");
     site.write("1.toml", config(OUT, &[("a", "a")]) + &notify("test -e mended && touch one"));
     let second = config(OUT, &[("b", "b")]) + &notify("touch two");
     site.write("2.toml", format!("keep-history = '1ms'\n{second}")).write("in/a", "1");

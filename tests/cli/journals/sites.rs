@@ -64,7 +64,10 @@ fn a_dry_run_in_a_copy_sees_what_is_kept_and_changes_nothing() {
 #[test]
 fn folders_beside_that_of_the_configuration_move_with_it() {
     let site = Site::empty();
-    site.write("a/conf/dropwright.toml", RULES.replace("'in/", "'../in/").replace("'out/", "'../out/"));
+    site.write(
+        "a/conf/dropwright.toml",
+        RULES.replace("'in/", "'../in/").replace("'out/", "'../out/"),
+    );
     run_in(site.write("a/in/kept.txt", "1"), "a/conf", &["--once"]).succeeded();
     site.sh("mv a b");
     run_in(&site, "b/conf", &["--once"]).did_nothing();

@@ -24,7 +24,9 @@ fn unpack(site: &Site, format: &str) {
 #[test]
 fn an_archive_of_any_format_grows_and_doubles_nothing() {
     let encrypted = [("zip", "password = 'pw'"), ("7z", "password = 'pw'")];
-    for (format, keys) in MANY_FILES.map(|format| (format, "verify = true")).into_iter().chain(encrypted) {
+    for (format, keys) in
+        MANY_FILES.map(|format| (format, "verify = true")).into_iter().chain(encrypted)
+    {
         let site = appending(format, keys);
         for (name, text) in [("a.log", "1"), ("d/b.log", "2"), ("a.log", "3"), ("a.log", "3")] {
             site.write(format!("in/{name}"), text).once().succeeded();
@@ -39,7 +41,8 @@ fn an_archive_of_any_format_grows_and_doubles_nothing() {
 #[test]
 fn the_result_row_describes_the_whole_archive() {
     let site = appending("zip", "");
-    let run = site.write("out/all.zip", zip(&[("old", "1")])).write("in/new", "2").once().succeeded();
+    let run =
+        site.write("out/all.zip", zip(&[("old", "1")])).write("in/new", "2").once().succeeded();
     assert_eq!(members(&site, "out/all.zip"), ["old=1", "new=2"]);
     let bytes = &site.files("out")["all.zip"];
     let row = format!("replaced, {}, {}", bytes.len(), hex::encode(Sha256::digest(bytes)));
@@ -87,7 +90,8 @@ fn runs_of_several_rules_take_turns() {
         )
     };
     let site = Site::new(&(rule("a") + &rule("b")));
-    let names: Vec<_> = ["a", "b"].iter().flat_map(|rule| (10..22).map(move |n| format!("{rule}{n}"))).collect();
+    let names: Vec<_> =
+        ["a", "b"].iter().flat_map(|rule| (10..22).map(move |n| format!("{rule}{n}"))).collect();
     names.iter().for_each(|name| _ = site.write(format!("in/{name}"), name));
     site.once().ok();
     let mut found = members(&site, "out/all.zip");
@@ -123,7 +127,10 @@ fn the_manifest_comes_last_and_covers_every_file() {
 #[test]
 fn a_file_of_the_manifest_s_name_is_never_replaced() {
     let site = appending("zip", "manifest = 'SUMS'");
-    site.write("out/all.zip", zip(&[("a", "1"), ("SUMS", "mine")])).write("in/b", "2").once().succeeded();
+    site.write("out/all.zip", zip(&[("a", "1"), ("SUMS", "mine")]))
+        .write("in/b", "2")
+        .once()
+        .succeeded();
     let found = members(&site, "out/all.zip");
     assert!(found[..3] == ["a=1", "SUMS=mine", "b=2"] && found[3].starts_with("SUMS (1)="));
     site.write("in/SUMS", "theirs").once().failed(&["name of the manifest"]);
@@ -132,7 +139,8 @@ fn a_file_of_the_manifest_s_name_is_never_replaced() {
 #[test]
 fn verify_reads_a_compressed_file_back() {
     for format in ONE_FILE {
-        let site = Site::pipeline(&format!("{{ op = 'pack', format = '{format}', verify = true }}"));
+        let site =
+            Site::pipeline(&format!("{{ op = 'pack', format = '{format}', verify = true }}"));
         site.write("in/a.tar", make::tar(&[("a", "1")])).once().succeeded();
     }
 }
@@ -142,6 +150,7 @@ fn keys_that_cannot_work_stop_the_start() {
     appending("gz", "").once().exits(2).says(&["only one entry", "tar.gz"]);
     let site = Site::pipeline("{ op = 'pack', append = true }, { op = 'pack', format = 'gz' }");
     site.once().exits(2).says(&["must reach its target unchanged"]);
-    let site = Site::rule("overwrite = 'replace-folder'\npipeline = [{ op = 'pack', append = true }]");
+    let site =
+        Site::rule("overwrite = 'replace-folder'\npipeline = [{ op = 'pack', append = true }]");
     site.once().exits(2).says(&["no archive to append to"]);
 }

@@ -36,7 +36,8 @@ fn empty_folders_reach_pack_and_no_target() {
         ("", "when = '*.txt'", "a.zip", &["a.txt=1"]),
         ("", "name = '${entry_extension}.zip'", "txt.zip", &["a.txt=1"]),
     ] {
-        let site = Site::pipeline(&format!("{{ op = 'unpack', {unpack} }}, {{ op = 'pack', {pack} }}"));
+        let site =
+            Site::pipeline(&format!("{{ op = 'unpack', {unpack} }}, {{ op = 'pack', {pack} }}"));
         site.write("in/a.tar", &archive).once().succeeded();
         assert_eq!(members(&site, &format!("out/{name}")), expected);
         assert_eq!(site.path("out").read_dir().unwrap().count(), 1, "{pack}");
@@ -66,7 +67,8 @@ fn an_entry_that_others_could_not_read_stays_closed_to_them() {
 #[test]
 fn a_time_before_1970_survives() {
     for format in ["zip", "tar", "7z"] {
-        let site = Site::pipeline(&format!("{{ op = 'pack', format = '{format}' }}, {{ op = 'unpack' }}"));
+        let site =
+            Site::pipeline(&format!("{{ op = 'pack', format = '{format}' }}, {{ op = 'unpack' }}"));
         site.sh("touch -d 1965-03-04T05:06:07 in/a");
         site.once().succeeded();
         assert_eq!(site.sh("date -r out/a +%FT%T"), "1965-03-04T05:06:07\n", "{format}");
@@ -83,7 +85,8 @@ fn archives_that_share_a_logical_name_do_not_merge() {
         site.write("in/twin.7z", seven_z(&[("a", "1")]));
         site.write("in/twin.tar.gz", compressed("gz", &tar(&[("b", "2")]))).once().succeeded();
         let archives = site.names("out").into_iter();
-        let mut found: Vec<_> = archives.map(|name| members(&site, &format!("out/{name}"))).collect();
+        let mut found: Vec<_> =
+            archives.map(|name| members(&site, &format!("out/{name}"))).collect();
         found.iter_mut().for_each(|members| members.sort());
         found.sort();
         found
@@ -122,7 +125,8 @@ fn bz2_is_one_stream_and_zst_one_frame() {
     for (format, text) in [("bz2", runs + &numbers(80_000)), ("zst", numbers(800_000))] {
         let site = Site::pipeline(&format!("{{ op = 'pack', format = '{format}', level = 1 }}"));
         site.write("in/a", &text).write("in/empty", "").once().ok();
-        let read = |name| read_to_string(first_stream(&site, &format!("out/{name}.{format}"))).unwrap();
+        let read =
+            |name| read_to_string(first_stream(&site, &format!("out/{name}.{format}"))).unwrap();
         assert!(read("a") == text && read("empty").is_empty(), "{format}");
     }
 }
@@ -138,8 +142,10 @@ fn archives_that_are_filled_in_turns_are_one_stream_each() {
         ));
         site.write("in/a.tar", tar(&files)).once().succeeded();
         for folder in 0..3 {
-            let mut archive = tar::Archive::new(first_stream(&site, &format!("out/{folder}.{format}")));
-            let found = archive.entries().unwrap().map(|entry| read_to_string(entry.unwrap()).unwrap());
+            let mut archive =
+                tar::Archive::new(first_stream(&site, &format!("out/{folder}.{format}")));
+            let found =
+                archive.entries().unwrap().map(|entry| read_to_string(entry.unwrap()).unwrap());
             assert!(found.eq([0, 3, 6].map(|n| text(folder + n))), "{format}");
         }
     }

@@ -16,14 +16,20 @@ fn both_ways(program: &str, primary: &str, subkey: &str, forms: &[&str]) {
     let files = site.files("out");
     assert_eq!(files.len(), forms.len() + 2);
     for (name, content) in files {
-        assert!(content == if name == "empty" { "" } else { &text }.as_bytes(), "{primary}: {name}");
+        assert!(
+            content == if name == "empty" { "" } else { &text }.as_bytes(),
+            "{primary}: {name}"
+        );
     }
 
     let armored = ENCRYPT.replace(" }", ", armor = true }");
     let signed = ENCRYPT.replace("recipients = 'keys/bank.asc',", "");
     for (step, ending) in [(ENCRYPT, "pgp"), (&armored, "asc"), (&signed, "pgp")] {
         gpg.use_pipeline(step).write("in/long", &text).write("in/empty", "").once().ok();
-        assert!(gpg.read_signed_by_acme(&format!("out/long.{ending}")) == text, "{primary}: {step}");
+        assert!(
+            gpg.read_signed_by_acme(&format!("out/long.{ending}")) == text,
+            "{primary}: {step}"
+        );
         assert_eq!(site.text("status").contains("DECRYPTION_OKAY"), step != signed);
         assert_eq!(gpg.read_signed_by_acme(&format!("out/empty.{ending}")), "");
     }
@@ -68,7 +74,9 @@ fn a_passphrase_alone_opens_a_symmetric_message_and_stays_secret() {
     let gpg = Gpg::new(&site, "gpg");
     site.write("a.zip", zip(&[("b", "2")])).write("secrets/pgp", "sesame-42\n");
     gpg.sh("g --passphrase sesame-42 --set-filename ../../evil -o in/a.zip.gpg -c a.zip; g -o in/b.gpg -c a.zip");
-    let outcome = Outcome::of(site.program(BINARY).args(["--once", "--json"]).env("RUST_LOG", "trace")).exits(1);
+    let outcome =
+        Outcome::of(site.program(BINARY).args(["--once", "--json"]).env("RUST_LOG", "trace"))
+            .exits(1);
     assert!(outcome.stdout.contains("passphrase is wrong"), "{outcome:?}");
     assert!(!format!("{outcome:?}").contains("sesame"));
     site.assert_files("out", &[("b", "2")]);

@@ -19,7 +19,9 @@ fn key_files_may_be_binary_joined_or_saved_on_windows() {
     let site = Site::pipeline(DECRYPT);
     let gpg = Gpg::with_keys(&site, "gpg", "ed25519", "cv25519");
     // The bank signs with a subkey from now on.
-    gpg.sh("g --quick-add-key $(g --with-colons -k bank | grep -m1 ^fpr | cut -d: -f10) ed25519 sign");
+    gpg.sh(
+        "g --quick-add-key $(g --with-colons -k bank | grep -m1 ^fpr | cut -d: -f10) ed25519 sign",
+    );
     for (number, export) in [
         "g --export bank > keys/bank.asc; g --export-secret-keys > keys/acme.asc",
         "(g -a --export acme; g -a --export bank) > keys/bank.asc; g -a --export-secret-subkeys acme > keys/acme.asc",
@@ -42,7 +44,10 @@ fn trouble_with_our_own_key_never_fails_the_input() {
         ("'pw'", "'other'", "does not unlock"),
         ("passphrase = 'pw',", "", "is locked"),
         ("keys/acme.asc", "keys/public.asc", "only the public half"),
-    ].into_iter().enumerate() {
+    ]
+    .into_iter()
+    .enumerate()
+    {
         gpg.use_pipeline(&DECRYPT.replace(from, to));
         gpg.sh(&format!("echo 1 | g -u bank -r acme -se > in/{number}.pgp"));
         site.once().ended("retrying", &[words]);

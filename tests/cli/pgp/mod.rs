@@ -6,10 +6,8 @@ mod refusals;
 
 use crate::support::Site;
 
-const DECRYPT: &str =
-    "{ op = 'decrypt', key-file = 'keys/acme.asc', passphrase = 'pw', signed-by = 'keys/bank.asc' }";
-const ENCRYPT: &str =
-    "{ op = 'encrypt', recipients = 'keys/bank.asc', sign-with = 'keys/acme.asc', passphrase = 'pw' }";
+const DECRYPT: &str = "{ op = 'decrypt', key-file = 'keys/acme.asc', passphrase = 'pw', signed-by = 'keys/bank.asc' }";
+const ENCRYPT: &str = "{ op = 'encrypt', recipients = 'keys/bank.asc', sign-with = 'keys/acme.asc', passphrase = 'pw' }";
 
 /// A GnuPG with a home of its own in a site. Every key has the passphrase `pw`.
 pub struct Gpg<'a> {
@@ -30,7 +28,9 @@ impl<'a> Gpg<'a> {
         for name in ["acme", "bank"] {
             gpg.generate(name, primary, subkey, "");
         }
-        gpg.sh("g -a --export-secret-keys acme > keys/acme.asc; g -a --export bank > keys/bank.asc");
+        gpg.sh(
+            "g -a --export-secret-keys acme > keys/acme.asc; g -a --export bank > keys/bank.asc",
+        );
         gpg
     }
 
@@ -53,7 +53,9 @@ impl<'a> Gpg<'a> {
     #[track_caller]
     pub fn sh(&self, script: &str) -> String {
         let loopback = if self.program == "gpg1" { "" } else { "--pinentry-mode loopback" };
-        let options = format!("--homedir gnupg --batch --yes --passphrase pw --trust-model always {loopback}");
+        let options = format!(
+            "--homedir gnupg --batch --yes --passphrase pw --trust-model always {loopback}"
+        );
         self.site.sh(&format!("g() {{ '{}' {options} \"$@\"; }}\n{script}", self.program))
     }
 
@@ -72,7 +74,11 @@ impl<'a> Gpg<'a> {
 impl Drop for Gpg<'_> {
     fn drop(&mut self) {
         // The agent also ends by itself once its home is gone.
-        let _ = self.site.program("gpgconf").args(["--homedir", "gnupg", "--kill", "gpg-agent"]).output();
+        let _ = self
+            .site
+            .program("gpgconf")
+            .args(["--homedir", "gnupg", "--kill", "gpg-agent"])
+            .output();
     }
 }
 
@@ -112,7 +118,9 @@ fn steps_without_a_usable_key_are_refused_and_the_input_waits() {
     ] {
         Site::pipeline(&format!("{{ {step} }}")).once().exits(2).says(&[words]);
     }
-    for (key, words) in [(None, "cannot read the key file"), (Some("text"), "not a file of OpenPGP keys")] {
+    for (key, words) in
+        [(None, "cannot read the key file"), (Some("text"), "not a file of OpenPGP keys")]
+    {
         let site = Site::pipeline("{ op = 'encrypt', recipients = 'bank.asc' }");
         key.inspect(|key| _ = site.write("bank.asc", key));
         site.write("in/a", "1").once().ended("retrying", &[words, "bank.asc"]);

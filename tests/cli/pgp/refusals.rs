@@ -30,7 +30,17 @@ fn refuses(site: &Site, status: &str, words: &[&str]) {
 fn a_message_that_is_cut_anywhere_is_incomplete() {
     let site = guarded();
     let gpg = Gpg::with_keys(&site, "gpg", "ed25519", "cv25519");
-    for (number, form) in ["-r acme -se long", "-r acme -z0 -se long", "-r acme -sea short", "-s long", "-z0 -s short", "--clearsign short"].iter().enumerate() {
+    for (number, form) in [
+        "-r acme -se long",
+        "-r acme -z0 -se long",
+        "-r acme -sea short",
+        "-s long",
+        "-z0 -s short",
+        "--clearsign short",
+    ]
+    .iter()
+    .enumerate()
+    {
         gpg.sh(&format!("g -u bank -o whole {form}"));
         let whole = fs::read(site.path("whole")).unwrap();
         for length in [40, 96, 97, 110, whole.len() / 2, whole.len() - 30, whole.len() - 8] {
@@ -45,7 +55,9 @@ fn a_message_that_is_cut_anywhere_is_incomplete() {
 fn a_message_that_was_changed_or_has_more_behind_it_fails() {
     let site = guarded();
     let gpg = Gpg::with_keys(&site, "gpg", "ed25519", "cv25519");
-    for (number, form) in ["-r acme -se long", "-r acme -z0 -se long", "-z0 -s long"].iter().enumerate() {
+    for (number, form) in
+        ["-r acme -se long", "-r acme -z0 -se long", "-z0 -s long"].iter().enumerate()
+    {
         gpg.sh(&format!("g -u bank -o whole {form}"));
         let whole = fs::read(site.path("whole")).unwrap();
         for at in [130, whole.len() / 2, whole.len() - 1] {

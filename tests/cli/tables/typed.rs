@@ -15,10 +15,14 @@ use crate::support::{Site, zip};
 
 const COLUMNS: &str = "columns = { n = 'integer', d = { type = 'decimal', scale = 2 }, f = 'float', b = 'boolean', \
     day = 'date', t = 'time', at = 'datetime', s = 'text' }";
-const CSV: &str = "n,d,f,b,day,t,at,s\n1,\"1,234.5\",1e21,yes,1.3.2025,9:15,1.3.2025 9:15,=1+1\n,,,,,,,x\n";
+const CSV: &str =
+    "n,d,f,b,day,t,at,s\n1,\"1,234.5\",1e21,yes,1.3.2025,9:15,1.3.2025 9:15,=1+1\n,,,,,,,x\n";
 
 fn typed(csv: &str, keys: &str) -> Site {
-    let site = with_csv(csv, &format!("{{ op = 'validate', {COLUMNS} }}, {{ op = 'encode', name = 'x', {keys} }}"));
+    let site = with_csv(
+        csv,
+        &format!("{{ op = 'validate', {COLUMNS} }}, {{ op = 'encode', name = 'x', {keys} }}"),
+    );
     site.once().succeeded();
     site
 }
@@ -37,7 +41,8 @@ fn parquet(site: &Site, path: &str) -> SerializedFileReader<File> {
 
 fn parquet_rows(site: &Site, path: &str) -> Vec<Vec<Field>> {
     let rows = parquet(site, path).into_iter();
-    rows.map(|row| row.unwrap().into_columns().into_iter().map(|(_, field)| field).collect()).collect()
+    rows.map(|row| row.unwrap().into_columns().into_iter().map(|(_, field)| field).collect())
+        .collect()
 }
 
 #[test]
@@ -48,7 +53,14 @@ fn json_and_csv_spell_typed_values() {
 {"n":null,"d":null,"f":null,"b":null,"day":null,"t":null,"at":null,"s":"x"}
 "#
     );
-    let row = |keys: &str| typed(CSV, &format!("format = 'csv', {keys}")).text("out/x").lines().nth(1).unwrap().to_owned();
+    let row = |keys: &str| {
+        typed(CSV, &format!("format = 'csv', {keys}"))
+            .text("out/x")
+            .lines()
+            .nth(1)
+            .unwrap()
+            .to_owned()
+    };
     assert_eq!(row(""), "1,1234.50,1e21,true,2025-03-01,09:15:00,2025-03-01T09:15:00,'=1+1");
     assert_eq!(
         row("decimal-mark = ',', date-format = '%d.%m.%Y'"),
@@ -61,9 +73,15 @@ fn a_workbook_keeps_as_text_what_excel_would_change() {
     let csv = "n,d,f,b,day,t,at,s\n1234567890123456,0,0,n,1900-02-28,0:00,1900-03-01,a\x01b\n";
     let row = &sheet(&typed(csv, "format = 'xlsx'"), "out/x", "Sheet1")[1];
     let text = |text: &str| Data::String(text.into());
-    assert_eq!([&row[0], &row[4], &row[7]], [&text("1234567890123456"), &text("1900-02-28"), &text("a\x01b")]);
+    assert_eq!(
+        [&row[0], &row[4], &row[7]],
+        [&text("1234567890123456"), &text("1900-02-28"), &text("a\x01b")]
+    );
     assert!(matches!(row[6], Data::DateTime(day) if day.as_f64() == 61.0));
-    assert_eq!(typed(csv, "format = 'xlsx'").files("out"), typed(csv, "format = 'xlsx'").files("out"));
+    assert_eq!(
+        typed(csv, "format = 'xlsx'").files("out"),
+        typed(csv, "format = 'xlsx'").files("out")
+    );
 }
 
 #[test]
@@ -74,7 +92,11 @@ fn records_that_yield_one_sheet_name_share_a_sheet() {
     assert_eq!(workbook(&site, "out/a.xlsx").sheet_names(), ["b", "a_x"]);
     assert_eq!(sheet(&site, "out/a.xlsx", "b").concat(), ["k", "v", "b", "1", "b", "3"]);
     with_csv("k,v\nb,1\nB,2\n", by_column).refuses(&["line 3", "`b`", "`B`"]);
-    with_csv((0..502).map(|n| format!("k{n},v\n")).collect::<String>().replace("k0,", "k,"), by_column).refuses(&["500 sheets"]);
+    with_csv(
+        (0..502).map(|n| format!("k{n},v\n")).collect::<String>().replace("k0,", "k,"),
+        by_column,
+    )
+    .refuses(&["500 sheets"]);
 
     let site = Site::pipeline(
         "{ op = 'unpack' }, { op = 'decode-csv' }, { op = 'encode', format = 'xlsx', name = 'all.xlsx', sheet = '${entry_stem}' }",
@@ -86,25 +108,46 @@ fn records_that_yield_one_sheet_name_share_a_sheet() {
 #[test]
 fn parquet_rounds_nothing() {
     let site = |column: &str, values: &str| {
-        with_csv(format!("a\n{values}\n"), &format!("{{ op = 'validate', columns = {{ a = '{column}' }} }}, {{ op = 'encode', format = 'parquet' }}"))
+        with_csv(
+            format!("a\n{values}\n"),
+            &format!(
+                "{{ op = 'validate', columns = {{ a = '{column}' }} }}, {{ op = 'encode', format = 'parquet' }}"
+            ),
+        )
     };
     site("decimal", "0.123456789\n0.1234567891").refuses(&["line 3", "`scale`"]);
     site("time", "1:00:00.1234567").refuses(&["line 2", "microseconds"]);
     site("datetime", "2025-03-01 09:15\n2025-03-01 09:15Z").refuses(&["`timezone`"]);
     let instants = site("datetime", "\"\"\n1970-01-01 01:00:01+01:00");
     instants.once().succeeded();
-    assert_eq!(parquet_rows(&instants, "out/a.parquet").concat(), [Field::Null, Field::TimestampMicros(1_000_000)]);
+    assert_eq!(
+        parquet_rows(&instants, "out/a.parquet").concat(),
+        [Field::Null, Field::TimestampMicros(1_000_000)]
+    );
 }
 
 #[test]
 fn parquet_has_bounded_row_groups_in_any_number_of_files() {
-    let rows: String = (0..3000).map(|n| format!("{},{n},{}\n", n % 100 / 99, "x".repeat(5000 + n % 7))).collect();
-    let site = with_csv(format!("k,n,long\n{rows}"), "{ op = 'encode', format = 'parquet', compression = 'snappy', name = '${column:k}' }");
+    let rows: String =
+        (0..3000).map(|n| format!("{},{n},{}\n", n % 100 / 99, "x".repeat(5000 + n % 7))).collect();
+    let site = with_csv(
+        format!("k,n,long\n{rows}"),
+        "{ op = 'encode', format = 'parquet', compression = 'snappy', name = '${column:k}' }",
+    );
     site.once().succeeded();
-    assert_eq!([parquet(&site, "out/0").num_row_groups(), parquet(&site, "out/1").num_row_groups()], [2, 1]);
+    assert_eq!(
+        [parquet(&site, "out/0").num_row_groups(), parquet(&site, "out/1").num_row_groups()],
+        [2, 1]
+    );
     let numbers = parquet_rows(&site, "out/0").into_iter().map(|mut row| row.swap_remove(1));
     assert!(numbers.eq((0..3000).filter(|n| n % 100 != 99).map(|n| Field::Str(n.to_string()))));
-    assert_eq!(parquet(&typed("n,d,f,b,day,t,at,s\n", "format = 'parquet'"), "out/x").metadata().file_metadata().num_rows(), 0);
+    assert_eq!(
+        parquet(&typed("n,d,f,b,day,t,at,s\n", "format = 'parquet'"), "out/x")
+            .metadata()
+            .file_metadata()
+            .num_rows(),
+        0
+    );
 }
 
 proptest! {

@@ -49,7 +49,9 @@ fn a_file_that_stripping_leaves_nothing_of_is_skipped() {
 #[test]
 fn auto_strips_only_a_folder_that_all_share() {
     let keys = "strip-components = 'auto'";
-    for (name, archive) in containers(&[("top/a", "1"), ("._top", APPLE_DOUBLE), ("top/sub/b", "2")]) {
+    for (name, archive) in
+        containers(&[("top/a", "1"), ("._top", APPLE_DOUBLE), ("top/sub/b", "2")])
+    {
         unpacks(keys, name, archive, &[("a", "1"), ("sub/b", "2")]);
     }
     for odd_one in ["other/c", "c", "._c"] {

@@ -137,7 +137,14 @@ pub struct Zip {
 }
 
 impl Zip {
-    pub fn add(&mut self, name: impl AsRef<[u8]>, method: Method, packed: &[u8], size: u64, crc: u32) {
+    pub fn add(
+        &mut self,
+        name: impl AsRef<[u8]>,
+        method: Method,
+        packed: &[u8],
+        size: u64,
+        crc: u32,
+    ) {
         let name = name.as_ref();
         let narrow = u32::try_from(size).unwrap_or(u32::MAX);
         let extra = if narrow == u32::MAX {

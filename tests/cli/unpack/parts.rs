@@ -9,8 +9,13 @@ use crate::support::Site;
 const FILES: make::Files<'_> = &[("d/a.txt", "first"), ("b.txt", "second")];
 
 fn archives() -> Vec<(String, Vec<u8>)> {
-    let tars = COMPRESSIONS.map(|format| (format!("a.tar.{format}"), compressed(format, &tar(FILES))));
-    containers(FILES).map(|(name, bytes)| (name.to_owned(), bytes)).into_iter().chain(tars).collect()
+    let tars =
+        COMPRESSIONS.map(|format| (format!("a.tar.{format}"), compressed(format, &tar(FILES))));
+    containers(FILES)
+        .map(|(name, bytes)| (name.to_owned(), bytes))
+        .into_iter()
+        .chain(tars)
+        .collect()
 }
 
 /// A site whose glob spells only the name of the set, with the archive in three parts.

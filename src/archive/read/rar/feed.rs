@@ -14,11 +14,7 @@ use rars::{Error, ExtractionDecision, ExtractionErrorAction};
 
 use super::{fault, has_data, volumes::Volumes};
 use crate::{
-    archive::read::{
-        Member, Visitor,
-        lend::lend,
-        stream::drain,
-    },
+    archive::read::{Member, Visitor, lend::lend, stream::drain},
     entry::read_buffered,
     fault::{Fault, Result, contained},
     meter::Meter,

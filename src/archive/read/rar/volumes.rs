@@ -39,10 +39,12 @@ impl Volumes {
         let passwords = (options.passwords)()?;
         for password in &passwords {
             let tried =
-                Self::parse(source, is_numbered, Some(password)).and_then(|volumes| match passwords.len() {
-                    1 => Ok(volumes),
-                    _ => volumes.decode_first_encrypted().map(|()| volumes),
-                });
+                Self::parse(source, is_numbered, Some(password)).and_then(
+                    |volumes| match passwords.len() {
+                        1 => Ok(volumes),
+                        _ => volumes.decode_first_encrypted().map(|()| volumes),
+                    },
+                );
             match tried {
                 Err(fault) if fault.code() == Code::Password => {}
                 verdict => return verdict,
@@ -76,7 +78,8 @@ impl Volumes {
         };
         if let Some(last) = files.last().filter(|_| is_cut_up) {
             let earlier = source.slice(0, source.len() - last.len()).ok_or_else(cut)?;
-            let ends_there = |rar: Archive| is_whole(&rar, earlier.len()) && goes_on(&rar) != Some(true);
+            let ends_there =
+                |rar: Archive| is_whole(&rar, earlier.len()) && goes_on(&rar) != Some(true);
             if volumes.parse_one(&earlier).is_ok_and(ends_there) {
                 return Err(stray_volume());
             }

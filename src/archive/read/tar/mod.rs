@@ -108,7 +108,8 @@ pub fn read(
             _ => tar.member(header, extension.take().unwrap_or_default(), visitor)?,
         }
         // Some writers leave the end marker out. The compressor's own shows that nothing was cut.
-        if matches!(end, End::Compressed) && extension.is_none() && tar.input.fill_buf()?.is_empty() {
+        if matches!(end, End::Compressed) && extension.is_none() && tar.input.fill_buf()?.is_empty()
+        {
             return Ok(tar.position);
         }
         block = tar.block()?;

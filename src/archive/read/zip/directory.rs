@@ -7,7 +7,8 @@ use jiff::Timestamp;
 use super::end::End;
 use crate::{
     archive::read::{
-        Member, MemberKind, Names, Options, fields::Fields, names::with_slashes, stream::Declared, time,
+        Member, MemberKind, Names, Options, fields::Fields, names::with_slashes, stream::Declared,
+        time,
     },
     entry::{Body, Source},
     fault::{Fault, Result},
@@ -150,7 +151,8 @@ fn mark_bare_folders(members: &mut [Member]) {
         next.is_some_and(|name| name.starts_with(&folder))
     };
     let is_bare_folder = |member: &Member| is_empty_file(member) && holds_another(member);
-    let folders: Vec<usize> = (0..members.len()).filter(|at| is_bare_folder(&members[*at])).collect();
+    let folders: Vec<usize> =
+        (0..members.len()).filter(|at| is_bare_folder(&members[*at])).collect();
     for at in folders {
         (members[at].kind, members[at].permissions) = (MemberKind::Folder, None);
     }
@@ -187,7 +189,8 @@ fn parse(mut fields: Fields<'_>, disks: &[u64], options: &Options<'_>) -> Result
     let start = disks.get(disk).and_then(|start| start.checked_add(offset)).ok_or_else(bad)?;
     let plain = Declared { size, crc: Some(crc) };
     let name = NamePrint::of(raw_name);
-    let mut record = Record { room: start..start, packed, plain, flags, method, aes: None, name, length };
+    let mut record =
+        Record { room: start..start, packed, plain, flags, method, aes: None, name, length };
     extra.apply_aes(&mut record)?;
 
     let is_folder = attributes & DOS_FOLDER != 0 && size == 0;

@@ -72,7 +72,8 @@ pub fn start(source: &Source, options: &Options<'_>, count: usize) -> Result<Opt
     let Some(end) = End::find(source)?.filter(|end| end.disks == [0]) else { return Ok(None) };
     let (_, records) = directory::read(source, &end, options)?;
     let Some((kept, dropped)) = records.split_at_checked(count) else { return Ok(None) };
-    let data_length = dropped.iter().map(|record| record.room.start).fold(end.directory.start, u64::min);
+    let data_length =
+        dropped.iter().map(|record| record.room.start).fold(end.directory.start, u64::min);
     if kept.iter().any(|record| record.room.start >= data_length) {
         return Ok(None);
     }
