@@ -202,7 +202,7 @@ impl Fault {
     }
 
     /// What happened, and to which entry, without the remedy.
-    pub fn cause(&self) -> String {
+    pub fn without_remedy(&self) -> String {
         let Details { subject, cause, .. } = &*self.0;
         subject.as_ref().map_or_else(|| cause.clone(), |subject| format!("{subject}: {cause}"))
     }

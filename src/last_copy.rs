@@ -9,11 +9,12 @@ use std::{
 };
 
 use crate::{
-    fault::{OnPath, Result},
+    fault::Result,
     fs::{self, RealPaths},
     rule::{Rule, Selector},
     services::Services,
-    store::{Kind, Overwrite, Phase},
+    meter::Meter,
+    store::{Contents, Item, Kind, Overwrite, Phase},
 };
 
 /// Answers, for one rule, whether a file may be replaced or deleted. Make one for each run or each
@@ -23,7 +24,7 @@ pub struct LastCopy<'a> {
     rule: &'a Rule,
     real: &'a RealPaths,
     has_any_on_record: OnceCell<bool>,
-    /// For each input folder that was listed, whether an input waits there.
+    /// For each input folder or folder input that was listed, whether an input waits there.
     has_waiting_input: RefCell<HashMap<PathBuf, bool>>,
 }
 
@@ -67,7 +68,7 @@ impl<'a> LastCopy<'a> {
             (self.real.folder(fs::parent(path)), path.file_name().unwrap_or_default());
         for selector in self.selectors() {
             let Some(folder) = selector.spell(&folder) else { continue };
-            let is_awaited = match selector.could_vouch(&name.to_string_lossy()) {
+            let is_awaited = match selector.could_accompany(&folder.join(name)) && selector.folder_input(&folder).is_none() {
                 true => self.has_waiting_input(selector, &folder)?,
                 false => self.is_waiting_input(selector, &folder.join(name))?,
             };
@@ -91,6 +92,12 @@ impl<'a> LastCopy<'a> {
 
     fn is_waiting_input(&self, selector: &Selector, path: &Path) -> Result<bool> {
         let Services { journal, store, .. } = self.services;
+        if let Some(top) = selector.folder_input(fs::parent(path)) {
+            return self.remember(top, || {
+                let contents = Contents::read(&*self.services.source, top, &Meter::default(), &mut |_| {})?;
+                journal.is_dealt_with(top, &contents.stamp(top)).map(|is| !is)
+            });
+        }
         let found = if selector.claims(path) { store.look_up(path)? } else { None };
         match found.filter(|found| found.kind == Kind::File) {
             Some(found) => {
@@ -101,17 +108,20 @@ impl<'a> LastCopy<'a> {
     }
 
     fn has_waiting_input(&self, selector: &Selector, folder: &Path) -> Result<bool> {
+        self.remember(folder, || {
+            let listed = self.services.source.list(folder, &mut |file| !selector.could_accompany(file))?;
+            let mut files = listed.iter().filter(|(_, item)| matches!(item, Item::File(_)));
+            files.try_fold(false, |has, (file, _)| Ok(has || self.is_waiting_input(selector, file)?))
+        })
+    }
+
+    fn remember(&self, folder: &Path, is_waiting: impl FnOnce() -> Result<bool>) -> Result<bool> {
         if let Some(known) = self.has_waiting_input.borrow().get(folder) {
             return Ok(*known);
         }
-        let mut has = false;
-        for entry in fs::optional(folder.read_dir()).on("list", folder)?.into_iter().flatten() {
-            let path = entry.on("list", folder)?.path();
-            let name = path.file_name().unwrap_or_default().to_string_lossy();
-            has = has || !selector.could_vouch(&name) && self.is_waiting_input(selector, &path)?;
-        }
-        self.has_waiting_input.borrow_mut().insert(folder.to_owned(), has);
-        Ok(has)
+        let answer = is_waiting()?;
+        self.has_waiting_input.borrow_mut().insert(folder.to_owned(), answer);
+        Ok(answer)
     }
 
     /// Whether the file was published by a run that deleted its input. That run may have been one

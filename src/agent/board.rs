@@ -28,6 +28,8 @@ pub struct Health {
     pub holder: Option<String>,
     /// The inputs that are neither done nor handed to a worker.
     pub waiting: BTreeMap<PathBuf, Waiting>,
+    /// The settled files in its input folders that no rule takes.
+    pub unmatched: Vec<PathBuf>,
 }
 
 pub struct Waiting {

@@ -7,12 +7,13 @@ use std::{
 
 use jiff::Timestamp;
 
-use super::{scanner::Scanner, scheduler::Scheduler, window::Window};
+use super::{scanner::Scanner, scheduler::Scheduler, unmatched::Unmatched, window::Window};
 use crate::{
     fault::{Fault, Result},
     input::{Candidate, Ready},
     meter::Meter,
-    ready::{self, Verdict, Wait},
+    fs::Stamp,
+    ready::{Check, Verdict, Wait},
     rule::Rule,
     services::Services,
 };
@@ -28,6 +29,7 @@ pub struct Checker<'a> {
     pub scanner: &'a mut Scanner,
     pub scheduler: &'a mut Scheduler,
     pub window: &'a mut Window,
+    pub unmatched: &'a mut Unmatched,
     pub now: Instant,
 }
 
@@ -68,10 +70,11 @@ impl Checker<'_> {
     }
 
     fn due_candidates(&mut self) -> Vec<Candidate> {
-        let (tracker, scheduler) = (&mut self.scanner.tracker, &mut *self.scheduler);
+        let scheduler = &mut *self.scheduler;
         let mut paths = scheduler.take_due(self.now);
         paths.retain(|path| !scheduler.is_running(path));
-        tracker.refresh(&paths, self.now);
+        self.scanner.refresh(&paths, self.now);
+        let tracker = &mut self.scanner.tracker;
         paths.extend(tracker.take_changed().filter(|path| !scheduler.is_running(path)));
         paths.sort_by(|a, b| a.as_os_str().cmp(b.as_os_str()));
         paths.dedup_by(|a, b| a.as_os_str() == b.as_os_str());
@@ -79,7 +82,11 @@ impl Checker<'_> {
         for (path, candidate) in tracker.candidates(paths, self.now) {
             match candidate {
                 Some(candidate) => candidates.push(candidate),
-                None => scheduler.forget(&path),
+                None => {
+                    scheduler.forget(&path);
+                    let stamp = tracker.stamp(&path).filter(|_| self.rule.intake.is_unmatched(&path));
+                    self.unmatched.note(path, stamp);
+                }
             }
         }
         candidates
@@ -88,10 +95,12 @@ impl Checker<'_> {
     fn check(&mut self, candidates: Vec<Candidate>, ready: &mut Vec<Ready>) -> Result<()> {
         let paths: Vec<&Path> = candidates.iter().map(Candidate::path).collect();
         let known = self.services.journal.known(self.rule.id, &paths)?;
+        let age = |path: &Path, stamp: &Stamp| self.scanner.tracker.age(path, stamp, self.now);
+        let mut check = Check::new(self.services, self.rule, self.meter, &age);
         for (candidate, (known, handover)) in candidates.into_iter().zip(known) {
             let path = candidate.path().to_owned();
             self.meter.beat();
-            match ready::check(self.services, self.rule, candidate, known, handover, self.meter) {
+            match check.verdict(candidate, known, handover) {
                 Verdict::Done(_) => self.scheduler.forget(&path),
                 Verdict::Wait(wait) => self.scheduler.wait(&path, wait, self.now),
                 Verdict::Ready(_) if let Some(fault) = &self.scanner.hold_up => {
@@ -125,7 +134,7 @@ impl Checker<'_> {
     /// When the input came, by its own times, if it was there at the rule's first scan.
     fn arrival_before_start(&self, ready: &Ready) -> Option<Timestamp> {
         let watched_for = self.now.saturating_duration_since(self.scanner.first_scan?);
-        let vouchers = ready.marker.iter().chain(&ready.checksum).map(|file| file.1.ctime);
+        let vouchers = ready.files_beside().map(|file| file.1.ctime);
         let arrived = vouchers.fold(ready.candidate.stamp.ctime, i64::max);
         let was_there = ready.known.is_none() && ready.candidate.unchanged_for >= watched_for;
         Timestamp::from_nanosecond(arrived.into()).ok().filter(|_| was_there)

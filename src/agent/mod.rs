@@ -17,6 +17,7 @@ mod rule_loop;
 mod scanner;
 mod scheduler;
 mod supervisor;
+mod unmatched;
 mod watch;
 mod watcher;
 mod window;

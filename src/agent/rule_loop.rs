@@ -19,6 +19,7 @@ use super::{
     scanner::Scanner,
     scheduler::{End, Once, Policy, Scheduler},
     watcher::Listener,
+    unmatched::Unmatched,
     window::Window,
 };
 use crate::{
@@ -56,6 +57,7 @@ pub struct RuleLoop {
     scheduler: Scheduler,
     launcher: Launcher,
     window: Window,
+    unmatched: Unmatched,
     role: Role,
     /// The mounts and servers that the rule's folders lie on.
     pub shares: Arc<[Share]>,
@@ -103,6 +105,7 @@ impl RuleLoop {
             agent: Arc::clone(agent),
             scheduler: Scheduler::new(Policy::of(&rule, most_open_runs()), once.clone()),
             window: Window::Unknown,
+            unmatched: Unmatched::default(),
             role: Role::default(),
             shares: Arc::default(),
             next_ping: now,
@@ -172,6 +175,8 @@ impl RuleLoop {
         self.scheduler.resume(|_| true, now);
         self.scheduler.recheck_all();
         self.role.look_at_once();
+        self.unmatched = Unmatched::default();
+        self.link.health.lock().unmatched.clear();
         (self.rule, self.window, self.next_expiry) = (rule, Window::Unknown, now);
     }
 
@@ -366,9 +371,12 @@ impl RuleLoop {
             scanner: &mut self.scanner,
             scheduler: &mut self.scheduler,
             window: &mut self.window,
+            unmatched: &mut self.unmatched,
             now: Instant::now(),
         };
         let findings = checker.run();
+        // A journal that is out of reach is reported by whatever needs it more.
+        let _ = self.unmatched.report(&self.agent.services, &self.rule);
         if findings.has_unchecked && !std::mem::replace(&mut self.has_warned, true) {
             tracing::warn!(rule = self.rule.name, "{UNSEEN_WRITERS}");
         }
@@ -421,6 +429,9 @@ impl RuleLoop {
                 None => health.waiting.remove(&path),
             };
         }
+        if let Some(unmatched) = self.unmatched.take_changes() {
+            health.unmatched = unmatched;
+        }
         health.holder.clone_from(&self.role.holder);
         let earlier = health.set_problems(self.scanner.problems.clone(), failure.clone());
         let problems = health.problems.clone();
@@ -449,7 +460,7 @@ impl RuleLoop {
         }
         let batch = self.window.left().filter(|_| self.scheduler.may_start());
         let timers =
-            [timer, batch.map(|left| Instant::now() + left), Some(self.scanner.next_poll())];
+            [timer, batch.map(|left| Instant::now() + left), Some(self.scanner.next_poll()), self.scanner.tracker.next_read()];
         Next::At(timers.into_iter().flatten().fold(self.next_retries, Instant::min))
     }
 
@@ -457,7 +468,7 @@ impl RuleLoop {
     fn report_inputs_left(&self) {
         let (rule, mut paths) = (self.rule.name.as_str(), self.scheduler.paths());
         paths.sort();
-        let untried = paths.iter().filter(|path| !self.scheduler.has_failed(path));
+        let untried = paths.iter().filter(|path| !self.scheduler.has_failed(path) && !self.scheduler.is_too_young(path));
         let mut untried = untried.filter_map(|path| Some((path, self.scheduler.reason(path)?.0)));
         for (path, reason) in untried.by_ref().take(MOST_NAMED) {
             tracing::warn!(rule, "{}", printable(&format!("left {}: {reason}", path.display())));

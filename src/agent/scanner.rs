@@ -96,6 +96,10 @@ impl Scanner {
         }
     }
 
+    pub fn refresh(&mut self, paths: &[PathBuf], now: Instant) {
+        self.tracker.refresh(paths, now, &mut |folder| self.watches.add(folder));
+    }
+
     /// Scans if that was asked for or, if it `polls`, is due. True if it did.
     pub fn keep_up(&mut self, polls: bool) -> bool {
         let now = Instant::now();

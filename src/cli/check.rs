@@ -8,7 +8,7 @@ use super::{Args, Exit, output, probe};
 use crate::{
     config::Config,
     fault::Result,
-    fs::{self, System, Writers, text::printable},
+    fs::{System, Writers, text::printable},
     journal::{Home, Journal},
     notify::{self, Recipient},
     pattern::{InputGlob, PathTemplate},
@@ -157,7 +157,7 @@ impl Findings {
                 self.writable(&rule.name, "the input folder", folder);
             }
         }
-        if blind && rule.intake.selector().companions().next().is_none() {
+        if blind && !rule.intake.selector().is_vouched_for() {
             warn(rule, UNSEEN_WRITERS);
         }
     }

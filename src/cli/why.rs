@@ -1,11 +1,12 @@
 //! `why`: what will become of a file, or where it came from.
 
 use std::{
-    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     sync::Arc,
-    time::{Duration, Instant, SystemTime, UNIX_EPOCH},
+    time::Instant,
 };
+
+use jiff::Timestamp;
 
 use super::{Args, Exit, output};
 use crate::{
@@ -16,7 +17,7 @@ use crate::{
     journal::{Journal, Run, State},
     meter::Meter,
     pattern,
-    ready::{self, Tracker, Verdict},
+    store::Item, fs::Stamp, ready::{Check, Tracker, Verdict},
     rule::{Refusal, Rule},
     services::Services,
 };
@@ -40,12 +41,10 @@ pub fn run(args: &Args, file: &Path) -> Exit {
     }
     let last = services.journal.last_run_of(&path)?;
     let mut refusals = Vec::new();
-    match path.symlink_metadata() {
-        Err(_) => lines.push("it does not exist".into()),
-        Ok(found) if !found.is_file() => {
-            lines.push("no rule takes it: it is a link or a folder, not a regular file".into())
-        }
-        Ok(_) => match rules.iter().find_map(|rule| taken(&services, rule, &path, &mut refusals)) {
+    match services.source.look(&path)? {
+        None => lines.push("it does not exist".into()),
+        Some(Item::Other) => lines.push("no rule takes it: it is a link, not a regular file or a folder".into()),
+        Some(item) => match rules.iter().find_map(|rule| taken(&services, rule, &path, item, &mut refusals)) {
             Some((rule, candidate)) => standing(&services, rule, candidate, &mut lines)?,
             None if refusals.is_empty() && (source.is_some() || last.is_some()) => {}
             None if refusals.is_empty() => {
@@ -88,9 +87,15 @@ fn taken<'r>(
     services: &Services,
     rule: &'r Rule,
     path: &Path,
+    item: Item,
     refusals: &mut Vec<String>,
 ) -> Option<(&'r Rule, Candidate)> {
-    let refusal = rule.intake.takes(path).err();
+    let folder = rule.intake.selector().folder_input(if item == Item::Folder { path } else { fs::parent(path) });
+    let path = folder.unwrap_or(path);
+    let refusal = match folder.is_some() || item == Item::Folder {
+        true => rule.intake.takes_folder(path).err(),
+        false => rule.intake.takes(path).err(),
+    };
     if refusal == Some(Refusal::Elsewhere) {
         return None;
     }
@@ -98,6 +103,8 @@ fn taken<'r>(
         Tracker::new(Arc::clone(&rule.intake), Arc::clone(&services.source), Arc::default());
     tracker.scan_folder(fs::parent(path));
     let candidate = tracker.candidate(path, Instant::now());
+    let is_empty = refusal.is_none() && candidate.is_none() && folder.is_some();
+    refusals.extend(is_empty.then(|| format!("rule `{}` takes it once a file lies in it", rule.name)));
     refusals.extend(refusal.map(|refusal| format!("not rule `{}`: {refusal}", rule.name)));
     Some((rule, candidate?))
 }
@@ -109,7 +116,9 @@ fn standing(
     lines: &mut Vec<String>,
 ) -> Result<()> {
     lines.push(format!("rule `{}` takes it", rule.name));
-    if candidate.files.len() > 1 {
+    if candidate.input.is_folder {
+        lines.push(format!("the input is the folder {}, with all that is in it", candidate.path().display()));
+    } else if candidate.files.len() > 1 {
         lines.push(format!(
             "it is one of the {} volumes of {}",
             candidate.files.len(),
@@ -118,15 +127,13 @@ fn standing(
     }
     lines.extend(candidate.gap.as_ref().map(|name| format!("the volume {name} is missing")));
     // The agent times this on its own clock. From outside, the last change is the best guess.
-    let changed = |file: &PathBuf| {
-        Some(UNIX_EPOCH + Duration::from_secs(file.metadata().ok()?.ctime().try_into().ok()?))
+    let age = |_: &Path, stamp: &Stamp| {
+        Timestamp::now().duration_since(stamp.changed()).try_into().unwrap_or_default()
     };
-    let latest = candidate.files.iter().filter_map(|(file, _)| changed(file)).max();
-    candidate.unchanged_for =
-        latest.and_then(|time| SystemTime::now().duration_since(time).ok()).unwrap_or_default();
+    candidate.unchanged_for = age(candidate.path(), &candidate.stamp);
     let (known, handover) = services.journal.known(rule.id, &[candidate.path()])?.remove(0);
     let is_retrying = known.as_ref().is_some_and(|known| known.state == State::Retrying);
-    lines.push(match ready::check(services, rule, candidate, known, handover, &Meter::default()) {
+    lines.push(match Check::new(services, rule, &Meter::default(), &age).verdict(candidate, known, handover) {
         Verdict::Done(why) => why.to_owned(),
         Verdict::Wait(wait) => format!("it waits: {wait}"),
         Verdict::Ready(_) if is_retrying => "it is retrying, with pauses of up to a minute".into(),

@@ -3,12 +3,13 @@
 //! next begins.
 
 use std::{
-    collections::{HashMap, HashSet, hash_map},
+    collections::{HashMap, hash_map},
     path::{Path, PathBuf},
 };
 
 use super::{decided::Decided, disposal};
-use crate::{
+use super::plan::PlannedInput;
+use crate::{input::{Finder, Named}, store::Part,
     fault::{Result, contained},
     fs::{self, RealPaths},
     journal::{Moved, Records, RunKey},
@@ -22,8 +23,8 @@ use crate::{
 struct Shared {
     flush: Flush,
     real: RealPaths,
-    /// For each input folder, the markers and checksum files that inputs there still name.
-    still_named: HashMap<PathBuf, HashSet<PathBuf>>,
+    /// For each input folder, the markers, checksum files and companions that inputs there still name.
+    still_named: HashMap<PathBuf, Named>,
 }
 
 type Step = fn(&Services, &mut Decided, &mut Shared) -> Result<()>;
@@ -124,7 +125,7 @@ fn check_sentinels(services: &Services, run: &mut Decided) -> Result<()> {
         };
         run.key.check_lease()?;
         // An input leaves only after everything has been published.
-        if let Some(first) = run.plan.inputs.iter().flat_map(|input| &input.volumes).next()
+        if let Some(first) = run.plan.inputs.iter().find_map(PlannedInput::first_file)
             && services.store.has_left(first, &run.meter)?
         {
             let plan = &mut run.plan;
@@ -177,7 +178,12 @@ fn dispose_of_volumes(services: &Services, run: &mut Decided, shared: &mut Share
     for input in &run.plan.inputs {
         let mut moved = Vec::new();
         for volume in &input.volumes {
-            moved.extend(dispose(services, run, volume, &mut shared.flush)?);
+            let went = dispose(services, run, volume, &mut shared.flush)?;
+            moved.extend(went.filter(|_| !input.is_folder() || volume.part == Part::WholeFolder));
+        }
+        // A folder stays if a file has arrived in it late.
+        for folder in input.volumes.iter().rev().filter(|volume| volume.part.is_folder()) {
+            services.store.remove_empty_folder(&folder.path)?;
         }
         run.progress.moved.push(moved);
     }
@@ -198,11 +204,12 @@ fn dispose_of_companions(
                     let named = run
                         .rule
                         .as_ref()
-                        .map(|rule| rule.intake.named_in(&*services.source, folder.key()));
+                        .map(|rule| Finder::new(&*services.source, &rule.intake, &run.meter).named_in(folder.key()));
                     folder.insert(named.transpose()?.unwrap_or_default())
                 }
             };
-            if !named.contains(&companion.path) {
+            // A file that has the input's name by now is the next upload, which needs a marker of its own.
+            if named.get(&companion.path).is_none_or(|inputs| inputs.iter().all(|other| *other == input.path)) {
                 let moved = dispose(services, run, companion, &mut shared.flush)?;
                 run.progress.moved[index].extend(moved);
             }

@@ -22,7 +22,7 @@ use crate::{
     pattern::{PathTemplate, RelPath},
     rule::{Disposition, Rule},
     services::Services,
-    store::{Destination, Disposal, Overwrite, Spot, names},
+    store::{Destination, Disposal, Identity, Item, Overwrite, Part, Spot, names},
 };
 
 /// Chooses, for the inputs of one run, whether each is kept, deleted or moved, and where to.
@@ -71,16 +71,18 @@ pub fn plan(
         let mut input = PlannedInput {
             path: claimed.path().to_owned(),
             hash: claimed.hash(),
-            marker: claimed.ready.marker.as_ref().map(|marker| marker.1),
+            marker: claimed.ready.marker(),
             is_delivered: *is_delivered,
             volumes: Vec::new(),
             companions: Vec::new(),
         };
         if !matches!(planner.disposition(), Disposition::Keep) && !claimed.is_looping() {
             let token = format!("{}-{}-{number}", services.journal.session(), attempt.key.id);
-            input.volumes = files_of(services, attempt, claimed, &token)?;
-            input.companions = input.volumes.split_off(claimed.identities.len());
+            (input.volumes, input.companions) = parts_of(services, attempt, claimed, &token)?;
             planner.route(&mut input, &claimed.head, notes)?;
+            if may_still_grow(rule, claimed) && notes.delay_deletion(real, &input) {
+                input.keep();
+            }
         }
         planned.push(input);
     }
@@ -93,14 +95,14 @@ pub fn plan_again(services: &Services, run: &mut Decided) -> Result<()> {
     let Some(rule) = run.rule.clone() else { return Ok(()) };
     let started = Timestamp::from_millisecond(run.key.started).unwrap_or_default();
     let now = started.to_zoned_datetime(TimeZone::system());
-    let values = &RunValues { now, ..RunValues::new(&rule.name, &run.key.label) };
+    let values = &RunValues { now, counter: run.plan.counter, ..RunValues::new(&rule.name, &run.key.label) };
     let (real, outputs, given) = (&RealPaths::default(), &Files::default(), HashSet::new());
     let status = run.plan.status;
     let mut planner = Planner { services, rule: &rule, values, status, real, outputs, given };
     let mut notes = Notes::new(services, &rule, std::iter::empty())?;
     let mut is_replanned = false;
     for input in &mut run.plan.inputs {
-        let Some(first) = input.volumes.first() else { continue };
+        let Some(first) = input.first_file() else { continue };
         let Some(head) = head_of(&rule, input) else { continue };
         if !services.store.has_left(first, &run.meter)? {
             planner.route(input, &head, &mut notes)?;
@@ -110,37 +112,60 @@ pub fn plan_again(services: &Services, run: &mut Decided) -> Result<()> {
     if is_replanned { run.store_plan(services, &notes.records) } else { Ok(()) }
 }
 
-/// The volumes of an input, then its marker and checksum file, each still without a destination.
-fn files_of(
+/// Whether nothing but time says that the upload of this file is over. An archive's own format does.
+fn may_still_grow(rule: &Rule, input: &Claimed) -> bool {
+    input.ready.is_unchecked
+        && rule.delays_deletion()
+        && !input.head.input.is_folder
+}
+
+/// The parts of the input itself, and the files that go with it, each still without a destination.
+/// A folder comes before what is in it.
+fn parts_of(
     services: &Services,
     attempt: &Attempt,
     input: &Claimed,
     token: &str,
-) -> Result<Vec<Disposal>> {
-    let volumes = input.ready.candidate.files.iter().map(|file| file.0.clone());
-    let mut files: Vec<_> = volumes.zip(input.identities.clone()).collect();
-    for (path, _) in input.ready.marker.iter().chain(&input.ready.checksum) {
-        if files.iter().all(|file| file.0 != *path) {
+) -> Result<(Vec<Disposal>, Vec<Disposal>)> {
+    let candidate = &input.ready.candidate;
+    let files = candidate.files.iter().zip(&input.identities);
+    let mut parts: Vec<_> = files.map(|(file, identity)| (&*file.0, identity.clone(), Part::File)).collect();
+    if let Some(contents) = &candidate.contents {
+        let whole = Identity { stamp: candidate.stamp, ..Identity::default() };
+        parts.push((input.path(), whole, Part::WholeFolder));
+        parts.extend(contents.iter().filter_map(|(path, item)| match item {
+            Item::File(_) => None,
+            Item::Folder => Some((path, Identity::default(), Part::Subfolder)),
+            Item::Other => Some((path, Identity::default(), Part::Link)),
+        }));
+        parts.sort_by_key(|part| part.0);
+    }
+    let own = parts.len();
+    for (path, stamp) in input.ready.files_beside() {
+        if !path.starts_with(input.path()) && parts[own..].iter().all(|part| part.0 != path) {
             let identity = services.store.identify(path, &attempt.meter)?;
-            files.extend(identity.map(|identity| (path.clone(), identity)));
+            // A marker that has been written again is for the next upload.
+            let identity = identity.filter(|identity| identity.stamp.looks_like(stamp));
+            parts.extend(identity.map(|identity| (&**path, identity, Part::File)));
         }
     }
-    let files = files.into_iter().enumerate().map(|(number, (path, identity))| Disposal {
-        path,
+    let disposal = |(number, (path, identity, part)): (usize, (&Path, _, _))| Disposal {
+        path: path.to_owned(),
         identity,
         token: format!("{token}-{number}"),
         to: None,
-    });
-    Ok(files.collect())
+        part,
+    };
+    let mut volumes: Vec<Disposal> = parts.into_iter().enumerate().map(disposal).collect();
+    let companions = volumes.split_off(own);
+    Ok((volumes, companions))
 }
 
 /// The values of the input's variables, if the rule still takes it.
 fn head_of(rule: &Rule, input: &PlannedInput) -> Option<Head> {
-    let (glob, path) = rule.intake.takes(&input.path).ok()?;
-    let stamp = input.volumes.iter().map(|volume| volume.identity.stamp).reduce(Stamp::and)?;
-    let (file, groups) = (input.path.clone(), glob.groups(&path)?);
-    let input = Input { file, path, size: stamp.size, mtime: stamp.modified(), groups };
-    Some(Head::of_input(0, Arc::new(input)))
+    let files = input.volumes.iter().filter(|volume| volume.part == Part::File);
+    let stamp = files.map(|file| file.identity.stamp).reduce(Stamp::and)?;
+    Some(Head::of_input(0, rule.intake.input(&input.path, input.is_folder(), stamp)?))
 }
 
 impl<'a> Planner<'a> {
@@ -161,8 +186,17 @@ impl<'a> Planner<'a> {
                 may_delete
             }
             Disposition::Move(template) => {
+                let mut folder: Option<Spot> = None;
                 let routed = files.try_for_each(|file| {
-                    self.destination(template, head, &file.path).map(|to| file.to = Some(to))
+                    let to = match folder.as_ref().zip(file.path.strip_prefix(&input.path).ok()) {
+                        Some((folder, inside)) => Spot { path: folder.path.join(inside), ..*folder },
+                        None => self.destination(template, head, &file.path)?,
+                    };
+                    if file.part == Part::WholeFolder {
+                        folder = Some(to.clone());
+                    }
+                    file.to = Some(to);
+                    Ok(())
                 });
                 or_leave_undone(input.path.display(), routed)?.is_some()
             }
@@ -175,10 +209,10 @@ impl<'a> Planner<'a> {
 
     /// Each file of an input is moved as if it were the input. A move never replaces a file.
     fn destination(&mut self, template: &PathTemplate, lead: &Head, file: &Path) -> Result<Spot> {
-        let Input { file: lead_file, path, size, mtime, groups } = &*lead.input;
+        let Input { file: lead_file, path, size, mtime, groups, is_folder } = &*lead.input;
         let name = RelPath::found(file.file_name().unwrap_or_default().as_ref());
         let (file, path, groups) = (lead_file.clone(), path.parent().join(&name), groups.clone());
-        let input = Arc::new(Input { file, path, size: *size, mtime: *mtime, groups });
+        let input = Arc::new(Input { file, path, size: *size, mtime: *mtime, groups, is_folder: *is_folder });
         let head = Head::of_input(0, input);
         let to = Destination::of(template, &Values::new(self.values, &head))?;
         let wanted = to.path();

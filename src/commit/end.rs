@@ -74,7 +74,7 @@ fn suspend(services: &Services, attempt: &mut Attempt, fault: &Fault) -> Result<
         _ => Fate::Retrying { full: full.as_ref().map(|(folder, bytes)| (&**folder, *bytes)) },
     };
     let inputs = attempt.inputs.iter().map(|input| {
-        (input.path(), fate(input.ready.checksum.as_ref().map(|checksum| checksum.1)))
+        (input.path(), fate(input.ready.checksum()))
     });
     let facts = facts::of(services, attempt);
     let ending = Ending {

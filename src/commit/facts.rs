@@ -38,6 +38,6 @@ pub fn of(services: &Services, attempt: &Attempt) -> Facts {
 fn variables(attempt: &Attempt) -> Result<Variables> {
     let Some(input) = attempt.inputs.first() else { return Ok(Variables::new()) };
     let input_groups = input.head.input.groups.len().saturating_sub(1);
-    let reach = Reach { level: Level::Input, input_groups, entry_groups: 0, step_ids: Vec::new() };
+    let reach = Reach::new(Level::Input, input_groups);
     Exported::new(&reach).values(&Values::new(&attempt.values, &input.head)).collect()
 }

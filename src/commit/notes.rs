@@ -19,7 +19,7 @@ use crate::{
     journal::{Action, Expiry, Handover, Records, Version},
     rule::Rule,
     services::Services,
-    store::Phase,
+    store::{Part, Phase},
 };
 
 /// Builds the [`Records`] of one run: which of its files lie where a rule looks for inputs, which
@@ -96,7 +96,7 @@ impl Notes {
         let files = input.volumes.iter().chain(&input.companions);
         let moved = files.filter_map(|file| Some((file, &file.to.as_ref()?.path)));
         let lead = moved.clone().find(|(file, _)| file.path == input.path).map(|(_, to)| to);
-        for (file, to) in moved {
+        for (file, to) in moved.filter(|(file, _)| file.part == Part::File) {
             let stamp = file.identity.stamp;
             let version =
                 (may_delete && self.rule.deletes_inputs()).then_some(Version::Written(stamp));
@@ -104,6 +104,16 @@ impl Notes {
             self.add_handover(real, to, || Ok(stamp))?;
         }
         Ok(())
+    }
+
+    /// Leaves the deletion of an input to retention. Gives false if it is not to be deleted.
+    pub fn delay_deletion(&mut self, real: &RealPaths, input: &PlannedInput) -> bool {
+        let is_deleted = input.first_file().is_some_and(|file| file.to.is_none());
+        for file in input.volumes.iter().chain(&input.companions).filter(|_| is_deleted) {
+            let version = Version::Written(file.identity.stamp);
+            self.add_expiry(real, &file.path, Some(&input.path), Some(version));
+        }
+        is_deleted
     }
 
     fn add_output_expiry(

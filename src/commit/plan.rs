@@ -11,7 +11,7 @@ use crate::{
     fault::{OnPath, Result},
     fs::{self, Stamp},
     journal::{Facts, Status},
-    store::{Disposal, Move, Phase, StagingFolder},
+    store::{Disposal, Move, Part, Phase, StagingFolder},
 };
 
 /// The moves that publish a run's files, the disposals of its inputs, and how the run will have
@@ -26,6 +26,9 @@ pub struct Plan {
     pub left_out: u64,
     #[serde(default)]
     pub rejected_rows: u64,
+    /// The value of `${counter}`.
+    #[serde(default)]
+    pub counter: u64,
     pub durable: bool,
     /// It puts files where a rule looks for inputs.
     pub feeds: bool,
@@ -86,6 +89,15 @@ impl Plan {
 }
 
 impl PlannedInput {
+    pub(super) fn is_folder(&self) -> bool {
+        self.volumes.first().is_some_and(|first| first.part == Part::WholeFolder)
+    }
+
+    /// Once this has left, the input has begun to leave.
+    pub(super) fn first_file(&self) -> Option<&Disposal> {
+        self.volumes.iter().find(|volume| volume.part == Part::File)
+    }
+
     pub(super) fn keep(&mut self) {
         (self.volumes, self.companions) = Default::default();
     }

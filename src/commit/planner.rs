@@ -63,7 +63,10 @@ pub fn plan(services: &Services, attempt: &mut Attempt) -> Result<Draft> {
 
     let rows: Vec<Row> = attempt.staged.rows.drain(..).map(|listed| listed.row).collect();
     let written = || rows.iter().filter(|row| row.action.writes());
+    let publishes = rows.iter().any(|row| row.action.writes() || row.action.loads());
+    notes.records.counter = attempt.rule.counter_start.filter(|_| publishes).map(|_| attempt.values.counter);
     let plan = Plan {
+        counter: attempt.values.counter,
         rule: attempt.rule.name.clone(),
         status: attempt.status,
         error: attempt.error.clone(),

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use super::smtp::mailbox;
 use crate::{
     journal::Status,
-    notify::{Channel, OVERDUE, REJECTS, Recipient, Smtp},
+    notify::{Channel, OVERDUE, REJECTS, Recipient, Smtp, UNMATCHED},
     process::{Environment, Program},
     rule::Rule,
     setting::{AtKey, List, Mistake, Secrets, Span, Table},
@@ -17,7 +17,7 @@ use crate::{
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct NotifySettings {
-    /// Statuses, `rejects` and `overdue`. The default is `["failed", "partial", "rejects", "overdue"]`.
+    /// Statuses, `rejects`, `overdue` and `unmatched`. The default is `["failed", "partial", "rejects", "overdue"]`.
     on: Option<List>,
     /// Names of rules. The default is all.
     #[serde(default)]
@@ -50,7 +50,7 @@ pub fn compile(table: &Table<'_>, around: &Around<'_>) -> Result<Channel, Mistak
     let usual = [Status::Failed.name(), Status::Partial.name(), REJECTS, OVERDUE];
     let events = settings.on.clone().map_or_else(|| usual.map(str::to_owned).into(), |on| on.0);
     let ended = Status::ALL.into_iter().filter(|status| *status != Status::Running);
-    check("status", &events, ended.map(Status::name).chain([REJECTS, OVERDUE]).collect())
+    check("status", &events, ended.map(Status::name).chain([REJECTS, OVERDUE, UNMATCHED]).collect())
         .at("on")?;
     let rules = settings.rules.0.clone();
     check("rule", &rules, around.rules.iter().map(|rule| &*rule.name).collect()).at("rules")?;

@@ -59,13 +59,7 @@ pub fn compile(
             Overwrite::Unset
         }),
         id: None,
-        reach: Reach {
-            level: Level::Entry,
-            input_groups,
-            entry_groups: 0,
-            has_sheets: false,
-            step_ids: Vec::new(),
-        },
+        reach: Reach::new(Level::Entry, input_groups),
     };
     let pipeline =
         parts.take_tables("pipeline").and_then(|steps| Pipeline::compile(steps, &mut scope));
@@ -112,6 +106,10 @@ fn selector(
         let mistake = Mistake::new("a folder input has no companions");
         return Err(mistake.hint("put those files into the folder").key("companions"));
     }
+    let beside = |typed: &String| match compile(typed)? {
+        companion if companion.is_beside() => Ok(companion),
+        _ => Err(Mistake::new("a companion lies beside its input").hint("give a name without a folder")),
+    };
     // The first step that does something with every input decides what an input is.
     let decides = |placed: &&Placed| {
         placed.step.opens_archives()
@@ -133,7 +131,7 @@ fn selector(
             .companions
             .0
             .iter()
-            .map(compile)
+            .map(beside)
             .collect::<Result<_, _>>()
             .at("companions")?,
         ..Selector::default()
@@ -150,13 +148,14 @@ fn rule(
     let per_input = scope.reach.at(Level::Input);
     let moving = |text: &str| moving(text, scope.base, &per_input);
     let marker = settings.done_marker.as_deref().map(|text| Template::parse_path(text, &per_input));
-    let rule = Rule {
+    let mut rule = Rule {
         name,
         id: RuleId::default(),
         intake: Arc::new(intake(settings, scope.base)?),
         collect: settings.collect.as_deref().map(collect).transpose().at("collect")?,
         parallel: settings.parallel.unwrap_or(true)
             && !pipeline.steps.iter().any(|placed| placed.step.needs_order()),
+        counter_start: None,
         skips_duplicates: settings.duplicates == Duplicates::Skip,
         target: target(settings, &pipeline, scope)?,
         pipeline,
@@ -190,6 +189,10 @@ fn rule(
         limits: settings.limits,
         protected: Arc::clone(around.protected),
     };
+    // Only now have all templates been parsed.
+    if scope.reach.has_counter() {
+        (rule.counter_start, rule.parallel) = (Some(settings.counter_start.unwrap_or(1).into()), false);
+    }
     check_nothing_is_lost(&rule)?;
     Ok(rule)
 }
@@ -217,7 +220,7 @@ fn moving(text: &str, base: &Path, reach: &Reach) -> Result<Disposition, Mistake
     let template = PathTemplate::parse(text, base, reach, Some(Variable::InputPath))?;
     let name = text.rsplit('/').next().unwrap_or_default();
     let is_a_date = name.contains("${now") && !name.contains('.');
-    let varies = ["${input_", "${run_id", "${uuid"].iter().any(|variable| name.contains(variable));
+    let varies = ["${input_", "${run_id", "${uuid", "${counter"].iter().any(|variable| name.contains(variable));
     if looks_like_a_folder(&template) || is_a_date && !varies {
         let mistake = Mistake::new(format!("every input would be renamed to `{text}`"));
         return Err(mistake.hint(format!("for a folder, write \"{text}/\"")));

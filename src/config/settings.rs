@@ -91,6 +91,8 @@ pub struct RuleSettings {
     pub collect: Option<String>,
     /// `false`: one run at a time, in order.
     pub parallel: Option<bool>,
+    /// The first value of `${counter}`. The default is 1.
+    pub counter_start: Option<u32>,
     /// What to do with content that this rule has delivered from the same subfolder before.
     pub duplicates: Duplicates,
     /// With no successful run for this long, the rule is overdue.

@@ -16,6 +16,7 @@ pub struct RunValues {
     pub rule: String,
     pub run_id: String,
     pub uuid: String,
+    pub counter: u64,
     pub now: ZonedDateTime,
     pub hostname: String,
 }
@@ -26,6 +27,7 @@ impl RunValues {
             rule: rule.to_owned(),
             run_id: run_id.to_owned(),
             uuid: uuid::Uuid::new_v4().to_string(),
+            counter: 0,
             now: ZonedDateTime::now(),
             hostname: crate::fs::hostname(),
         }
@@ -107,6 +109,7 @@ impl Lookup for Values<'_> {
             Variable::Part(width) => number(record.map(|r| r.part()), *width, out),
             Variable::Rule => out.push_str(&run.rule),
             Variable::RunId => out.push_str(&run.run_id),
+            Variable::Counter(width) => number(Some(run.counter), *width, out),
             Variable::Uuid => out.push_str(&run.uuid),
             Variable::Now(format) => out.push_str(&self.time(run.now.timestamp(), format)),
             Variable::Hostname => out.push_str(&run.hostname),

@@ -65,6 +65,12 @@ impl Stamp {
         (self.size, self.mtime) == (other.size, other.mtime)
     }
 
+    /// When the file came or was last changed. A server has no ctime, and tells only the mtime.
+    pub fn changed(&self) -> Timestamp {
+        let nanos = if self.ctime == 0 { self.mtime } else { self.ctime };
+        Timestamp::from_nanosecond(nanos.into()).unwrap_or_default()
+    }
+
     pub fn modified(&self) -> Timestamp {
         Timestamp::from_nanosecond(self.mtime.into()).unwrap_or_default()
     }

@@ -93,6 +93,15 @@ impl Candidate {
         }
     }
 
+    /// Whether its source still has this version.
+    pub fn is_unchanged(&self, meter: &Meter) -> Result<bool> {
+        if self.contents.is_some() {
+            return Ok(self.check_contents(meter).is_ok());
+        }
+        let is_same = |(file, stamp): &(PathBuf, Stamp)| self.source.stamp(file).map(|now| now == Some(*stamp));
+        self.files.iter().try_fold(true, |all, file| Ok(all && is_same(file)?))
+    }
+
     /// Fails if it is a folder in which something has come, gone or changed.
     pub fn check_contents(&self, meter: &Meter) -> Result<()> {
         let Some(known) = &self.contents else { return Ok(()) };

@@ -1,7 +1,7 @@
 //! Trouble that lasts: rules that are overdue or unavailable, and runs that keep retrying. The
 //! journal notes what has been told, so that neither a restart nor another agent tells it again.
 
-use std::{collections::HashMap, time::Duration};
+use std::{path::Path, collections::HashMap, time::Duration};
 
 use jiff::Timestamp;
 
@@ -12,6 +12,7 @@ use super::{
     rules::RuleId,
     status::Status,
 };
+use crate::fs::Stamp;
 use crate::fault::Result;
 
 /// Some trouble of a rule, and how much of it has been told.
@@ -68,6 +69,24 @@ impl Journal {
     pub fn clear_alert(&self, rule: RuleId, subject: &str) -> Result<()> {
         let sql = "DELETE FROM alerts WHERE rule_id = ?1 AND subject = ?2";
         self.write(false, |tx| tx.send(sql, params![rule.0, subject]))
+    }
+
+    /// Queues the notices about a file that no rule takes, unless this version of it has been noted
+    /// before. Gives whether it is new.
+    pub fn note_unmatched(&self, path: &Path, stamp: &Stamp, notices: &[Notice]) -> Result<bool> {
+        let sql = "INSERT INTO unmatched (path, mtime, seen) VALUES (?1, ?2, ?3)
+            ON CONFLICT (path) DO UPDATE SET mtime = ?2, seen = ?3 WHERE unmatched.mtime <> ?2";
+        let is_known = "SELECT 1 FROM unmatched WHERE path = ?1 AND mtime = ?2";
+        if self.read(|tx| tx.any(is_known, params![path, stamp.mtime]))? {
+            return Ok(false);
+        }
+        self.write(false, |tx| {
+            let now = tx.now()?;
+            match tx.execute(sql, params![path, stamp.mtime, now])? {
+                0 => Ok(false),
+                _ => notices::queue(tx, self.session(), notices).map(|()| true),
+            }
+        })
     }
 
     /// The runs that have been `retrying` for `length`, and have not been told as such.

@@ -32,10 +32,10 @@ impl Handover {
 }
 
 impl Journal {
-    /// Looks at some of the handovers and last copies that were last seen more than `age` ago, and
+    /// Looks at some of the handovers, last copies and unmatched files that were last seen more than `age` ago, and
     /// forgets each whose file `is_gone`.
     pub fn forget_gone_files(&self, age: Duration, is_gone: impl Fn(&Path) -> bool) -> Result<()> {
-        ["handovers", "last_copies"].iter().try_for_each(|table| self.forget(table, age, &is_gone))
+        ["handovers", "last_copies", "unmatched"].iter().try_for_each(|table| self.forget(table, age, &is_gone))
     }
 
     fn forget(&self, table: &str, age: Duration, is_gone: &dyn Fn(&Path) -> bool) -> Result<()> {

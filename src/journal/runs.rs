@@ -78,6 +78,8 @@ pub struct Records {
     pub last_copies: Vec<PathBuf>,
     /// The paths from which last copies are set aside.
     pub former_last_copies: Vec<PathBuf>,
+    /// The value of `${counter}` that the run uses up.
+    pub counter: Option<u64>,
 }
 
 /// An input, as `duplicates = "skip"` knows it again.
@@ -200,6 +202,8 @@ impl Journal {
             if was_decided {
                 let sql = "DELETE FROM deliveries WHERE rule_id = ?2 AND run_id = ?1";
                 tx.execute(sql, params![run.id, run.rule.0])?;
+                // The run that is made in its place gets the same number.
+                tx.send("UPDATE rules SET counter = counter - 1, counter_run = NULL WHERE counter_run = ?1", params![run.id])?;
             }
             history::erase(tx, run.id)
         })
@@ -210,6 +214,13 @@ impl Journal {
         let sql = "UPDATE runs SET session = '' WHERE status = 'running' AND session = ?1
             AND id NOT IN (SELECT run_id FROM plans)";
         self.write(false, |tx| tx.send(sql, params![self.session()]))
+    }
+
+    /// The value of `${counter}` for the rule's next run, which is at least `start`.
+    pub fn next_counter(&self, rule: RuleId, start: u64) -> Result<u64> {
+        let sql = "SELECT counter + 1 FROM rules WHERE id = ?1 AND counter IS NOT NULL";
+        let next: Option<u64> = self.read(|tx| tx.one(sql, params![rule.0], |row| row.get(0)))?;
+        Ok(next.map_or(start, |next| next.max(start)))
     }
 
     /// How many runs this process is working on.
@@ -286,13 +297,17 @@ impl<P: Serialize> Decision<'_, P> {
             ON CONFLICT (run_id) DO UPDATE SET plan = ?2";
         tx.send(sql, params![*id, json(self.plan)?])?;
         history::store_rows(tx, *id, self.rows)?;
-        let Records { handovers, expiries, deliveries, roots, last_copies, former_last_copies } =
+        let Records { handovers, expiries, deliveries, roots, last_copies, former_last_copies, counter } =
             self.records;
         if !handovers.is_empty() || !expiries.is_empty() || !last_copies.is_empty() {
             let now = tx.now()?;
             handovers.iter().try_for_each(|handover| handover.store(tx, now))?;
             expiries.iter().try_for_each(|expiry| expiry.store(tx, self.run, now))?;
             last_copies::store(tx, former_last_copies, last_copies, now)?;
+        }
+        if let Some(counter) = *counter {
+            let sql = format!("UPDATE rules SET counter = ?2, counter_run = ?1 WHERE id = {RULE}");
+            tx.send(&sql, params![*id, counter])?;
         }
         for Delivery { subdir, hash, is_whole } in deliveries {
             let sql = "INSERT INTO deliveries (rule_id, subdir, hash, run_id, label, is_whole)

@@ -48,6 +48,10 @@ impl Channels {
         Arc::clone(&self.0.read())
     }
 
+    pub fn notices(&self, event: &Event) -> Vec<Notice> {
+        notices(self.get().iter(), event)
+    }
+
     /// One notice for each recipient that wants to hear of this run.
     pub fn notices_of(&self, run: &Run, facts: &Facts) -> Vec<Notice> {
         let channels = self.get();

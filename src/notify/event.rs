@@ -110,6 +110,10 @@ impl Event {
         Self { rule: rule.to_owned(), name, json, sentence, variables }
     }
 
+    pub fn sentence(&self) -> &str {
+        &self.sentence
+    }
+
     /// `recipient` is its key.
     pub fn notice(&self, recipient: String) -> Notice {
         // Slack and its likes read these three as markup, and `<!channel>` is a legal file name.

@@ -146,15 +146,6 @@ impl EntryGlobs {
         Self::new(&globs.iter().map(at_any_depth).collect::<Vec<_>>(), case_sensitive)
     }
 
-    /// For a rule's `exclude`. As in a `.gitignore`, `Sample/` names a folder at any depth.
-    pub fn excluding(globs: &[String], case_sensitive: bool) -> Result<Self, Mistake> {
-        let at_any_depth = |glob: &String| match glob.strip_suffix('/') {
-            Some(name) if !name.contains('/') && !matches!(name, "" | ".") => format!("**/{glob}"),
-            _ => glob.clone(),
-        };
-        Self::new(&globs.iter().map(at_any_depth).collect::<Vec<_>>(), case_sensitive)
-    }
-
     /// Globs on whole values, such as those of a column, where `/` means nothing.
     pub fn on_values(globs: &[String], case_sensitive: bool) -> Result<Self, Mistake> {
         let one = |glob: &String| {

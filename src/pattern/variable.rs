@@ -1,6 +1,6 @@
 //! The variables of templates, and which of them a setting may use.
 
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock, atomic::{AtomicBool, Ordering::Relaxed}};
 
 use regex::Regex;
 
@@ -34,6 +34,7 @@ pub enum Variable {
     Rule,
     RunId,
     Uuid,
+    Counter(usize),
     Now(String),
     Hostname,
 }
@@ -57,6 +58,7 @@ pub struct Reach {
     pub has_sheets: bool,
     /// The `id`s of the steps so far.
     pub step_ids: Vec<String>,
+    has_counter: Arc<AtomicBool>,
 }
 
 const PLAIN: [(&str, Variable); 18] = [
@@ -82,13 +84,14 @@ const PLAIN: [(&str, Variable); 18] = [
 
 type FromArgument = fn(Option<&str>) -> Result<Variable, Mistake>;
 
-const WITH_ARGUMENT: [(&str, FromArgument); 8] = [
+const WITH_ARGUMENT: [(&str, FromArgument); 9] = [
     ("input_mtime", |format| time_format(format).map(Variable::InputMtime)),
     ("entry_mtime", |format| time_format(format).map(Variable::EntryMtime)),
     ("now", |format| time_format(format).map(Variable::Now)),
     ("archive_name", |id| Ok(Variable::ArchiveName(id.map(str::to_owned)))),
     ("archive_logical_name", |id| Ok(Variable::ArchiveLogicalName(id.map(str::to_owned)))),
     ("row_number", |digits| width(digits).map(Variable::RowNumber)),
+    ("counter", |digits| width(digits).map(Variable::Counter)),
     ("part", |digits| width(digits).map(Variable::Part)),
     ("column", |name| match name {
         Some(name) if !name.is_empty() => Ok(Variable::Column(name.to_owned())),
@@ -97,6 +100,17 @@ const WITH_ARGUMENT: [(&str, FromArgument); 8] = [
 ];
 
 impl Reach {
+    /// That of a rule, before its first step.
+    pub fn new(level: Level, input_groups: usize) -> Self {
+        let (entry_groups, has_sheets, step_ids, has_counter) = Default::default();
+        Self { level, input_groups, entry_groups, has_sheets, step_ids, has_counter }
+    }
+
+    /// Whether any template of the rule so far holds `${counter}`.
+    pub fn has_counter(&self) -> bool {
+        self.has_counter.load(Relaxed)
+    }
+
     pub fn at(&self, level: Level) -> Self {
         Self { level, ..self.clone() }
     }
@@ -118,6 +132,7 @@ impl Reach {
             };
             return Err(Mistake::new(format!("`${{{text}}}` has no value here")).hint(hint));
         }
+        self.has_counter.fetch_or(matches!(variable, Variable::Counter(_)), Relaxed);
         match variable {
             Variable::Sheet if !self.has_sheets => {
                 Err(Mistake::new("`${sheet}` has no value here")
@@ -192,7 +207,7 @@ impl Variable {
 
     pub fn level(&self) -> Level {
         match self {
-            Self::Rule | Self::RunId | Self::Uuid | Self::Now(_) | Self::Hostname => Level::Run,
+            Self::Rule | Self::RunId | Self::Uuid | Self::Counter(_) | Self::Now(_) | Self::Hostname => Level::Run,
             Self::InputName
             | Self::InputLogicalName
             | Self::InputExtension

@@ -11,6 +11,5 @@ mod signature;
 mod write;
 
 pub use key_file::read_keys;
-pub use keys::Certificate;
 pub use read::Reader;
 pub use write::Writer;

@@ -1,7 +1,10 @@
-//! From folders to ready inputs: the tracker knows what lies there, and `check` whether it is whole.
+//! From folders to ready inputs: the tracker knows what lies there, and a [`Check`] whether it is whole.
 
+mod folder_input;
 mod tracker;
 mod verdict;
+mod wait;
 
 pub use tracker::{Seen, Tracker};
-pub use verdict::{UNSEEN_WRITERS, Verdict, Wait, check};
+pub use verdict::{Check, SETTLE, UNSEEN_WRITERS, Verdict};
+pub use wait::Wait;

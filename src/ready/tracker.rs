@@ -11,6 +11,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use super::folder_input::FolderInput;
 use crate::{
     fault::{Code, Fault, Result},
     fs::{self, Stamp, text::printable},
@@ -38,7 +39,9 @@ pub struct Tracker {
     /// The volumes in each folder, but for those with the usual name of a lead: nearly all of
     /// those are plain archives, and one can be found by its name.
     sets: HashMap<SetKey, BTreeSet<(u32, PathBuf)>>,
-    /// Each folder that was listed.
+    /// The folders that are inputs. Each is among `files` too, with one stamp for all that is in it.
+    folder_inputs: HashMap<PathBuf, FolderInput>,
+    /// Each other folder that was listed.
     folders: HashMap<PathBuf, FolderId>,
     changed: BTreeSet<OsString>,
     changed_sets: HashSet<SetKey>,
@@ -68,6 +71,7 @@ pub type Visit<'a> = &'a mut dyn FnMut(&Path);
 impl Tracker {
     pub fn new(intake: Arc<Intake>, source: Arc<dyn Source>, meter: Arc<Meter>) -> Self {
         let (files, sets, folders, changed, changed_sets, too_long) = Default::default();
+        let folder_inputs = HashMap::new();
         Self {
             intake,
             source,
@@ -75,6 +79,7 @@ impl Tracker {
             files,
             sets,
             folders,
+            folder_inputs,
             changed,
             changed_sets,
             too_long,
@@ -86,13 +91,13 @@ impl Tracker {
     pub fn scan(&mut self, visit: Visit<'_>) -> Vec<Fault> {
         self.round = self.round.wrapping_add(1);
         let intake = Arc::clone(&self.intake);
-        intake.selector().resolve_folders();
+        intake.resolve_folders(&*self.source);
         self.folders.clear();
         let (now, mut faults) = (Instant::now(), Vec::new());
         for folder in intake.selector().folders() {
             self.walk(folder, now, visit, &mut faults);
         }
-        let plain = intake.selector().globs.iter().filter(|glob| glob.group_count() == 0);
+        let plain = intake.selector().globs.iter().filter(|glob| glob.group_count() == 0 && !glob.takes_folders);
         let plain = plain.map(|glob| glob.folder.join(&glob.pattern));
         for path in plain.filter(|path| self.source.folder_id(path).is_ok()) {
             let cause = format!("{} is a folder, and `input` names files", path.display());
@@ -108,7 +113,7 @@ impl Tracker {
 
     /// Lists one folder, if it can be listed, and none below it.
     pub fn scan_folder(&mut self, folder: &Path) {
-        let _ = self.list(folder, Instant::now(), &mut Vec::new());
+        let _ = self.list(folder, Instant::now(), &mut |_| {}, &mut Vec::new(), &mut Vec::new());
     }
 
     /// Takes what has been seen in `folder` so far for unchanged.
@@ -122,11 +127,21 @@ impl Tracker {
         if let Some(known) = self.folders.get(path) {
             return self.source.folder_id(path).is_ok_and(|id| id == *known);
         }
+        if let Some(top) = self.intake.selector().folder_input(path) {
+            match self.folder_inputs.get_mut(top) {
+                Some(known) => known.is_stale = true,
+                // What cannot be read is reported by the next scan.
+                None => _ = self.read_folder_input(top, now, visit),
+            }
+            if self.folder_inputs.contains_key(top) || top != path {
+                return true;
+            }
+        }
         let may_be_folder = self.intake.selector().looks_into(path);
         let is_wanted = self.is_wanted(path);
         if (may_be_folder || is_wanted) && self.is_reachable(path) {
             let found = self.source.look(path).ok().flatten();
-            if may_be_folder && found == Some(Item::Folder) {
+            if found == Some(Item::Folder) && self.is_walked(path) {
                 // A subfolder that cannot be listed is reported by the next scan.
                 self.walk(path, now, visit, &mut Vec::new());
             }
@@ -135,14 +150,21 @@ impl Tracker {
         true
     }
 
-    /// Looks at these files and at the other volumes of their sets, without watching new folders.
-    pub fn refresh(&mut self, paths: &[PathBuf], now: Instant) {
+    /// Looks again at these inputs, at the other volumes of their sets, and at the folder inputs
+    /// that events have made stale.
+    pub fn refresh(&mut self, paths: &[PathBuf], now: Instant, visit: Visit<'_>) {
         let sets: HashSet<SetKey> = paths.iter().filter_map(|path| self.set_of(path)).collect();
         let volumes = sets.iter().flat_map(|set| self.volumes(set)).map(|volume| volume.1);
-        let files: HashSet<PathBuf> = volumes.chain(paths.iter().cloned()).collect();
+        let stale = self.folder_inputs.iter().filter(|(_, known)| known.is_stale);
+        let files: HashSet<PathBuf> = volumes.chain(stale.map(|(top, _)| top).chain(paths).cloned()).collect();
         for file in files {
-            if self.is_wanted(&file) {
-                self.note(&file, self.source.stamp(&file).ok().flatten(), now);
+            match self.folder_inputs.get(&file) {
+                Some(known) if now < known.next_read && self.source.exists(&file) => {}
+                Some(_) => _ = self.read_folder_input(&file, now, visit),
+                None if self.is_wanted(&file) => {
+                    self.note(&file, self.source.stamp(&file).ok().flatten(), now);
+                }
+                None => {}
             }
         }
     }
@@ -154,7 +176,25 @@ impl Tracker {
     }
 
     pub fn has_folder(&self, folder: &Path) -> bool {
-        self.folders.contains_key(folder)
+        let is_in_input = |top: &Path| {
+            self.folder_inputs.get(top).is_some_and(|known| top == folder || known.has_subfolder(folder))
+        };
+        self.folders.contains_key(folder) || folder.ancestors().any(is_in_input)
+    }
+
+    /// When the next folder input that is stale may be read again.
+    pub fn next_read(&self) -> Option<Instant> {
+        self.folder_inputs.values().filter(|known| known.is_stale).map(|known| known.next_read).min()
+    }
+
+    pub fn stamp(&self, path: &Path) -> Option<Stamp> {
+        self.files.get(path.as_os_str()).map(|seen| seen.stamp)
+    }
+
+    /// For how long this version of a file has been seen unchanged.
+    pub fn age(&self, path: &Path, stamp: &Stamp, now: Instant) -> Duration {
+        let seen = self.files.get(path.as_os_str()).filter(|seen| seen.stamp == *stamp);
+        seen.map_or(Duration::ZERO, |seen| now.saturating_duration_since(seen.since) + seen.credit)
     }
 
     /// The files that came, changed or went since the last call, and the other volumes of their sets.
@@ -173,13 +213,20 @@ impl Tracker {
         self.files.contains_key(path.as_os_str())
     }
 
-    /// How long the files of these inputs have been unchanged, for [`Self::credit`].
+    /// How long these inputs, and all companions, have been unchanged, for [`Self::credit`].
     pub fn sightings(&self, inputs: Vec<PathBuf>, now: Instant) -> Vec<Seen> {
-        let candidates = self.candidates(inputs, now).into_iter().filter_map(|found| found.1);
-        let seen = |input: Candidate| {
-            input.files.into_iter().map(move |(file, stamp)| (file, stamp, input.unchanged_for))
+        let sets: HashSet<SetKey> = inputs.iter().filter_map(|path| self.set_of(path)).collect();
+        let volumes = sets.iter().flat_map(|set| self.volumes(set)).map(|volume| volume.1);
+        let companions = &self.intake.selector().companions;
+        let is_companion = |file: &&Path| companions.iter().any(|one| one.could_be(file));
+        let companions = self.files().filter(is_companion).map(Path::to_owned);
+        let files: HashSet<PathBuf> = volumes.chain(companions).chain(inputs).collect();
+        let seen = |file: PathBuf| {
+            let stamp = self.stamp(&file)?;
+            let age = self.age(&file, &stamp, now);
+            Some((file, stamp, age))
         };
-        candidates.flat_map(seen).collect()
+        files.into_iter().filter_map(seen).collect()
     }
 
     /// Counts the time for which an earlier tracker saw these versions of files.
@@ -212,7 +259,13 @@ impl Tracker {
 
     /// The input that this file is, or is a volume of.
     pub fn candidate(&self, path: &Path, now: Instant) -> Option<Candidate> {
-        self.files.get(path.as_os_str())?;
+        let stamp = self.stamp(path)?;
+        if let Some(known) = self.folder_inputs.get(path) {
+            let input = self.intake.input(path, true, stamp)?;
+            let unchanged_for = if known.is_stale { Duration::ZERO } else { self.age(path, &stamp, now) };
+            let candidate = Candidate::of_folder(&self.source, input, &known.contents, stamp)?;
+            return Some(Candidate { unchanged_for, ..candidate });
+        }
         let mut members = self.set_of(path).map(|set| self.volumes(&set)).unwrap_or_default();
         let volume = |file: &Path| self.intake.selector().volume(file);
         let leads = |file: &Path| volume(file).is_some_and(|volume| volume.leads());
@@ -229,10 +282,9 @@ impl Tracker {
         let seen: Vec<&Sighting> =
             files.iter().map(|file| self.files.get(file.as_os_str())).collect::<Option<_>>()?;
         let stamps = files.iter().zip(&seen).map(|(file, seen)| (file.to_path_buf(), seen.stamp));
-        let age = |seen: &&Sighting| now.saturating_duration_since(seen.since) + seen.credit;
         Some(Candidate {
             gap: is_set.then(|| volume(path)?.set.gap(&numbers)).flatten(),
-            unchanged_for: seen.iter().map(age).min()?,
+            unchanged_for: files.iter().zip(&seen).map(|(file, seen)| self.age(file, &seen.stamp, now)).min()?,
             ..Candidate::new(&self.source, stamps.collect(), lead, below, glob.groups(&matched)?)
         })
     }
@@ -259,6 +311,42 @@ impl Tracker {
         self.has_file(file)
             || self.intake.takes(file).is_ok()
             || self.intake.selector().volume(file).is_some()
+            || self.intake.selector().companions.iter().any(|companion| companion.could_be(file))
+            || self.intake.is_unmatched(file)
+    }
+
+    /// Whether inputs may lie in this folder, as opposed to being it or a part of one.
+    fn is_walked(&self, folder: &Path) -> bool {
+        let selector = self.intake.selector();
+        selector.looks_into(folder) && selector.folder_input(folder).is_none()
+    }
+
+    /// Does nothing unless the rule takes the folder `top`. One that cannot be read counts as gone.
+    fn read_folder_input(&mut self, top: &Path, now: Instant, visit: Visit<'_>) -> Result<()> {
+        if self.intake.takes_folder(top).is_err() {
+            return Ok(());
+        }
+        let is_folder = || self.source.look(top).is_ok_and(|found| found == Some(Item::Folder));
+        let read = is_folder().then(|| FolderInput::read(&*self.source, top, &self.meter, visit));
+        match read {
+            Some(Ok(read)) => {
+                self.note(top, Some(read.contents.stamp(top)), now);
+                let was_stale = self.folder_inputs.insert(top.to_owned(), read).is_some_and(|old| old.is_stale);
+                // It has counted as just changed, and closing a file may be all that it waits for.
+                self.changed.extend(was_stale.then(|| top.into()));
+                Ok(())
+            }
+            Some(Err(fault)) if is_folder() => {
+                self.note(top, None, now);
+                Err(fault)
+            }
+            _ => {
+                if self.folder_inputs.contains_key(top) {
+                    self.note(top, None, now);
+                }
+                Ok(())
+            }
+        }
     }
 
     fn is_reachable(&mut self, path: &Path) -> bool {
@@ -282,7 +370,10 @@ impl Tracker {
                 let seen = Sighting { stamp, since: now, credit: Duration::ZERO, round };
                 self.files.insert(file.into(), seen);
             }
-            (Some(_), None) => _ = self.files.remove(file.as_os_str()),
+            (Some(_), None) => {
+                self.files.remove(file.as_os_str());
+                self.folder_inputs.remove(file);
+            }
         }
         self.changed.insert(file.into());
         let Some(Volume { set, number }) = self.intake.selector().volume(file) else { return };
@@ -308,7 +399,7 @@ impl Tracker {
             self.meter.beat();
             let listed = self.source.folder_id(&folder).and_then(|id| {
                 visit(&folder);
-                self.list(&folder, now, &mut queue).map(|()| id)
+                self.list(&folder, now, visit, &mut queue, faults).map(|()| id)
             });
             match listed {
                 Ok(id) => _ = self.folders.insert(folder, id),
@@ -318,15 +409,15 @@ impl Tracker {
         }
     }
 
-    fn list(&mut self, folder: &Path, now: Instant, queue: &mut Vec<PathBuf>) -> Result<()> {
+    fn list(&mut self, folder: &Path, now: Instant, visit: Visit<'_>, queue: &mut Vec<PathBuf>, faults: &mut Vec<Fault>) -> Result<()> {
         for (path, item) in self.source.list(folder, &mut |file| self.is_wanted(file))? {
             match item {
-                Item::File(stamp) if self.is_reachable(&path) => self.note(&path, Some(stamp), now),
-                Item::Folder
-                    if self.intake.selector().looks_into(&path) && self.is_reachable(&path) =>
-                {
-                    queue.push(path);
+                Item::File(stamp) if self.is_reachable(&path) => {
+                    self.folder_inputs.remove(&path);
+                    self.note(&path, Some(stamp), now);
                 }
+                Item::Folder if self.is_walked(&path) && self.is_reachable(&path) => queue.push(path),
+                Item::Folder => faults.extend(self.read_folder_input(&path, now, visit).err()),
                 _ => {}
             }
         }

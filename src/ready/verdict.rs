@@ -1,24 +1,26 @@
 //! Whether an input is ready, from the file itself and from what the journal knows of it.
 
 use std::{
-    fmt,
     path::{Path, PathBuf},
     time::Duration,
 };
 
+use jiff::Timestamp;
+
+use super::wait::Wait;
 use crate::{
-    fault::{Fault, Result},
+    fault::Result,
     fs::{self, Stamp, Writers},
-    input::{Candidate, Ready, identify},
+    input::{Candidate, Finder, Ready, identify},
     journal::{Handover, Known, State},
     meter::Meter,
-    rule::{Companion, Rule},
+    rule::{Companion, Rule, is_unfinished},
     services::Services,
-    setting::Span,
+    store::Item,
 };
 
 /// The defaults of `settle`: where open writers can be seen, and where they cannot.
-const SETTLE: Duration = Duration::from_secs(2);
+pub const SETTLE: Duration = Duration::from_secs(2);
 const SETTLE_UNSEEN: Duration = Duration::from_secs(60);
 
 pub const UNSEEN_WRITERS: &str = "the kernel cannot tell here whether a file is still open for writing (that \
@@ -33,86 +35,31 @@ pub enum Verdict {
     Ready(Box<Ready>),
 }
 
-/// Why an input is not ready.
-#[derive(Clone, Debug)]
-pub enum Wait {
-    /// For this much longer.
-    Settle(Duration),
-    Writer,
-    Marker(PathBuf),
-    NewMarker(PathBuf),
-    Checksum(PathBuf),
-    Required(PathBuf),
-    /// It fails after this much longer, unless it or its checksum file changes.
-    Incomplete(Duration, Option<PathBuf>),
-    /// A run holds it.
-    Running,
-    Fault(Fault),
-}
+/// Tells for how long this version of a file has been unchanged.
+pub type Age<'a> = &'a dyn Fn(&Path, &Stamp) -> Duration;
 
-impl fmt::Display for Wait {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Settle(left) => {
-                write!(f, "it must stay unchanged for another {} to settle", Span(*left))
-            }
-            Self::Writer => write!(f, "a process has it open for writing"),
-            Self::Marker(path) => {
-                write!(f, "its ready-marker {} does not exist yet", path.display())
-            }
-            Self::NewMarker(path) => write!(
-                f,
-                "its ready-marker {} approved an earlier version, and must be written again",
-                path.display()
-            ),
-            Self::Checksum(path) => {
-                write!(f, "its checksum-file {} does not exist yet", path.display())
-            }
-            Self::Required(path) => {
-                write!(f, "the rule requires {}, which does not exist", path.display())
-            }
-            Self::Incomplete(left, _) => {
-                write!(f, "it is incomplete, and fails unless it changes within {}", Span(*left))
-            }
-            Self::Running => write!(f, "a run of it has not ended yet"),
-            Self::Fault(fault) => fault.fmt(f),
-        }
-    }
-}
-
-impl Wait {
-    /// The file whose arrival may end the wait.
-    pub fn file(&self) -> Option<&Path> {
-        match self {
-            Self::Marker(path) | Self::NewMarker(path) | Self::Checksum(path) => Some(path),
-            Self::Incomplete(_, checksum) => checksum.as_deref(),
-            _ => None,
-        }
-    }
-}
-
-/// Decides about one input. `known` and `handover` are what the journal has under its path.
-pub fn check(
-    services: &Services,
-    rule: &Rule,
-    candidate: Candidate,
-    known: Option<Known>,
-    handover: Option<Handover>,
-    meter: &Meter,
-) -> Verdict {
-    let check = Check { services, rule, meter };
-    check.decide(candidate, known.as_ref(), handover).unwrap_or_else(Verdict::Wait)
-}
-
-struct Check<'a> {
+/// One round of decisions about a rule's inputs. It lists each folder at most once.
+pub struct Check<'a> {
     services: &'a Services,
     rule: &'a Rule,
     meter: &'a Meter,
+    finder: Finder<'a>,
+    age_of_companion: Age<'a>,
 }
 
-impl Check<'_> {
+impl<'a> Check<'a> {
+    pub fn new(services: &'a Services, rule: &'a Rule, meter: &'a Meter, age_of_companion: Age<'a>) -> Self {
+        let finder = Finder::new(&*services.source, &rule.intake, meter);
+        Self { services, rule, meter, finder, age_of_companion }
+    }
+
+    /// `known` and `handover` are what the journal has under the input's path.
+    pub fn verdict(&mut self, candidate: Candidate, known: Option<Known>, handover: Option<Handover>) -> Verdict {
+        self.decide(candidate, known.as_ref(), handover).unwrap_or_else(Verdict::Wait)
+    }
+
     fn decide(
-        &self,
+        &mut self,
         candidate: Candidate,
         known: Option<&Known>,
         handover: Option<Handover>,
@@ -140,6 +87,10 @@ impl Check<'_> {
             _ => {}
         }
 
+        let old_enough = stamp.modified().checked_add(intake.min_age).unwrap_or(Timestamp::MAX);
+        if !asked && !intake.min_age.is_zero() && Timestamp::now() < old_enough {
+            return Err(Wait::MinAge(old_enough));
+        }
         let mut ready = Ready::new(candidate);
         // What a rule published is whole, and what was tried before had settled then.
         self.check_upload(&mut ready, handover.is_some() || asked || untouched.is_some())?;
@@ -152,17 +103,18 @@ impl Check<'_> {
         if let Some(path) = intake.missing_requirement(&*self.services.source) {
             return Err(Wait::Required(path.clone()));
         }
+        self.find_vouchers(&mut ready, asked)?;
         self.find_companions(&mut ready, asked)?;
         if !asked {
             self.check_marker(&ready, known)?;
         }
 
         if let Some(known) = untouched.filter(|known| known.state == State::Incomplete)
-            && known.checksum == ready.checksum.as_ref().map(|checksum| checksum.1)
+            && known.checksum == ready.checksum()
         {
             let left = intake.incomplete_timeout.saturating_sub(known.age);
             if !left.is_zero() {
-                return Err(Wait::Incomplete(left, ready.checksum.map(|checksum| checksum.0)));
+                return Err(Wait::Incomplete(left, ready.checksums.pop().map(|list| list.0)));
             }
             ready.is_final = true;
         }
@@ -174,59 +126,93 @@ impl Check<'_> {
         Ok(Verdict::Ready(Box::new(ready)))
     }
 
-    /// Whether the upload is over, as far as time and open writers tell.
-    fn check_upload(&self, ready: &mut Ready, is_settled: bool) -> Result<(), Wait> {
-        let (intake, input) = (&self.rule.intake, &ready.candidate);
+    /// Whether the upload is over, as far as time, names and open writers tell.
+    fn check_upload(&mut self, ready: &mut Ready, is_settled: bool) -> Result<(), Wait> {
+        let input = &ready.candidate;
+        let age = if is_settled { Duration::MAX } else { input.unchanged_for };
+        ready.is_unchecked = self.check_writers(&input.files, age)?;
+        if let Some(contents) = &input.contents {
+            let is_unfinished = |(path, item): &(&Path, Item)| {
+                is_unfinished(&path.file_name().unwrap_or_default().to_string_lossy(), *item == Item::Folder)
+            };
+            contents.iter().find(is_unfinished).map_or(Ok(()), |(path, _)| Err(Wait::Unfinished(path.into())))
+        } else if input.stamp.size == 0 {
+            let download = self.finder.download_of(input.path()).map_err(Wait::Fault)?;
+            download.map_or(Ok(()), |path| Err(Wait::Unfinished(path)))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Passes files that have settled and have no writer. Gives true if their writers cannot be
+    /// seen, and nothing else vouches for them.
+    fn check_writers(&self, files: &[(PathBuf, Stamp)], age: Duration) -> Result<bool, Wait> {
+        let (intake, source) = (&self.rule.intake, &self.services.source);
         let settle = |default: Duration| {
-            let left = intake.settle.unwrap_or(default).saturating_sub(input.unchanged_for);
-            let is_whole = || input.source.features(fs::parent(input.path())).is_whole_when_listed;
-            if left.is_zero() || is_settled || is_whole() {
-                Ok(())
-            } else {
-                Err(Wait::Settle(left))
-            }
+            let left = intake.settle.unwrap_or(default).saturating_sub(age);
+            let is_whole = || source.features(fs::parent(&files[0].0)).is_whole_when_listed;
+            if left.is_zero() || is_whole() { Ok(()) } else { Err(Wait::Settle(left)) }
         };
         settle(SETTLE)?;
-        for (file, _) in &input.files {
+        let mut is_unchecked = false;
+        for (file, _) in files {
             self.meter.beat();
-            match input.source.writers(file) {
+            match source.writers(file) {
                 Writers::Some => return Err(Wait::Writer),
-                Writers::Unknown => ready.is_unchecked = !intake.selector().is_vouched_for(),
+                Writers::Unknown => is_unchecked = !intake.selector().is_vouched_for(),
                 Writers::None => {}
             }
         }
-        if ready.is_unchecked { settle(SETTLE_UNSEEN) } else { Ok(()) }
+        if is_unchecked { settle(SETTLE_UNSEEN).map(|()| true) } else { Ok(false) }
     }
 
-    fn find_companions(&self, ready: &mut Ready, asked: bool) -> Result<(), Wait> {
-        let input = &ready.candidate;
-        let find = |companion: Option<&Companion>, missing: fn(PathBuf) -> Wait| {
-            let Some(companion) = companion else { return Ok(None) };
-            let path = companion.path(&input.input).map_err(Wait::Fault)?;
-            match input.source.stamp(&path).map_err(Wait::Fault)? {
-                Some(stamp) => Ok(Some((path, stamp))),
-                // It was there for the first run, and may have left with another input since.
-                None if asked => Ok(None),
-                None => Err(missing(path)),
+    /// Finds the input's markers and checksum files.
+    fn find_vouchers(&mut self, ready: &mut Ready, asked: bool) -> Result<(), Wait> {
+        let (input, selector) = (&ready.candidate, self.rule.intake.selector());
+        let mut find = |companion: Option<&Companion>, missing: fn(PathBuf) -> Wait| {
+            let Some(companion) = companion else { return Ok(Vec::new()) };
+            let found = self.finder.find(companion, &input.input).map_err(Wait::Fault)?;
+            // It was there for the first run, and may have left with another input since.
+            match found.is_empty() && !asked {
+                true => Err(missing(companion.path(&input.input).map_err(Wait::Fault)?)),
+                false => Ok(found),
             }
         };
-        let selector = self.rule.intake.selector();
-        let marker = find(selector.marker.as_ref(), Wait::Marker)?;
-        let checksum = find(selector.checksum.as_ref(), Wait::Checksum)?;
+        let markers = find(selector.marker.as_ref(), Wait::Marker)?;
+        let checksums = find(selector.checksum.as_ref(), Wait::Checksum)?;
         // The sender may have finished the input and written the marker since the input was
         // stamped. The marker must not be used up on that unfinished version.
-        for (file, stamp) in input.files.iter().filter(|_| marker.is_some()) {
-            if input.source.stamp(file).map_err(Wait::Fault)? != Some(*stamp) {
-                return Err(Wait::Settle(Duration::ZERO));
+        if !markers.is_empty() && !input.is_unchanged(self.meter).map_err(Wait::Fault)? {
+            return Err(Wait::Settle(Duration::ZERO));
+        }
+        (ready.markers, ready.checksums) = (markers, checksums);
+        Ok(())
+    }
+
+    fn find_companions(&mut self, ready: &mut Ready, asked: bool) -> Result<(), Wait> {
+        let (input, intake) = (&ready.candidate, &self.rule.intake);
+        for companion in &intake.selector().companions {
+            let found = self.finder.find(companion, &input.input).map_err(Wait::Fault)?;
+            if found.is_empty() {
+                let path = companion.path(&input.input).map_err(Wait::Fault)?;
+                let left = intake.incomplete_timeout.saturating_sub(input.unchanged_for);
+                if !left.is_zero() && !asked {
+                    return Err(Wait::Companion(left, path));
+                }
+                (ready.missing_companion, ready.is_final) = (Some(path), true);
+            }
+            for file in found {
+                let age = if asked { Duration::MAX } else { (self.age_of_companion)(&file.0, &file.1) };
+                ready.is_unchecked |= self.check_writers(std::slice::from_ref(&file), age)?;
+                ready.companions.extend((!ready.companions.contains(&file)).then_some(file));
             }
         }
-        (ready.marker, ready.checksum) = (marker, checksum);
         Ok(())
     }
 
     /// A marker approves one version: the one that was processed and kept, or that waits with it.
     fn check_marker(&self, ready: &Ready, known: Option<&Known>) -> Result<(), Wait> {
-        let Some((path, marker)) = &ready.marker else { return Ok(()) };
+        let Some(((path, _), marker)) = ready.markers.first().zip(ready.marker()) else { return Ok(()) };
         let input = &ready.candidate.stamp;
         let approval = self.services.journal.approval(self.rule.id, ready.path());
         let of_other = approval.map_err(Wait::Fault)?.filter(|a| !a.input.looks_like(input));
@@ -241,7 +227,7 @@ impl Check<'_> {
 
     /// A `chmod`, a remount and a rewrite with the old size and mtime differ only in the content.
     fn has_content(&self, ready: &Ready, hash: &str) -> Result<bool> {
-        let found: String = identify(ready, self.meter)?.iter().map(|file| &*file.hash).collect();
+        let found = ready.candidate.hash(&identify(ready, self.meter)?);
         let (journal, rule) = (&self.services.journal, self.rule.id);
         match found == hash {
             true => journal.restamp(rule, ready.path(), &ready.candidate.stamp)?,

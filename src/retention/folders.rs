@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::{fs::RealPaths, rule::Rule, services::Services};
+use crate::{fault::Result, fs::{self, RealPaths}, meter::Meter, store::{Contents, Item}, rule::Rule, services::Services};
 
 /// Removes `folder`, which a file has just left, if it is empty now, and likewise the folders above
 /// it. That ends below the nearest folder that the rule names, or at the input folder of any rule.
@@ -25,4 +25,20 @@ pub fn remove_emptied(services: &Services, rule: &Rule, real: &RealPaths, folder
             Err(fault) => return tracing::warn!(rule = rule.name, "{fault}"),
         }
     }
+}
+
+/// Removes the subfolders and links of a moved folder input, and itself, once its files are all deleted.
+pub(super) fn remove_remains(services: &Services, rule: &Rule, real: &RealPaths, top: &Path) -> Result<()> {
+    let contents = Contents::read(&*services.source, top, &Meter::default(), &mut |_| {})?;
+    if contents.files().next().is_some() {
+        return Ok(());
+    }
+    for (path, item) in contents.iter().rev().chain([(top, Item::Folder)]) {
+        match item {
+            Item::Folder => _ = services.store.remove_empty_folder(path)?,
+            _ => services.store.delete(path)?,
+        }
+    }
+    remove_emptied(services, rule, real, fs::parent(top));
+    Ok(())
 }

@@ -4,6 +4,8 @@ mod folders;
 
 pub use folders::remove_emptied;
 
+use std::{collections::BTreeSet, path::PathBuf};
+
 use crate::{
     fault::{Fault, Result},
     fs::{self, RealPaths, Writers},
@@ -22,6 +24,8 @@ struct Round<'a> {
     rule: &'a Rule,
     real: &'a RealPaths,
     last_copy: LastCopy<'a>,
+    /// The moved folder inputs of which a file has been deleted.
+    folders: BTreeSet<PathBuf>,
     fault: Option<Fault>,
 }
 
@@ -46,8 +50,9 @@ fn in_round(
     }
     let real = &RealPaths::default();
     let last_copy = LastCopy::new(services, rule, real);
-    let mut round = Round { services, rule, real, last_copy, fault: None };
+    let mut round = Round { services, rule, real, last_copy, folders: BTreeSet::new(), fault: None };
     work(&mut round)?;
+    round.folders.iter().try_for_each(|top| folders::remove_remains(services, rule, real, top))?;
     round.fault.map_or(Ok(()), Err)
 }
 
@@ -57,6 +62,7 @@ impl Round<'_> {
         let keys = [
             ("delete-outputs-after", false, delete_outputs_after),
             ("delete-moved-after", true, delete_moved_after),
+            ("on-success", true, self.rule.delays_deletion().then_some(self.rule.intake.incomplete_timeout)),
         ];
         for (key, is_moved, age) in keys {
             let Some(age) = age else { continue };
@@ -95,7 +101,8 @@ impl Round<'_> {
     fn delete(&mut self, file: &Expiring, key: &str) -> bool {
         // No run may replace it between the look and the deletion.
         let name = self.rule.as_spelled(self.real, &file.path);
-        match self.services.journal.while_reserved(&name, || self.delete_reserved(file, key)) {
+        let services = self.services;
+        match services.journal.while_reserved(&name, || self.delete_reserved(file, key)) {
             Ok(is_dealt_with) => is_dealt_with == Some(true),
             Err(fault) => {
                 self.fault = Some(fault);
@@ -104,7 +111,7 @@ impl Round<'_> {
         }
     }
 
-    fn delete_reserved(&self, file: &Expiring, key: &str) -> Result<bool> {
+    fn delete_reserved(&mut self, file: &Expiring, key: &str) -> Result<bool> {
         let (Services { journal, store, .. }, path) = (self.services, &file.path);
         if !journal.is_still_expiring(file)? {
             return Ok(true);
@@ -119,7 +126,10 @@ impl Round<'_> {
                 }
                 store.delete(path)?;
                 tracing::info!(rule = self.rule.name, "deleted {path:?}, as `{key}` says");
-                remove_emptied(self.services, self.rule, self.real, fs::parent(path));
+                match file.input.as_ref().filter(|top| fs::parent(path).starts_with(top)) {
+                    Some(top) => _ = self.folders.insert(top.clone()),
+                    None => remove_emptied(self.services, self.rule, self.real, fs::parent(path)),
+                }
             }
             Some(_) => {}
         }

@@ -46,7 +46,7 @@ impl Companion {
         let example = "write it like \"${input_name}.done\"";
         if template
             .variables()
-            .any(|v| matches!(v, Variable::RunId | Variable::Uuid | Variable::Now(_)))
+            .any(|v| matches!(v, Variable::RunId | Variable::Uuid | Variable::Counter(_) | Variable::Now(_)))
         {
             return Err(Mistake::new("a sender cannot know this name before the run").hint(example));
         }
@@ -104,6 +104,11 @@ impl Companion {
                 self.names.is_match(name.as_str())
             }
         }
+    }
+
+    /// Whether it lies in the input's own folder.
+    pub fn is_beside(&self) -> bool {
+        render(&self.template, &Placeholder("")).is_ok_and(|name| !name.contains('/'))
     }
 
     /// Whether several inputs can name the same file.

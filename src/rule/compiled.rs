@@ -31,6 +31,8 @@ pub struct Rule {
     pub intake: Arc<Intake>,
     pub collect: Option<Collect>,
     pub parallel: bool,
+    /// Set if some template holds `${counter}`.
+    pub counter_start: Option<u64>,
     pub skips_duplicates: bool,
     pub pipeline: Pipeline,
     /// `None` if a `write` step takes every entry.
@@ -144,7 +146,7 @@ impl Rule {
             input: inputs.join("\n"),
             target: targets.map(text).collect::<Vec<_>>().join("\n"),
             folders: self.folders().into_iter().chain(self.style.staging_dir.as_deref()).collect(),
-            takes: Box::new(|path| self.intake.takes(path).is_ok()),
+            takes: Box::new(|path| self.intake.takes(path).is_ok() || self.intake.takes_folder(path).is_ok()),
         }
     }
 
@@ -155,6 +157,14 @@ impl Rule {
             Disposition::Delete => true,
             Disposition::Move(_) => self.delete_moved_after.is_some() || self.keep_moved.is_some(),
         }
+    }
+
+    /// Whether a file whose writers cannot be seen stays for `incomplete-timeout` after its run, so
+    /// that the rest of an upload which had only paused is not lost.
+    pub fn delays_deletion(&self) -> bool {
+        matches!(self.on_success, Disposition::Delete)
+            && self.intake.settle.is_none()
+            && !self.intake.selector().joins_volumes
     }
 
     /// Whether each run must see the end of the one before.

@@ -13,7 +13,7 @@ use serde::Deserialize;
 use super::selector::{Refusal, Selector};
 use crate::{
     entry::Input,
-    fs::{HIDDEN, Stamp},
+    fs::{self, HIDDEN, Stamp},
     pattern::{InputGlob, RelPath},
     setting::Mistake,
     store::{Share, Source},
@@ -131,6 +131,14 @@ impl Intake {
             Err(Refusal::NoMatch) if own.claims(file) && !name.starts_with(HIDDEN) => Ok(()),
             taken => taken.map(drop),
         }
+    }
+
+    /// Whether no rule has a use for the file, and none leaves it alone on purpose. Of the rules that
+    /// look into its folder, only the first says so.
+    pub fn is_unmatched(&self, file: &Path) -> bool {
+        let mut looking = self.selectors.iter().filter(|selector| selector.looks_into(fs::parent(file)));
+        looking.next().is_some_and(|first| std::ptr::eq(first, self.selector()))
+            && !self.selectors.iter().any(|selector| selector.knows(file))
     }
 
     /// Fails if an earlier rule `claims` the path, also through a link, or if this rule reaches it

@@ -173,15 +173,20 @@ impl Selector {
             || self.folder_input(fs::parent(file)).is_some()
     }
 
-    /// The file that names the input which `file` belongs to.
+    /// The file or folder that names the input which `file` belongs to.
     pub fn lead_of(&self, file: &Path) -> PathBuf {
+        if let Some(folder) = self.folder_input(fs::parent(file)) {
+            return folder.to_owned();
+        }
         let lead = self.volume(file).map(|volume| file.with_file_name(volume.set.lead_name()));
         lead.unwrap_or_else(|| file.to_owned())
     }
 
-    /// Whether a file of this name could be a marker or checksum file of the rule.
-    pub fn could_vouch(&self, name: &str) -> bool {
-        self.companions().any(|companion| companion.could_be(name))
+    /// Whether the rule takes the file, needs it, or leaves it alone on purpose.
+    pub(super) fn knows(&self, file: &Path) -> bool {
+        self.claims(file)
+            || self.could_accompany(file)
+            || self.below(file).any(|(glob, path)| self.passes_over(glob, &path).is_some())
     }
 
     pub fn volume(&self, file: &Path) -> Option<Volume> {

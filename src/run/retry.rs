@@ -43,7 +43,7 @@ pub fn retry(
         let cause = format!("no rule takes {} any more", input.path.display());
         return Err(Fault::new(Code::Unavailable, cause, "drop it where a rule looks"));
     }
-    if !force && run.status != Status::Retrying && services.journal.has_appended_rows(run.id)? {
+    if !options.force && run.status != Status::Retrying && services.journal.has_appended_rows(run.id)? {
         let cause = "it has appended rows to a table, and another run would append them again";
         return Err(Fault::new(
             Code::Clash,

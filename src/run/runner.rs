@@ -73,6 +73,8 @@ impl Runner {
         // An input may have waited long. If it is unchanged now, and its turn is still to come at
         // the claim, no other agent has dealt with it in between.
         inputs.retain(|input| !verify(input).is_err_and(|fault| fault.code() == Code::Changed));
+        let counter = self.rule.counter_start.map(|start| self.services.journal.next_counter(self.rule.id, start));
+        let counter = counter.transpose()?.unwrap_or(0);
         let claims: Vec<_> = inputs.iter().map(Ready::claim).collect();
         let takes_away = !matches!(self.rule.on_success, Disposition::Keep);
         let Some((key, held)) = self.services.journal.claim(self.rule.id, &claims, takes_away)?
@@ -82,6 +84,8 @@ impl Runner {
         let held =
             inputs.into_iter().zip(held).filter_map(|(input, is_held)| is_held.then_some(input));
         let inputs = held.enumerate().map(|(index, input)| Claimed::new(index, input)).collect();
-        Ok(Some(Attempt::new(&self.services, &self.rule, key, inputs, meter)))
+        let mut attempt = Attempt::new(&self.services, &self.rule, key, inputs, meter);
+        attempt.values.counter = counter;
+        Ok(Some(attempt))
     }
 }

@@ -35,7 +35,8 @@ pub fn stage(services: &Services, mut attempt: Attempt, ended: &mut Vec<Outcome>
         let input = attempt.inputs.remove(index);
         match services.journal.split(&attempt.key, input.path()) {
             Ok(key) => {
-                let own = Attempt::new(services, &attempt.rule, key, vec![input], &attempt.meter);
+                let mut own = Attempt::new(services, &attempt.rule, key, vec![input], &attempt.meter);
+                own.values.counter = attempt.values.counter;
                 runs.push((own, Some(halt)));
             }
             Err(fault) => {

@@ -131,10 +131,6 @@ pub trait Step: Send + Sync {
         None
     }
 
-    /// Whether nothing that the step takes goes on to the next.
-    fn ends_entries(&self) -> bool {
-        self.target().is_some()
-    }
 
     /// Whether what the step makes is added to the file at its target.
     fn appends(&self) -> bool {

@@ -54,13 +54,6 @@ impl Contents {
         after.take_while(move |path| path.starts_with(folder))
     }
 
-    /// Notes what lies at `path` now, and what lies `inside` it if it is a folder.
-    pub fn replace(&mut self, path: &Path, item: Option<Item>, inside: Self) {
-        let old: Vec<PathBuf> = self.below(path).chain([path]).map(Path::to_owned).collect();
-        old.iter().for_each(|path| _ = self.0.remove(path));
-        self.0.extend(item.map(|item| (path.to_owned(), item)).into_iter().chain(inside.0));
-    }
-
     /// One stamp for the folder `top`, which changes when any file or name in it does.
     pub fn stamp(&self, top: &Path) -> Stamp {
         let names = Stamp { inode: (self.hash_of_names(top) as u32).into(), ..Stamp::default() };

@@ -12,9 +12,12 @@ use std::{
 
 pub use once::Once;
 
+use jiff::Timestamp;
+
 use crate::{fs::Stamp, input::Ready, pause::Pause, ready::Wait, rule::Rule};
 
 const LARGEST_BATCH: usize = 100_000;
+const LONGEST_SLEEP: Duration = Duration::from_secs(3600);
 
 /// Decides when each input of one rule is checked, and when it runs.
 ///
@@ -179,7 +182,9 @@ impl Scheduler {
         let waited = self.inputs.get(path).map_or(Duration::ZERO, |input| now - input.since);
         let pause = match &wait {
             Wait::Settle(left) | Wait::Incomplete(left, None) => *left,
-            Wait::Incomplete(left, Some(_)) => poll.min(*left),
+            Wait::Incomplete(left, Some(_)) | Wait::Companion(left, _) => poll.min(*left),
+            // The wall clock may be set in between.
+            Wait::MinAge(time) => time.duration_since(Timestamp::now()).unsigned_abs().min(LONGEST_SLEEP),
             // The event of a close comes a moment before the kernel lets go of the file.
             Wait::Writer => (waited / 4).clamp(Duration::from_millis(2), Duration::from_secs(1)),
             Wait::Running => poll.min(Duration::from_secs(1)),
@@ -288,6 +293,10 @@ impl Scheduler {
 
     pub fn has_failed(&self, path: &Path) -> bool {
         self.failure(path).is_some()
+    }
+
+    pub fn is_too_young(&self, path: &Path) -> bool {
+        matches!(self.state(path), Some(State::Waiting { wait: Wait::MinAge(_), .. }))
     }
 
     pub fn paths(&self) -> Vec<PathBuf> {

@@ -24,7 +24,6 @@ use std::{
 
 use jiff::{Timestamp, tz::TimeZone};
 
-use compression::Compression;
 pub use format::{Format, Nested, SNIFF};
 pub use names::Names;
 pub use zip::start as zip_start;

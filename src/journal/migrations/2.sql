@@ -76,3 +76,15 @@ ALTER TABLE notices ADD COLUMN variables TEXT;
 
 -- The rows that `validate` has put into rejects files.
 ALTER TABLE runs ADD COLUMN rejected_rows BIGINT NOT NULL DEFAULT 0;
+
+-- The files in input folders that no rule takes, and that have been reported.
+CREATE TABLE unmatched (
+    path TEXT PRIMARY KEY,
+    mtime BIGINT NOT NULL,
+    -- When the file was last known to be there.
+    seen BIGINT NOT NULL
+) {clustered};
+
+-- The last value of `${counter}`, and the run that used it up.
+ALTER TABLE rules ADD COLUMN counter BIGINT;
+ALTER TABLE rules ADD COLUMN counter_run BIGINT;

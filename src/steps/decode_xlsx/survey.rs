@@ -46,6 +46,7 @@ pub fn survey(source: &Source) -> Result<Format> {
         name: "",
         names: read::Names::default(),
         zone: &TimeZone::UTC,
+        spool: &|| run.spool(),
         passwords: &|| Ok(Vec::new()),
     };
     let mut survey = Survey { meter: source.meter(), format: None, name: String::new(), held: 0 };

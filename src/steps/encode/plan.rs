@@ -43,7 +43,7 @@ pub struct Name {
     /// The column values in it, if one of them had to be changed to make a file name.
     changed: Option<Box<[String]>>,
     /// What `sheet` yields, before it is made a valid name.
-    sheet: Option<Box<str>>,
+    pub sheet: Option<Box<str>>,
 }
 
 /// What tells one file or sheet from another. Excel ignores the letter case of a sheet's name.

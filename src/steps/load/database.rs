@@ -12,7 +12,7 @@ use tokio_postgres::{
 use super::destination::TableName;
 use crate::{
     entry::Head,
-    fault::{Code, Fault, Result},
+    fault::{Fault, Result},
     fs::text::printable,
     meter::Meter,
     postgres::{Address, Connection, Trouble},

@@ -109,7 +109,7 @@ impl Recipe {
                 Some((_, expected)) => format!("{} differs", expected.path),
                 None => return Ok(()),
             },
-            Err(fault) if is_about_content(&fault) => fault.cause(),
+            Err(fault) if is_about_content(&fault) => fault.without_remedy(),
             Err(fault) => return Err(fault),
         };
         let cause = format!("the new archive does not read back as it was written: {why}");
