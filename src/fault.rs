@@ -193,6 +193,11 @@ impl Fault {
         }
     }
 
+    pub fn with_remedy(mut self, remedy: &str) -> Self {
+        self.0.remedy = remedy.into();
+        self
+    }
+
     pub fn subject(&self) -> Option<&str> {
         self.0.subject.as_deref()
     }

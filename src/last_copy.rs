@@ -11,9 +11,9 @@ use std::{
 use crate::{
     fault::Result,
     fs::{self, RealPaths},
+    meter::Meter,
     rule::{Rule, Selector},
     services::Services,
-    meter::Meter,
     store::{Contents, Item, Kind, Overwrite, Phase},
 };
 
@@ -68,7 +68,9 @@ impl<'a> LastCopy<'a> {
             (self.real.folder(fs::parent(path)), path.file_name().unwrap_or_default());
         for selector in self.selectors() {
             let Some(folder) = selector.spell(&folder) else { continue };
-            let is_awaited = match selector.could_accompany(&folder.join(name)) && selector.folder_input(&folder).is_none() {
+            let is_awaited = match selector.could_accompany(&folder.join(name))
+                && selector.folder_input(&folder).is_none()
+            {
                 true => self.has_waiting_input(selector, &folder)?,
                 false => self.is_waiting_input(selector, &folder.join(name))?,
             };
@@ -94,7 +96,8 @@ impl<'a> LastCopy<'a> {
         let Services { journal, store, .. } = self.services;
         if let Some(top) = selector.folder_input(fs::parent(path)) {
             return self.remember(top, || {
-                let contents = Contents::read(&*self.services.source, top, &Meter::default(), &mut |_| {})?;
+                let contents =
+                    Contents::read(&*self.services.source, top, &Meter::default(), &mut |_| {})?;
                 journal.is_dealt_with(top, &contents.stamp(top)).map(|is| !is)
             });
         }
@@ -109,9 +112,11 @@ impl<'a> LastCopy<'a> {
 
     fn has_waiting_input(&self, selector: &Selector, folder: &Path) -> Result<bool> {
         self.remember(folder, || {
-            let listed = self.services.source.list(folder, &mut |file| !selector.could_accompany(file))?;
+            let listed =
+                self.services.source.list(folder, &mut |file| !selector.could_accompany(file))?;
             let mut files = listed.iter().filter(|(_, item)| matches!(item, Item::File(_)));
-            files.try_fold(false, |has, (file, _)| Ok(has || self.is_waiting_input(selector, file)?))
+            files
+                .try_fold(false, |has, (file, _)| Ok(has || self.is_waiting_input(selector, file)?))
         })
     }
 

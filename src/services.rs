@@ -12,7 +12,10 @@ use crate::{
     fault::Result,
     journal::Journal,
     notify::Channels,
-    store::{DryRun, Local, LocalSource, Memory, Source, Store},
+    store::{
+        DryRun, Local, LocalSource, Memory, Router, Source, SourceRouter, Store,
+        remote::{Remote, Servers},
+    },
 };
 
 /// The journal, the source, the store, the recipients of notifications and the stop flag. It is made once, at
@@ -23,6 +26,7 @@ pub struct Services {
     pub journal: Arc<Journal>,
     pub source: Arc<dyn Source>,
     pub store: Box<dyn Store>,
+    remote: Arc<Remote>,
     pub channels: Channels,
     /// SIGTERM sets it.
     pub stop: Arc<AtomicBool>,
@@ -35,13 +39,24 @@ impl Services {
         stop: Arc<AtomicBool>,
         scratch: Option<PathBuf>,
     ) -> Arc<Self> {
-        let real = Local::new(journal.session().to_owned(), Arc::clone(&journal) as _);
+        let session = journal.session().to_owned();
+        let remote = Remote::new(session.clone(), Arc::clone(&journal) as _, scratch.clone());
+        let real = Router {
+            local: Local::new(session, Arc::clone(&journal) as _),
+            remote: Arc::clone(&remote),
+        };
         let store: Box<dyn Store> = match scratch {
             Some(scratch) => Box::new(DryRun { real, scratch }),
             None => Box::new(real),
         };
-        let source = Arc::new(LocalSource::default());
-        Arc::new(Self { journal, source, store, channels: Channels::default(), stop })
+        let source =
+            Arc::new(SourceRouter { local: LocalSource::default(), remote: Arc::clone(&remote) });
+        Arc::new(Self { journal, source, store, remote, channels: Channels::default(), stop })
+    }
+
+    /// Takes on the locations of a configuration.
+    pub fn use_servers(&self, servers: &Arc<Servers>) {
+        self.remote.use_servers(servers);
     }
 
     pub fn is_stopping(&self) -> bool {

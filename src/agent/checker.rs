@@ -10,9 +10,9 @@ use jiff::Timestamp;
 use super::{scanner::Scanner, scheduler::Scheduler, unmatched::Unmatched, window::Window};
 use crate::{
     fault::{Fault, Result},
+    fs::Stamp,
     input::{Candidate, Ready},
     meter::Meter,
-    fs::Stamp,
     ready::{Check, Verdict, Wait},
     rule::Rule,
     services::Services,
@@ -58,7 +58,8 @@ impl Checker<'_> {
                 findings.journal_fault = Some(self.put_off(paths, fault));
             }
         }
-        findings.has_unchecked = ready.iter().any(|ready| ready.is_unchecked);
+        findings.has_unchecked = ready.iter().any(|ready| ready.is_unchecked)
+            && !self.rule.intake.selector().is_remote();
         match self.rank(&mut ready) {
             Ok(()) => ready.into_iter().for_each(|ready| self.scheduler.enqueue(ready, self.now)),
             Err(fault) => {
@@ -84,7 +85,8 @@ impl Checker<'_> {
                 Some(candidate) => candidates.push(candidate),
                 None => {
                     scheduler.forget(&path);
-                    let stamp = tracker.stamp(&path).filter(|_| self.rule.intake.is_unmatched(&path));
+                    let stamp =
+                        tracker.stamp(&path).filter(|_| self.rule.intake.is_unmatched(&path));
                     self.unmatched.note(path, stamp);
                 }
             }

@@ -4,7 +4,6 @@ use super::{Agent, Setup};
 use crate::{
     commit::{self, Ended, Outcome},
     fault::Result,
-    fs,
     notify::{Monitor, RuleHealth},
 };
 
@@ -28,7 +27,7 @@ impl Agent {
         commit::sweep(&self.services)?;
         while !self.is_stopping() && self.services.journal.prune(setup.keep_history)? {}
         self.services.journal.forget_gone_files(setup.keep_history, |path| {
-            fs::exists(path).is_ok_and(|exists| !exists)
+            self.services.store.look_up(path).is_ok_and(|found| found.is_none())
                 && self.services.store.check_available(path).is_ok()
         })
     }

@@ -46,6 +46,7 @@ use crate::{
     notify::Channel,
     rule::Rule,
     services::Services,
+    store::remote::Servers,
 };
 
 const TICK: Duration = Duration::from_millis(200);
@@ -76,6 +77,7 @@ pub struct Setup {
     /// Of all configured rules, also those that `--rule` leaves out.
     configured: Vec<RuleId>,
     channels: Arc<[Channel]>,
+    servers: Arc<Servers>,
     workers: usize,
     keep_history: Duration,
 }
@@ -94,6 +96,7 @@ impl Setup {
             rules,
             configured,
             channels: config.channels.into(),
+            servers: config.servers,
             workers: config.workers,
             keep_history: config.keep_history,
         })
@@ -122,8 +125,16 @@ impl Agent {
     /// Takes on what a configuration sets for all rules.
     pub fn adopt(&self, setup: &Setup) {
         self.workers.set_limit(setup.workers);
+        self.services.use_servers(&setup.servers);
         self.board.show(&setup.rules);
         self.services.channels.set(Arc::clone(&setup.channels));
+    }
+
+    /// How many inputs wait or are being worked on.
+    pub fn unfinished_inputs(&self) -> usize {
+        let waiting: usize =
+            self.board.rules().iter().map(|(_, health)| health.lock().waiting.len()).sum();
+        waiting + self.workers.queued().len() + self.workers.running().len()
     }
 
     fn watcher(&self) -> Option<Arc<Watcher>> {

@@ -18,8 +18,8 @@ use super::{
     launcher::Launcher,
     scanner::Scanner,
     scheduler::{End, Once, Policy, Scheduler},
-    watcher::Listener,
     unmatched::Unmatched,
+    watcher::Listener,
     window::Window,
 };
 use crate::{
@@ -29,7 +29,7 @@ use crate::{
     journal::Status,
     meter::Meter,
     pause::Pause,
-    ready::{Seen, UNSEEN_WRITERS},
+    ready::{SETTLE_UNSEEN, Seen, UNSEEN_WRITERS},
     retention,
     rule::{Rule, Watch},
     run::most_open_runs,
@@ -101,6 +101,11 @@ impl RuleLoop {
     pub fn new(agent: &Arc<Agent>, rule: Arc<Rule>, link: Link, once: Option<Once>) -> Self {
         let (scanner, launcher) = parts(agent, &rule, &link, once.is_none());
         let now = Instant::now();
+        // On a server, one call makes both of the listings that show a file to be whole.
+        let settle = rule.intake.settle.unwrap_or(SETTLE_UNSEEN);
+        let once = once.map(|once| {
+            if rule.intake.selector().is_remote() { once.waiting_for(settle) } else { once }
+        });
         Self {
             agent: Arc::clone(agent),
             scheduler: Scheduler::new(Policy::of(&rule, most_open_runs()), once.clone()),
@@ -422,6 +427,13 @@ impl RuleLoop {
         let failure = self.journal_fault.as_ref().map(|known| known.fault.clone());
         let failure = failure.or_else(|| self.agent.workers.refusal()).map(|f| f.to_string());
 
+        let mut problems = self.scanner.problems.clone();
+        for trouble in
+            self.shares.iter().filter_map(|share| self.agent.services.source.trouble(share))
+        {
+            problems
+                .extend(Some(trouble.to_string()).filter(|trouble| !problems.contains(trouble)));
+        }
         let mut health = self.link.health.lock();
         for (path, waiting) in changes {
             _ = match waiting {
@@ -433,7 +445,7 @@ impl RuleLoop {
             health.unmatched = unmatched;
         }
         health.holder.clone_from(&self.role.holder);
-        let earlier = health.set_problems(self.scanner.problems.clone(), failure.clone());
+        let earlier = health.set_problems(problems, failure.clone());
         let problems = health.problems.clone();
         drop(health);
         for problem in problems.iter().filter(|problem| !earlier.contains(problem)) {
@@ -459,8 +471,12 @@ impl RuleLoop {
             return timer.map_or(without, Next::At);
         }
         let batch = self.window.left().filter(|_| self.scheduler.may_start());
-        let timers =
-            [timer, batch.map(|left| Instant::now() + left), Some(self.scanner.next_poll()), self.scanner.tracker.next_read()];
+        let timers = [
+            timer,
+            batch.map(|left| Instant::now() + left),
+            Some(self.scanner.next_poll()),
+            self.scanner.tracker.next_read(),
+        ];
         Next::At(timers.into_iter().flatten().fold(self.next_retries, Instant::min))
     }
 
@@ -468,7 +484,9 @@ impl RuleLoop {
     fn report_inputs_left(&self) {
         let (rule, mut paths) = (self.rule.name.as_str(), self.scheduler.paths());
         paths.sort();
-        let untried = paths.iter().filter(|path| !self.scheduler.has_failed(path) && !self.scheduler.is_too_young(path));
+        let untried = paths
+            .iter()
+            .filter(|path| !self.scheduler.has_failed(path) && !self.scheduler.is_too_young(path));
         let mut untried = untried.filter_map(|path| Some((path, self.scheduler.reason(path)?.0)));
         for (path, reason) in untried.by_ref().take(MOST_NAMED) {
             tracing::warn!(rule, "{}", printable(&format!("left {}: {reason}", path.display())));

@@ -20,6 +20,9 @@ use crate::{
 /// Even with events the folders are scanned now and then, but for no more than a 300th of the time.
 const RESCAN: Duration = Duration::from_secs(60);
 const RESCAN_SHARE: u32 = 300;
+/// On a server, a listing takes about as long as this many looks at a file, and one more for so many names.
+const LOOKS_PER_LISTING: usize = 4;
+const NAMES_PER_LOOK: usize = 100;
 
 /// Drives a rule's [`Tracker`]. It watches each folder that a scan finds, so that hidden and
 /// unmatched ones cost no watch, and polls if any of them may change without an event.
@@ -97,7 +100,13 @@ impl Scanner {
     }
 
     pub fn refresh(&mut self, paths: &[PathBuf], now: Instant) {
-        self.tracker.refresh(paths, now, &mut |folder| self.watches.add(folder));
+        let is_listing_quicker = self.rule.intake.selector().is_remote()
+            && paths.len() > LOOKS_PER_LISTING + self.tracker.files().len() / NAMES_PER_LOOK;
+        if is_listing_quicker
+            || !self.tracker.refresh(paths, now, &mut |folder| self.watches.add(folder))
+        {
+            self.scan();
+        }
     }
 
     /// Scans if that was asked for or, if it `polls`, is due. True if it did.

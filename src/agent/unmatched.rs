@@ -48,7 +48,11 @@ impl Unmatched {
             // What a rule has put there itself is not waiting for one.
             if !handover.is_some_and(|handover| handover.is_of(&stamp)) {
                 let event = Event::unmatched(&rule.name, &path);
-                if services.journal.note_unmatched(&path, &stamp, &services.channels.notices(&event))? {
+                if services.journal.note_unmatched(
+                    &path,
+                    &stamp,
+                    &services.channels.notices(&event),
+                )? {
                     tracing::warn!(rule = rule.name, "{}", printable(event.sentence()));
                 }
                 self.has_changed |= self.settled.insert(path.clone());

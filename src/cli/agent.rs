@@ -15,11 +15,12 @@ use super::{
     output::{self, Shape},
     progress,
     reload::Asker,
+    summary::Summary,
 };
 use crate::{
     agent::{Agent, Reload, Setup},
     commit::Finished,
-    config::Config,
+    config::{Config, Purpose},
     fault::{Code, Fault, OnPath},
     journal::Journal,
     services::Services,
@@ -69,7 +70,7 @@ fn watch(args: &Args, config: Config, services: Arc<Services>, hangup: &AtomicBo
     // A service's standard output is its log, which has a line for each run already.
     let shape = if args.json || output::is_terminal() { Shape::of(args) } else { Shape::Nothing };
     let counter = web.clone();
-    let (agent, _bars) = start(args, services, move |services, finished| {
+    let (agent, _bars) = start(args, services, None, move |services, finished| {
         counter.iter().for_each(|web| web.count(&finished.run));
         shape.show(&services.journal, finished);
     });
@@ -90,11 +91,18 @@ pub fn once(
     let setup = Setup::new(config, &services.journal, &args.rule)?;
     let results = args.results.as_deref().map(CallResults::begin).transpose()?;
     let (shape, pages) = (Shape::of(args), results.as_ref().map(CallResults::pages));
-    let (agent, _bars) = start(args, services, move |services, finished| {
+    let is_summed_up = matches!(shape, Shape::Table { is_kept: true }) && output::is_terminal();
+    let summary = is_summed_up.then(Arc::<Summary>::default);
+    let counter = summary.clone();
+    let (agent, bars) = start(args, services, summary.clone(), move |services, finished| {
         pages.iter().for_each(|pages| pages.add(&services.journal, finished));
-        shape.show(&services.journal, finished);
+        if !counter.as_ref().is_some_and(|counter| counter.add(&finished.run)) {
+            shape.show(&services.journal, finished);
+        }
     });
     let is_good = agent.once(&setup, only);
+    drop(bars);
+    summary.and_then(|summary| summary.last_line()).iter().for_each(|line| output::print(line));
     results.map(CallResults::finish).transpose()?;
     Ok(is_good)
 }
@@ -102,11 +110,16 @@ pub fn once(
 fn start(
     args: &Args,
     services: Arc<Services>,
+    summary: Option<Arc<Summary>>,
     observer: impl Fn(&Services, &Finished) + Send + Sync + 'static,
 ) -> (Arc<Agent>, progress::Shown) {
     let agent = Agent::new(services, Box::new(observer));
     let workers = Arc::clone(&agent.workers);
-    (agent, progress::show(args.quiet, move || workers.running()))
+    summary.iter().for_each(|summary| summary.follow(&agent));
+    (
+        agent,
+        progress::show(args.quiet, move || workers.running(), move || summary.as_ref()?.progress()),
+    )
 }
 
 fn reloader(
@@ -119,7 +132,8 @@ fn reloader(
     let (journal, only) = (Arc::clone(&services.journal), only.to_vec());
     let listen = config.http.as_ref().map(|http| http.listen);
     let reload = move || -> Result<Setup, String> {
-        let config = Config::load(&file, Commands::Run).map_err(|error| error.to_string())?;
+        let config = Config::load(&file, Purpose::Running(Commands::Run))
+            .map_err(|error| error.to_string())?;
         check_rule_names(&config, &only)?;
         if config.journal != home {
             let keys = "`state-dir`, `journal`, `agent-name` or `lease`";

@@ -27,7 +27,7 @@ pub struct Args {
     /// Show the result tables and change nothing; implies --once
     #[arg(long)]
     pub dry_run: bool,
-    /// With --dry-run: also start the programs of `exec`, and download for `fetch`
+    /// With --dry-run: also start the programs of `exec`, and download remote inputs and for `fetch`
     #[arg(long, requires = "dry_run")]
     pub run_commands: bool,
     /// With --once or --dry-run: write one result table for all runs. Its extension picks the format
@@ -68,6 +68,8 @@ pub enum Command {
     Check,
     /// Unpack archives, with no configuration and no lasting state
     Unpack(Box<Unpack>),
+    /// Run a sample through a rule and show what each step yields, changing nothing
+    Try(Try),
     /// List the latest runs
     Runs(Runs),
     /// Show the result table of a run
@@ -116,8 +118,27 @@ pub enum JournalCommand {
     },
 }
 
+#[derive(clap::Args)]
+pub struct Try {
+    /// A file or folder, anywhere
+    pub file: PathBuf,
+    /// Use this rule [default: the first whose `input` matches the file's name]
+    #[arg(long, value_name = "NAME")]
+    pub rule: Option<String>,
+    /// Give the file this path below the input folder
+    #[arg(long = "as", value_name = "PATH")]
+    pub path: Option<String>,
+    /// Keep the outputs in this folder
+    #[arg(long, value_name = "DIR")]
+    pub out: Option<PathBuf>,
+    /// Also start the programs of `exec`, and download for `fetch`
+    #[arg(long)]
+    pub run_commands: bool,
+}
+
 /// The filters that `runs` and `retry` share.
 #[derive(clap::Args)]
+#[group(id = "filter")]
 pub struct RunFilter {
     /// Only the runs of this rule
     #[arg(long, value_name = "NAME")]
@@ -149,8 +170,13 @@ pub struct Runs {
 #[derive(clap::Args)]
 pub struct Retry {
     /// Run ids, or the numbers at their ends
-    #[arg(value_name = "RUN", required_unless_present = "failed")]
+    #[arg(value_name = "RUN", required_unless_present_any = ["failed", "filter"], conflicts_with = "filter")]
     pub runs: Vec<String>,
+    #[command(flatten)]
+    pub filter: RunFilter,
+    /// With a filter: do not ask before retrying the runs that it chooses
+    #[arg(short, long)]
+    pub yes: bool,
     /// Every failed or partial run that has not been retried
     #[arg(long)]
     pub failed: bool,
@@ -225,4 +251,11 @@ pub struct UnpackStep {
     /// skip or keep __MACOSX, .DS_Store and the like [default: skip]
     #[arg(long, value_name = "WHAT")]
     system_files: Option<String>,
+}
+
+impl RunFilter {
+    pub fn is_empty(&self) -> bool {
+        self.status.is_none()
+            && [&self.rule, &self.since, &self.until, &self.input].iter().all(|text| text.is_none())
+    }
 }

@@ -8,13 +8,14 @@ use super::{Args, Exit, output, probe};
 use crate::{
     config::Config,
     fault::Result,
-    fs::{System, Writers, text::printable},
+    fs::{System, Writers, text::printable, url},
     journal::{Home, Journal},
     notify::{self, Recipient},
     pattern::{InputGlob, PathTemplate},
     ready::{Tracker, UNSEEN_WRITERS},
     rule::{Collect, Disposition, Rule, Watch},
-    store::{Local, LocalSource, Mount, Source, Store},
+    services::Services,
+    store::{Abilities, Mount, Source, Store},
 };
 
 #[derive(Default)]
@@ -108,16 +109,39 @@ impl Findings {
             }),
             Home::Server(_) => Journal::in_memory(),
         };
-        let store = Local::new(String::new(), Arc::new(journal?));
+        let services = Services::new(Arc::new(journal?), Arc::default(), None);
+        services.use_servers(&config.servers);
+        let mut reached = BTreeSet::new();
+        for location in &config.servers.locations {
+            // A drop box on an SFTP server may refuse a listing, so only the login must work there.
+            let is_login_enough = Abilities::of(&location.root).folders;
+            match location
+                .server
+                .list(&location.root)
+                .err()
+                .filter(|_| !is_login_enough || location.server.trouble().is_some())
+            {
+                Some(fault) => self.problem("", &fault.to_string()),
+                None => _ = reached.insert(url::server(&location.root)),
+            }
+        }
         for rule in rules {
-            self.mounts(rule, &store);
-            self.inputs(rule);
+            self.mounts(rule, &*services.store);
+            let mut servers = rule
+                .intake
+                .selector()
+                .folders()
+                .into_iter()
+                .filter_map(|folder| url::server(folder));
+            if servers.all(|server| reached.contains(&Some(server))) {
+                self.inputs(rule, &services.source);
+            }
             self.outputs(rule);
         }
         Ok(())
     }
 
-    fn mounts(&mut self, rule: &Rule, store: &Local) {
+    fn mounts(&mut self, rule: &Rule, store: &dyn Store) {
         let inputs = rule.intake.selector().folders().into_iter();
         let outputs = rule.fixed_folders().chain(rule.style.staging_dir.as_deref());
         let checks = inputs.map(|folder| store.check_input_folder(folder));
@@ -127,20 +151,24 @@ impl Findings {
         away.iter().for_each(|message| self.problem(&rule.name, message));
     }
 
-    fn inputs(&mut self, rule: &Rule) {
-        let source: Arc<dyn Source> = Arc::new(LocalSource::default());
-        let mut tracker = Tracker::new(rule.intake.clone(), Arc::clone(&source), Arc::default());
+    fn inputs(&mut self, rule: &Rule, source: &Arc<dyn Source>) {
+        let mut tracker = Tracker::new(rule.intake.clone(), Arc::clone(source), Arc::default());
         for fault in tracker.scan(&mut |_| {}) {
             self.problem(&rule.name, &fault.to_string());
         }
-        if let Some(path) = rule.intake.missing_requirement(&*source) {
+        if let Some(path) = rule.intake.missing_requirement(&**source) {
             warn(rule, &format!("it waits for {}, which it requires", path.display()));
         }
         warn_if_deleting_a_marker_with_content(rule, &tracker);
-        let is_blind = |file: &Path| source.writers(file) == Writers::Unknown;
+        let is_blind =
+            |file: &Path| !url::is_remote(file) && source.writers(file) == Writers::Unknown;
         let mut blind = tracker.files().take(100).any(is_blind);
-        for folder in
-            rule.intake.selector().folders().into_iter().filter(|folder| tracker.has_folder(folder))
+        for folder in rule
+            .intake
+            .selector()
+            .folders()
+            .into_iter()
+            .filter(|folder| tracker.has_folder(folder) && !url::is_remote(folder))
         {
             let system = System::of(folder).unwrap_or(System::Local);
             blind |= system != System::Local || !can_lease() && !is_private(folder);
@@ -166,7 +194,9 @@ impl Findings {
         for folder in rule.fixed_folders().chain(rule.style.staging_dir.as_deref()) {
             self.writable(&rule.name, "the folder", folder);
         }
-        if let Some(staging) = &rule.style.staging_dir {
+        if let Some(staging) =
+            rule.style.staging_dir.as_ref().filter(|folder| !url::is_remote(folder))
+        {
             let mount = |folder: &Path| Mount::of(existing(folder)).ok();
             let mut roots = rule.targets().filter_map(|target| target.template.fixed());
             // Only a warning, since a share may just not be mounted yet.
@@ -186,6 +216,9 @@ impl Findings {
     }
 
     fn writable(&mut self, rule: &str, what: &str, folder: &Path) {
+        if url::is_remote(folder) {
+            return;
+        }
         let nearest = existing(folder);
         let access = rustix::fs::accessat(CWD, nearest, Access::WRITE_OK, AtFlags::EACCESS);
         let why = match access {
@@ -203,7 +236,11 @@ fn warn(rule: &Rule, message: &str) {
 
 fn folders_of(rule: &Rule) -> impl Iterator<Item = &Path> {
     let required = rule.intake.require.iter().map(|path| &**path);
-    rule.folders().into_iter().chain(rule.style.staging_dir.as_deref()).chain(required)
+    rule.folders()
+        .into_iter()
+        .chain(rule.style.staging_dir.as_deref())
+        .chain(required)
+        .filter(|folder| !url::is_remote(folder))
 }
 
 fn warn_if_collecting_at_a_time(rule: &Rule) {

@@ -17,7 +17,7 @@ const AGENT_COLUMN: usize = 3;
 const PAGE: u64 = 10_000;
 
 pub fn runs(args: &Args, wanted: &Runs) -> Exit {
-    let config = args.load()?;
+    let config = args.load_leniently()?;
     let journal = Journal::read_only(&config.journal)?;
     let mut filter = filter(&wanted.filter, &config, &journal)?;
     let usual = if output::is_terminal() && !args.json { ON_A_TERMINAL } else { u64::MAX };
@@ -36,20 +36,24 @@ pub fn runs(args: &Args, wanted: &Runs) -> Exit {
         }
     }
     if !args.json {
-        let mut head =
-            vec!["run_id", "started", "rule", "status", "files", "size", "input", "error"];
-        if journal.is_shared() {
-            head.insert(AGENT_COLUMN, "agent");
-        } else {
-            lines.iter_mut().for_each(|line| _ = line.remove(AGENT_COLUMN));
-        }
-        output::print(&output::table(&head, lines));
+        output::print(&table(&journal, lines));
     }
     Ok(true)
 }
 
+/// Makes a table of the [`line`] of each run.
+pub fn table(journal: &Journal, mut lines: Vec<Vec<String>>) -> String {
+    let mut head = vec!["run_id", "started", "rule", "status", "files", "size", "input", "error"];
+    if journal.is_shared() {
+        head.insert(AGENT_COLUMN, "agent");
+    } else {
+        lines.iter_mut().for_each(|line| _ = line.remove(AGENT_COLUMN));
+    }
+    output::table(&head, lines)
+}
+
 /// Checks the filters as typed.
-fn filter(typed: &RunFilter, config: &Config, journal: &Journal) -> Result<Filter, Failure> {
+pub fn filter(typed: &RunFilter, config: &Config, journal: &Journal) -> Result<Filter, Failure> {
     // A rule that is no longer configured may still have a history.
     let of_rule = Filter { rule: typed.rule.clone(), limit: 1, ..Filter::default() };
     if journal.runs(&of_rule)?.is_empty() {
@@ -74,7 +78,7 @@ fn parse<T>(
     value.map_err(|mistake| Failure::Usage(format!("`{flag}`: {mistake}")))
 }
 
-fn line(run: &Run) -> Vec<String> {
+pub fn line(run: &Run) -> Vec<String> {
     vec![
         run.label.clone(),
         run.started.strftime("%Y-%m-%d %H:%M:%S").to_string(),
@@ -89,7 +93,7 @@ fn line(run: &Run) -> Vec<String> {
 }
 
 pub fn show(args: &Args, label: &str) -> Exit {
-    let journal = Journal::read_only(&args.load()?.journal)?;
+    let journal = Journal::read_only(&args.load_leniently()?.journal)?;
     let run = find(&journal, label)?;
     if !args.json {
         output::print(&output::result_table(&run, &journal.rows(run.id, 0, i64::MAX as u64)?));

@@ -13,9 +13,13 @@ mod notify;
 mod output;
 mod probe;
 mod progress;
+mod proposal;
 mod reaper;
 mod reload;
 mod retry;
+mod summary;
+mod trial;
+mod trial_report;
 mod unpack;
 mod why;
 
@@ -26,7 +30,7 @@ use clap::{CommandFactory, Parser};
 use args::{Args, Command, JournalCommand, NotifyCommand};
 
 use crate::{
-    config::{Config, ConfigError},
+    config::{Config, ConfigError, Purpose},
     fault::{Fault, OnPath},
     fs::text::printable,
     steps::Commands,
@@ -78,6 +82,7 @@ fn run(args: &Args) -> Exit {
         Command::Init { dir } => init::run(dir),
         Command::Check => check::run(args),
         Command::Unpack(unpack) => unpack::run(args, unpack),
+        Command::Try(wanted) => trial::run(args, wanted),
         Command::Runs(runs) => history::runs(args, runs),
         Command::Show { run } => history::show(args, run),
         Command::Why { file } => why::run(args, file),
@@ -107,18 +112,26 @@ fn run(args: &Args) -> Exit {
 }
 
 impl Args {
-    fn load(&self) -> Result<Config, Failure> {
+    fn config_file(&self) -> Result<PathBuf, Failure> {
         let usual = ["dropwright.toml", "/etc/dropwright/dropwright.toml"].map(PathBuf::from);
         let file = self.config.clone().or_else(|| usual.into_iter().find(|file| file.exists()));
-        let file = file.ok_or_else(|| {
+        file.ok_or_else(|| {
             Failure::Usage(
                 "there is no dropwright.toml here or in /etc/dropwright; name one with `--config`, or write one with `dropwright init`"
                     .into(),
             )
-        })?;
+        })
+    }
+
+    /// For the commands that only look back.
+    fn load_leniently(&self) -> Result<Config, Failure> {
+        Ok(Config::load(&self.config_file()?, Purpose::LookingBack)?)
+    }
+
+    fn load(&self) -> Result<Config, Failure> {
         let commands =
             if self.dry_run && !self.run_commands { Commands::Hold } else { Commands::Run };
-        Ok(Config::load(&file, commands)?)
+        Ok(Config::load(&self.config_file()?, Purpose::Running(commands))?)
     }
 }
 

@@ -26,15 +26,28 @@ pub fn suspend<T>(write: impl FnOnce() -> T) -> T {
 /// Shows bars until it is dropped.
 pub struct Shown;
 
-/// `running` is asked several times a second.
-pub fn show(quiet: bool, running: impl Fn() -> Vec<Running> + Send + 'static) -> Shown {
+/// Both are asked several times a second. While `overall` gives how many inputs are done and how
+/// many there are, one bar shows that instead of the runs.
+pub fn show(
+    quiet: bool,
+    running: impl Fn() -> Vec<Running> + Send + 'static,
+    overall: impl Fn() -> Option<(u64, u64)> + Send + 'static,
+) -> Shown {
     if !quiet && io::stderr().is_terminal() {
         let all = BARS.get_or_init(MultiProgress::new);
         // The runs need no bars, so they go on if there is no thread to draw them.
         let _ = pool::spawn("progress", move || {
-            let mut bars = Vec::new();
+            let (mut bars, mut of_all) = (Vec::new(), None);
             loop {
-                update(all, &mut bars, running());
+                let overall = overall();
+                update(all, &mut bars, if overall.is_some() { Vec::new() } else { running() });
+                if let Some((done, total)) = overall {
+                    let bar = of_all.get_or_insert_with(|| {
+                        all.add(new_bar(total, "[{wide_bar}] {pos}/{len} inputs {eta:>4}"))
+                    });
+                    bar.set_length(total);
+                    bar.set_position(done);
+                }
                 thread::sleep(Duration::from_millis(100));
             }
         });
@@ -54,14 +67,16 @@ fn update(all: &MultiProgress, bars: &mut Vec<(Arc<Meter>, ProgressBar)>, runnin
             bar.set_position(run.meter.bytes_read().min(run.size));
             continue;
         }
-        let style =
-            ProgressStyle::with_template("{msg:30!} [{wide_bar}] {bytes}/{total_bytes} {eta:>4}");
-        let style = style.unwrap_or_else(|_| ProgressStyle::default_bar()).progress_chars("=> ");
-        let bar = ProgressBar::new(run.size)
-            .with_style(style)
+        let bar = new_bar(run.size, "{msg:30!} [{wide_bar}] {bytes}/{total_bytes} {eta:>4}")
             .with_message(printable(&run.input).into_owned());
         bars.push((run.meter, all.add(bar)));
     }
+}
+
+fn new_bar(length: u64, template: &str) -> ProgressBar {
+    let style =
+        ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
+    ProgressBar::new(length).with_style(style.progress_chars("=> "))
 }
 
 impl Drop for Shown {

@@ -2,6 +2,7 @@
 
 use std::{
     collections::{HashMap, HashSet},
+    io::{self, IsTerminal},
     path::{Path, PathBuf},
     sync::Arc,
     thread,
@@ -13,9 +14,11 @@ use crate::{
     config::Config,
     fault::Result,
     fs::text::printable,
+    journal::Status,
     journal::{Journal, Run, State},
     run::{self, RetryOptions},
     services::Services,
+    table::counted,
 };
 
 const ASK_AGAIN: Duration = Duration::from_millis(100);
@@ -28,7 +31,12 @@ pub fn run(args: &Args, retry: &Retry) -> Exit {
     })?;
     let services =
         Services::new(Arc::new(Journal::open(&config.journal)?), agent::stop_flag()?, None);
-    let rounds = in_rounds(chosen_runs(&services, retry)?);
+    services.use_servers(&config.servers);
+    let runs = chosen_runs(&services, &config, retry)?;
+    if !retry.filter.is_empty() && !runs.is_empty() && !confirm(args, retry, &services, &runs)? {
+        return Ok(false);
+    }
+    let rounds = in_rounds(runs);
     let is_alone = lock.is_some() && services.journal.agents()?.is_empty();
     let _membership = is_alone.then(|| services.journal.join()).transpose()?;
     let options = RetryOptions { force: retry.force, as_new: retry.as_new };
@@ -64,7 +72,7 @@ pub fn run(args: &Args, retry: &Retry) -> Exit {
 }
 
 /// Oldest first, and each once.
-fn chosen_runs(services: &Services, retry: &Retry) -> Result<Vec<Run>, Failure> {
+fn chosen_runs(services: &Services, config: &Config, retry: &Retry) -> Result<Vec<Run>, Failure> {
     let mut runs = Vec::new();
     for label in &retry.runs {
         runs.push(history::find(&services.journal, label)?);
@@ -72,9 +80,39 @@ fn chosen_runs(services: &Services, retry: &Retry) -> Result<Vec<Run>, Failure> 
     if retry.failed {
         runs.extend(run::unmended_failures(services)?);
     }
+    if !retry.filter.is_empty() {
+        let mut matching =
+            services.journal.runs(&history::filter(&retry.filter, config, &services.journal)?)?;
+        let failed: HashSet<i64> = runs.iter().map(|run| run.id).collect();
+        matching.retain(|run| {
+            run.status != Status::Running
+                && !run.retried
+                && (!retry.failed || failed.contains(&run.id))
+        });
+        runs = matching;
+    }
     runs.sort_by_key(|run| run.id);
     runs.dedup_by_key(|run| run.id);
     Ok(runs)
+}
+
+/// Lists the runs that a filter has chosen. Gives whether they are to be retried.
+fn confirm(args: &Args, retry: &Retry, services: &Services, runs: &[Run]) -> Result<bool, Failure> {
+    if !(args.json || args.quiet && retry.yes) {
+        output::print(&history::table(&services.journal, runs.iter().map(history::line).collect()));
+    }
+    let these = counted(runs.len() as u64, "run");
+    if retry.yes {
+        return Ok(true);
+    }
+    if !io::stdin().is_terminal() || !output::is_terminal() {
+        return Err(Failure::Usage(format!(
+            "the filter chooses {these}; add `--yes` to retry that many"
+        )));
+    }
+    output::print(&format!("Retry {these}? [y/N] "));
+    let answer = io::stdin().lines().next().and_then(Result::ok).unwrap_or_default();
+    Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
 }
 
 /// Moved inputs that had one name can only come back one after the other, so each is in a later

@@ -50,7 +50,7 @@ pub fn run(args: &Args, unpack: &Unpack) -> Exit {
 
     let running = Arc::new(Mutex::new(Vec::new()));
     let shown = Arc::clone(&running);
-    let _bars = progress::show(args.quiet, move || shown.lock().clone());
+    let _bars = progress::show(args.quiet, move || shown.lock().clone(), || None);
     let (mut folders, mut done, mut is_good) = (HashMap::new(), HashSet::new(), true);
     for archive in &unpack.archives {
         let result = match candidate(&services.source, &here.join(archive), &mut folders) {
@@ -129,7 +129,7 @@ fn configuration(unpack: &Unpack, target: &str) -> Result<String, toml::ser::Err
 }
 
 /// The file, with the other volumes of its set. `folders` keeps each folder's listing.
-fn candidate(
+pub fn candidate(
     source: &Arc<dyn Source>,
     archive: &Path,
     folders: &mut HashMap<PathBuf, Tracker>,

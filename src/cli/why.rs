@@ -12,47 +12,64 @@ use super::{Args, Exit, output};
 use crate::{
     agent::Setup,
     fault::{OnPath, Result},
+    fs::Stamp,
     fs::{self, text::printable},
     input::Candidate,
     journal::{Journal, Run, State},
     meter::Meter,
     pattern,
-    store::Item, fs::Stamp, ready::{Check, Tracker, Verdict},
+    ready::{Check, Tracker, Verdict},
     rule::{Refusal, Rule},
     services::Services,
+    store::{self, Item},
 };
 
 pub fn run(args: &Args, file: &Path) -> Exit {
-    let config = args.load()?;
+    let config = args.load_leniently()?;
     let journal = Arc::new(Journal::read_only(&config.journal)?);
+    let (locations, servers) = (config.locations.clone(), Arc::clone(&config.servers));
     let rules = Setup::new(config, &journal, &[])?.rules;
     let services = Services::new(journal, Arc::default(), None);
-    let path = spelled(
-        &pattern::absolute(&std::env::current_dir().on("open", Path::new("."))?, file),
-        &rules,
-    );
+    services.use_servers(&servers);
+    let here = std::env::current_dir().on("open", Path::new("."))?;
+    let in_location = file.to_str().and_then(|typed| store::inside(typed, &here, &locations).ok());
+    let path = match in_location {
+        _ if fs::url::is_remote(file) => file.to_owned(),
+        Some((typed, start)) => spelled(&pattern::absolute(start, typed.as_ref()), &rules),
+        None => spelled(&pattern::absolute(&here, file), &rules),
+    };
 
     let mut lines = Vec::new();
     let source = services.journal.source_of(&path)?;
     if let Some((run, row)) = &source {
         let entry = row.source_entry.as_ref().unwrap_or(&row.entry_path);
         lines.push(format!("it is an output of {}", title(run)));
-        lines.push(format!("it came from the entry {entry} of the input {}", row.input_path));
+        let others =
+            row.merged.iter().map(String::as_str).filter(|other| **other != *row.input_path);
+        let merged: Vec<&str> = [&*row.input_path].into_iter().chain(others).collect();
+        lines.push(match merged.len() == 1 {
+            true => format!("it came from the entry {entry} of the input {}", row.input_path),
+            false => format!("it was merged from the inputs {}", merged.join(", ")),
+        });
     }
     let last = services.journal.last_run_of(&path)?;
     let mut refusals = Vec::new();
     match services.source.look(&path)? {
         None => lines.push("it does not exist".into()),
-        Some(Item::Other) => lines.push("no rule takes it: it is a link, not a regular file or a folder".into()),
-        Some(item) => match rules.iter().find_map(|rule| taken(&services, rule, &path, item, &mut refusals)) {
-            Some((rule, candidate)) => standing(&services, rule, candidate, &mut lines)?,
-            None if refusals.is_empty() && (source.is_some() || last.is_some()) => {}
-            None if refusals.is_empty() => {
-                lines.push("no rule takes it: it is in no rule's input folder".into());
-                lines.push("no run lists it as an output; tables and backups never are".into());
+        Some(Item::Other) => {
+            lines.push("no rule takes it: it is a link, not a regular file or a folder".into())
+        }
+        Some(item) => {
+            match rules.iter().find_map(|rule| taken(&services, rule, &path, item, &mut refusals)) {
+                Some((rule, candidate)) => standing(&services, rule, candidate, &mut lines)?,
+                None if refusals.is_empty() && (source.is_some() || last.is_some()) => {}
+                None if refusals.is_empty() => {
+                    lines.push("no rule takes it: it is in no rule's input folder".into());
+                    lines.push("no run lists it as an output; tables and backups never are".into());
+                }
+                None => lines.extend(["no rule takes it".to_owned()].into_iter().chain(refusals)),
             }
-            None => lines.extend(["no rule takes it".to_owned()].into_iter().chain(refusals)),
-        },
+        }
     }
     lines.extend(last.iter().flat_map(|run| history(run, &path)));
 
@@ -90,7 +107,11 @@ fn taken<'r>(
     item: Item,
     refusals: &mut Vec<String>,
 ) -> Option<(&'r Rule, Candidate)> {
-    let folder = rule.intake.selector().folder_input(if item == Item::Folder { path } else { fs::parent(path) });
+    let folder = rule.intake.selector().folder_input(if item == Item::Folder {
+        path
+    } else {
+        fs::parent(path)
+    });
     let path = folder.unwrap_or(path);
     let refusal = match folder.is_some() || item == Item::Folder {
         true => rule.intake.takes_folder(path).err(),
@@ -104,7 +125,8 @@ fn taken<'r>(
     tracker.scan_folder(fs::parent(path));
     let candidate = tracker.candidate(path, Instant::now());
     let is_empty = refusal.is_none() && candidate.is_none() && folder.is_some();
-    refusals.extend(is_empty.then(|| format!("rule `{}` takes it once a file lies in it", rule.name)));
+    refusals
+        .extend(is_empty.then(|| format!("rule `{}` takes it once a file lies in it", rule.name)));
     refusals.extend(refusal.map(|refusal| format!("not rule `{}`: {refusal}", rule.name)));
     Some((rule, candidate?))
 }
@@ -117,7 +139,10 @@ fn standing(
 ) -> Result<()> {
     lines.push(format!("rule `{}` takes it", rule.name));
     if candidate.input.is_folder {
-        lines.push(format!("the input is the folder {}, with all that is in it", candidate.path().display()));
+        lines.push(format!(
+            "the input is the folder {}, with all that is in it",
+            candidate.path().display()
+        ));
     } else if candidate.files.len() > 1 {
         lines.push(format!(
             "it is one of the {} volumes of {}",
@@ -133,17 +158,23 @@ fn standing(
     candidate.unchanged_for = age(candidate.path(), &candidate.stamp);
     let (known, handover) = services.journal.known(rule.id, &[candidate.path()])?.remove(0);
     let is_retrying = known.as_ref().is_some_and(|known| known.state == State::Retrying);
-    lines.push(match Check::new(services, rule, &Meter::default(), &age).verdict(candidate, known, handover) {
-        Verdict::Done(why) => why.to_owned(),
-        Verdict::Wait(wait) => format!("it waits: {wait}"),
-        Verdict::Ready(_) if is_retrying => "it is retrying, with pauses of up to a minute".into(),
-        Verdict::Ready(_) if rule.collect.is_some() => {
-            "it is ready, and waits for the next `collect` run".into()
-        }
-        Verdict::Ready(_) => {
-            "it is ready, and a running agent or `--once` takes it in its turn".into()
-        }
-    });
+    lines.push(
+        match Check::new(services, rule, &Meter::default(), &age)
+            .verdict(candidate, known, handover)
+        {
+            Verdict::Done(why) => why.to_owned(),
+            Verdict::Wait(wait) => format!("it waits: {wait}"),
+            Verdict::Ready(_) if is_retrying => {
+                "it is retrying, with pauses of up to a minute".into()
+            }
+            Verdict::Ready(_) if rule.collect.is_some() => {
+                "it is ready, and waits for the next `collect` run".into()
+            }
+            Verdict::Ready(_) => {
+                "it is ready, and a running agent or `--once` takes it in its turn".into()
+            }
+        },
+    );
     Ok(())
 }
 

@@ -7,14 +7,16 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{decided::Decided, disposal};
 use super::plan::PlannedInput;
-use crate::{input::{Finder, Named}, store::Part,
+use super::{decided::Decided, disposal};
+use crate::{
     fault::{Result, contained},
     fs::{self, RealPaths},
+    input::{Finder, Named},
     journal::{Moved, Records, RunKey},
     last_copy, retention,
     services::Services,
+    store::Part,
     store::{Disposal, Flush, Phase, Sentinel},
 };
 
@@ -29,13 +31,14 @@ struct Shared {
 
 type Step = fn(&Services, &mut Decided, &mut Shared) -> Result<()>;
 
-const STEPS: [Step; 6] = [
+const STEPS: [Step; 7] = [
     publish_transactions,
     publish_outputs,
     |services, run, shared| publish(services, run, Phase::Reports, &mut shared.flush),
     |services, run, shared| publish(services, run, Phase::Markers, &mut shared.flush),
     dispose_of_volumes,
     dispose_of_companions,
+    release_copies,
 ];
 
 /// Takes each run as far as it can go. Its `progress` then says how far that was.
@@ -143,7 +146,7 @@ fn check_still_staged(services: &Services, run: &mut Decided) -> Result<()> {
     if run.plan.still_staged == 0 || run.progress.must_be_remade {
         return Ok(());
     }
-    if run.plan.count_staged()? < run.plan.still_staged {
+    if services.store.count_staged(&run.plan.outputs)? < run.plan.still_staged {
         run.progress.must_be_remade = true;
         return Ok(());
     }
@@ -201,15 +204,18 @@ fn dispose_of_companions(
             let named = match shared.still_named.entry(fs::parent(&input.path).to_owned()) {
                 hash_map::Entry::Occupied(known) => known.into_mut(),
                 hash_map::Entry::Vacant(folder) => {
-                    let named = run
-                        .rule
-                        .as_ref()
-                        .map(|rule| Finder::new(&*services.source, &rule.intake, &run.meter).named_in(folder.key()));
+                    let named = run.rule.as_ref().map(|rule| {
+                        Finder::new(&*services.source, &rule.intake, &run.meter)
+                            .named_in(folder.key())
+                    });
                     folder.insert(named.transpose()?.unwrap_or_default())
                 }
             };
             // A file that has the input's name by now is the next upload, which needs a marker of its own.
-            if named.get(&companion.path).is_none_or(|inputs| inputs.iter().all(|other| *other == input.path)) {
+            if named
+                .get(&companion.path)
+                .is_none_or(|inputs| inputs.iter().all(|other| *other == input.path))
+            {
                 let moved = dispose(services, run, companion, &mut shared.flush)?;
                 run.progress.moved[index].extend(moved);
             }
@@ -219,6 +225,15 @@ fn dispose_of_companions(
         }
     }
     Ok(())
+}
+
+fn release_copies(services: &Services, run: &mut Decided, _: &mut Shared) -> Result<()> {
+    run.plan.inputs.iter().try_for_each(|input| {
+        input
+            .copies
+            .iter()
+            .try_for_each(|(file, stamp)| services.source.release(file, stamp, input.is_delivered))
+    })
 }
 
 fn dispose(

@@ -16,6 +16,7 @@ use crate::{
     meter::Meter,
     rule::Rule,
     services::Services,
+    steps::Trace,
     store::{Staging, Transaction},
 };
 
@@ -34,6 +35,8 @@ pub struct Attempt {
     pub staged: Staged,
     pub status: Status,
     pub error: Option<String>,
+    /// Set under `dropwright try`.
+    pub trace: Option<Arc<Trace>>,
     pub(super) real_paths: RealPaths,
 }
 
@@ -70,6 +73,7 @@ impl Attempt {
             staged: Staged::default(),
             status: Status::Running,
             error: None,
+            trace: None,
             real_paths: RealPaths::default(),
             key,
             inputs,

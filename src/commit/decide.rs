@@ -4,11 +4,17 @@ use super::{
     attempt::Attempt,
     decided::Decided,
     outcome::{Ended, Outcome},
+    plan::Plan,
     planner::Draft,
 };
-use crate::{fault::Fault, journal::Decision, services::Services, store::Flush};
+use crate::{
+    fault::{Fault, contained},
+    journal::Decision,
+    services::Services,
+    store::Flush,
+};
 
-/// Gets the staged files onto the disk. Gives the runs whose files are all still there and whose
+/// Gets the staged files onto the disk, and onto their servers. Gives the runs whose files are all still there and whose
 /// inputs are unchanged, and adds the others to `undecided`.
 ///
 /// A failed flush is final for the attempt, since a second one would report success over lost data.
@@ -17,14 +23,22 @@ pub fn flush(
     planned: Vec<(Attempt, Draft)>,
     undecided: &mut Vec<(Attempt, Fault)>,
 ) -> Vec<(Attempt, Draft)> {
-    let mut flush = Flush::default();
-    for (attempt, draft) in planned.iter().filter(|(_, draft)| draft.plan.durable) {
+    let (mut sent, mut flush) = (Vec::new(), Flush::default());
+    for (attempt, draft) in planned {
+        let Plan { outputs, reports, markers, .. } = &draft.plan;
+        let moves: Vec<_> = outputs.iter().chain(reports).chain(markers).collect();
+        match contained(|| attempt.staging.send(&moves)) {
+            Ok(()) => sent.push((attempt, draft)),
+            Err(fault) => undecided.push((attempt, fault)),
+        }
+    }
+    for (attempt, draft) in sent.iter().filter(|(_, draft)| draft.plan.durable) {
         attempt.staging.add_to(&mut flush);
         draft.staged_paths(attempt).for_each(|file| flush.file(file));
     }
     let flushed = services.store.flush(flush);
     let mut sound = Vec::new();
-    for (attempt, draft) in planned {
+    for (attempt, draft) in sent {
         // A file that is missing also fails the flush, and this check has the better message.
         let complete = attempt.staging.check_complete(&mut draft.staged_paths(&attempt));
         match complete.and(flushed.clone()).and_then(|()| attempt.verify_inputs()) {

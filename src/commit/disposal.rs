@@ -75,6 +75,15 @@ pub fn plan(
             is_delivered: *is_delivered,
             volumes: Vec::new(),
             companions: Vec::new(),
+            copies: claimed
+                .ready
+                .candidate
+                .files
+                .iter()
+                .chain(claimed.ready.files_beside())
+                .filter(|file| services.source.keeps_copy_of(&file.0))
+                .cloned()
+                .collect(),
         };
         if !matches!(planner.disposition(), Disposition::Keep) && !claimed.is_looping() {
             let token = format!("{}-{}-{number}", services.journal.session(), attempt.key.id);
@@ -95,7 +104,8 @@ pub fn plan_again(services: &Services, run: &mut Decided) -> Result<()> {
     let Some(rule) = run.rule.clone() else { return Ok(()) };
     let started = Timestamp::from_millisecond(run.key.started).unwrap_or_default();
     let now = started.to_zoned_datetime(TimeZone::system());
-    let values = &RunValues { now, counter: run.plan.counter, ..RunValues::new(&rule.name, &run.key.label) };
+    let values =
+        &RunValues { now, counter: run.plan.counter, ..RunValues::new(&rule.name, &run.key.label) };
     let (real, outputs, given) = (&RealPaths::default(), &Files::default(), HashSet::new());
     let status = run.plan.status;
     let mut planner = Planner { services, rule: &rule, values, status, real, outputs, given };
@@ -114,9 +124,7 @@ pub fn plan_again(services: &Services, run: &mut Decided) -> Result<()> {
 
 /// Whether nothing but time says that the upload of this file is over. An archive's own format does.
 fn may_still_grow(rule: &Rule, input: &Claimed) -> bool {
-    input.ready.is_unchecked
-        && rule.delays_deletion()
-        && !input.head.input.is_folder
+    input.ready.is_unchecked && rule.delays_deletion() && !input.head.input.is_folder
 }
 
 /// The parts of the input itself, and the files that go with it, each still without a destination.
@@ -129,7 +137,8 @@ fn parts_of(
 ) -> Result<(Vec<Disposal>, Vec<Disposal>)> {
     let candidate = &input.ready.candidate;
     let files = candidate.files.iter().zip(&input.identities);
-    let mut parts: Vec<_> = files.map(|(file, identity)| (&*file.0, identity.clone(), Part::File)).collect();
+    let mut parts: Vec<_> =
+        files.map(|(file, identity)| (&*file.0, identity.clone(), Part::File)).collect();
     if let Some(contents) = &candidate.contents {
         let whole = Identity { stamp: candidate.stamp, ..Identity::default() };
         parts.push((input.path(), whole, Part::WholeFolder));
@@ -189,7 +198,9 @@ impl<'a> Planner<'a> {
                 let mut folder: Option<Spot> = None;
                 let routed = files.try_for_each(|file| {
                     let to = match folder.as_ref().zip(file.path.strip_prefix(&input.path).ok()) {
-                        Some((folder, inside)) => Spot { path: folder.path.join(inside), ..*folder },
+                        Some((folder, inside)) => {
+                            Spot { path: folder.path.join(inside), ..*folder }
+                        }
                         None => self.destination(template, head, &file.path)?,
                     };
                     if file.part == Part::WholeFolder {
@@ -212,7 +223,14 @@ impl<'a> Planner<'a> {
         let Input { file: lead_file, path, size, mtime, groups, is_folder } = &*lead.input;
         let name = RelPath::found(file.file_name().unwrap_or_default().as_ref());
         let (file, path, groups) = (lead_file.clone(), path.parent().join(&name), groups.clone());
-        let input = Arc::new(Input { file, path, size: *size, mtime: *mtime, groups, is_folder: *is_folder });
+        let input = Arc::new(Input {
+            file,
+            path,
+            size: *size,
+            mtime: *mtime,
+            groups,
+            is_folder: *is_folder,
+        });
         let head = Head::of_input(0, input);
         let to = Destination::of(template, &Values::new(self.values, &head))?;
         let wanted = to.path();

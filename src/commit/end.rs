@@ -73,9 +73,7 @@ fn suspend(services: &Services, attempt: &mut Attempt, fault: &Fault) -> Result<
         Status::Incomplete => Fate::Incomplete { checksum },
         _ => Fate::Retrying { full: full.as_ref().map(|(folder, bytes)| (&**folder, *bytes)) },
     };
-    let inputs = attempt.inputs.iter().map(|input| {
-        (input.path(), fate(input.ready.checksum()))
-    });
+    let inputs = attempt.inputs.iter().map(|input| (input.path(), fate(input.ready.checksum())));
     let facts = facts::of(services, attempt);
     let ending = Ending {
         run: &attempt.key,
@@ -103,7 +101,7 @@ fn suspend(services: &Services, attempt: &mut Attempt, fault: &Fault) -> Result<
 /// Records a decided run as `retrying`. It keeps its plan, and a replay finishes it.
 fn postpone(services: &Services, run: &mut Decided, fault: &Fault) -> Result<Ended> {
     if !run.progress.has_published && run.plan.still_staged == 0 {
-        run.plan.still_staged = run.plan.count_staged().unwrap_or(0);
+        run.plan.still_staged = services.store.count_staged(&run.plan.outputs).unwrap_or(0);
         match run.store_plan(services, &Records::default()) {
             Err(fault) if fault.code() == Code::Stopped => return Ok(Ended::NoRun),
             stored => stored?,

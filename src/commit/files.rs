@@ -155,6 +155,12 @@ impl Files {
         files.map(|file| file.wanted.as_deref().unwrap_or(&file.path))
     }
 
+    /// Where each file is meant to go, and where it lies until then.
+    pub fn written(&self) -> impl Iterator<Item = (&Path, PathBuf)> {
+        let files = self.list.iter().filter(|file| !file.is_withdrawn);
+        files.map(|file| &*file.path).zip(self.staged_paths())
+    }
+
     /// Where each file lies until it is published.
     pub(super) fn staged_paths(&self) -> impl Iterator<Item = PathBuf> {
         let numbers = (0..self.list.len()).filter(|number| !self.list[*number].is_withdrawn);

@@ -8,7 +8,6 @@ use serde::{Deserialize, Serialize};
 
 use super::append::Appended;
 use crate::{
-    fault::{OnPath, Result},
     fs::{self, Stamp},
     journal::{Facts, Status},
     store::{Disposal, Move, Part, Phase, StagingFolder},
@@ -63,22 +62,14 @@ pub struct PlannedInput {
     pub is_delivered: bool,
     /// Empty if it is kept.
     pub volumes: Vec<Disposal>,
-    /// Its marker and checksum file, which leave unless another input names them.
+    /// Its markers, checksum files and companions, which leave unless another input names them.
     pub companions: Vec<Disposal>,
+    /// The files of which its source keeps a copy until the run has ended.
+    #[serde(default)]
+    pub copies: Vec<(PathBuf, Stamp)>,
 }
 
 impl Plan {
-    /// Counts the outputs that lie in staging now, also those inside a staged folder.
-    pub(super) fn count_staged(&self) -> Result<usize> {
-        let mut count = 0;
-        for Move { from, .. } in &self.outputs {
-            for entry in walkdir::WalkDir::new(from).follow_root_links(false) {
-                count += usize::from(fs::optional(entry).on("list", from)?.is_some());
-            }
-        }
-        Ok(count)
-    }
-
     pub(super) fn moves(&self, phase: Phase) -> &[Move] {
         match phase {
             Phase::Outputs => &self.outputs,

@@ -9,7 +9,7 @@ use super::{
     files::Files,
     guards::Guards,
     notes::Notes,
-    plan::Plan,
+    plan::{Plan, PlannedInput},
     reports,
     rows::ResultRow,
     targets::{self, Fate, Targets},
@@ -55,6 +55,7 @@ pub fn plan(services: &Services, attempt: &mut Attempt) -> Result<Draft> {
 
     let delivered = disposal::delivered_inputs(attempt);
     let inputs = disposal::plan(services, attempt, &delivered, &mut notes)?;
+    name_only_copies(services, attempt, &inputs)?;
     notes.records.deliveries = deliveries(attempt, &delivered);
     let reports = reports::write_reports(services, attempt, &inputs)?;
     let markers = reports::write_markers(attempt)?;
@@ -64,7 +65,8 @@ pub fn plan(services: &Services, attempt: &mut Attempt) -> Result<Draft> {
     let rows: Vec<Row> = attempt.staged.rows.drain(..).map(|listed| listed.row).collect();
     let written = || rows.iter().filter(|row| row.action.writes());
     let publishes = rows.iter().any(|row| row.action.writes() || row.action.loads());
-    notes.records.counter = attempt.rule.counter_start.filter(|_| publishes).map(|_| attempt.values.counter);
+    notes.records.counter =
+        attempt.rule.counter_start.filter(|_| publishes).map(|_| attempt.values.counter);
     let plan = Plan {
         counter: attempt.values.counter,
         rule: attempt.rule.name.clone(),
@@ -102,6 +104,26 @@ fn plan_outputs(services: &Services, attempt: &Attempt) -> Result<Targets> {
     let targets = targets::plan(services, attempt, &attempt.staged.outputs)?;
     targets.fates.iter().flatten().try_for_each(|fate| services.journal.check_path(&fate.path))?;
     Ok(targets)
+}
+
+/// Adds to the error of a failed run where its input lies, if the server has deleted that on reading.
+fn name_only_copies(
+    services: &Services,
+    attempt: &mut Attempt,
+    inputs: &[PlannedInput],
+) -> Result<()> {
+    let Some(error) = &mut attempt.error else { return Ok(()) };
+    for (file, stamp) in
+        inputs.iter().filter(|input| input.volumes.is_empty()).flat_map(|input| &input.copies)
+    {
+        if let Some(copy) = services.source.only_copy(file, stamp)? {
+            *error += &format!(
+                ". The server no longer has the file; `retry` uses its copy at {}",
+                copy.display()
+            );
+        }
+    }
+    Ok(())
 }
 
 fn warn_if_retried_in_vain(attempt: &Attempt, outputs: &Targets) {

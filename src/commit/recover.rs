@@ -83,7 +83,12 @@ pub fn sweep(services: &Services) -> Result<()> {
     let Services { journal, store, .. } = services;
     let needed = |session: &str| {
         let plans = journal.plans_before_sweep::<Plan>(session)?;
-        Ok(plans.into_iter().flat_map(|plan| plan.stagings).map(|staging| staging.path).collect())
+        let stagings =
+            plans.iter().flat_map(|plan| &plan.stagings).map(|staging| staging.path.clone());
+        // An input that is copied to a server is on record under the token of its disposal.
+        let inputs = plans.iter().flat_map(|plan| &plan.inputs);
+        let moved = inputs.flat_map(|input| input.volumes.iter().chain(&input.companions));
+        Ok(stagings.chain(moved.map(|file| file.token.clone().into())).collect())
     };
     for (session, folder) in journal.deserted_places()? {
         match store.sweep(&folder, &session, &|| needed(&session)) {

@@ -14,7 +14,7 @@ use super::{
 use crate::{
     entry::Values,
     fault::{Code, Fault, Result},
-    fs::text::printable,
+    fs::{self, text::printable},
     input::Claimed,
     journal::{Action, Status},
     pattern::RelPath,
@@ -156,7 +156,7 @@ fn write_error_files(
         let lead = input.volumes.iter().find(|volume| volume.path == input.path);
         let Some(moved) = lead.and_then(|lead| lead.to.as_ref()) else { continue };
         let path = names::error_file(&moved.path);
-        let root: PathBuf = path.components().take(moved.trusted).collect();
+        let root = fs::leading(&path, moved.trusted).to_owned();
         let below = RelPath::found(path.strip_prefix(&root).unwrap_or(&path));
         let to = Destination { root, below };
         // An input may have been moved to that very name.

@@ -46,6 +46,11 @@ impl ResultRow {
             source_entry: (head.source_entry != head.path.as_str())
                 .then(|| head.source_entry.clone()),
             input_path,
+            merged: head
+                .merged
+                .iter()
+                .map(|input| input.file.to_string_lossy().into_owned())
+                .collect(),
             ..Row::default()
         };
         let (origin, table) = (head.origin.clone(), table.map(Box::new));

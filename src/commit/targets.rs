@@ -16,7 +16,7 @@ use crate::{
     journal::Action,
     last_copy::LastCopy,
     services::Services,
-    store::{Found, How, Kind, Late, Move, NewFolder, Overwrite, Phase, Survey, names},
+    store::{Abilities, Found, How, Kind, Late, Move, NewFolder, Overwrite, Phase, Survey, names},
 };
 
 pub const SUPERSEDED: &str = "superseded: a later input has published this target";
@@ -201,6 +201,9 @@ impl Planner<'_> {
             !self.last_copy.may_replace(&path, self.files.phase, file.overwrite, is_same)?;
         if old.is_private {
             self.survey.make_private(staged)?;
+        }
+        if is_last_copy && !Abilities::of(&path).renames {
+            return self.numbered(file, &path);
         }
         let mut how = How::Replace;
         if is_last_copy || file.overwrite == Overwrite::Backup {

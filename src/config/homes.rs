@@ -18,6 +18,7 @@ pub fn of(key: &str) -> Option<String> {
         (&top["notify"]["items"], "in `[[notify]]`"),
         (&schema["definitions"]["HttpSettings"], "in `[http]`"),
         (&schema["definitions"]["SmtpSettings"], "in `[smtp]`"),
+        (&schema["definitions"]["ServerSettings"], "in a location with a `url`"),
         (&schema["definitions"]["Expect"], "in a rule's `expect`"),
     ];
     let mut homes: Vec<String> =

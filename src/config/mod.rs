@@ -1,5 +1,6 @@
 //! From TOML as typed to compiled rules. Loading touches nothing.
 
+mod abilities;
 mod across_rules;
 mod document;
 mod expect;
@@ -7,6 +8,7 @@ mod homes;
 mod http;
 mod journal;
 mod layers;
+mod locations;
 mod manual;
 mod notify;
 mod rule;
@@ -39,7 +41,7 @@ use crate::{
     rule::{Intake, Protected, Rule, Selector},
     setting::{self, AtKey, Mistake, Secrets, Table},
     steps::Commands,
-    store::Locations,
+    store::{Locations, remote::Servers},
 };
 
 pub struct Config {
@@ -52,27 +54,63 @@ pub struct Config {
     pub channels: Vec<Channel>,
     pub http: Option<Http>,
     pub sources: Arc<Sources>,
+    pub locations: Locations,
+    pub servers: Arc<Servers>,
+}
+
+/// What a configuration is loaded for, which decides how much of it must work.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    Running(Commands),
+    /// `try` needs the rules, and no server or recipient.
+    Trial(Commands),
+    /// `runs`, `show` and `why` need no secret, and pass over a rule that has a mistake.
+    LookingBack,
+}
+
+impl Purpose {
+    fn commands(self) -> Commands {
+        match self {
+            Self::Running(commands) | Self::Trial(commands) => commands,
+            Self::LookingBack => Commands::Hold,
+        }
+    }
+
+    /// `None` for a part with a mistake that this purpose can do without.
+    fn tolerate<T>(self, part: Result<T, ConfigError>) -> Result<Option<T>, ConfigError> {
+        match part {
+            Err(error) if self == Self::LookingBack => {
+                let message = error.to_string();
+                tracing::warn!(
+                    "passing over a mistake: {}",
+                    fs::text::printable(message.lines().next().unwrap_or_default())
+                );
+                Ok(None)
+            }
+            other => other.map(Some),
+        }
+    }
 }
 
 impl Config {
-    pub fn load(file: &Path, commands: Commands) -> Result<Self, ConfigError> {
-        Self::compile(&Document::read(file)?, true, commands)
+    pub fn load(file: &Path, purpose: Purpose) -> Result<Self, ConfigError> {
+        Self::compile(&Document::read(file)?, true, purpose)
     }
 
     /// A configuration that lies in no file. Its paths start from `base`.
     pub fn from_text(text: String, base: &Path) -> Result<Self, ConfigError> {
-        Self::compile(&Document::unnamed(text, base), false, Commands::Run)
+        Self::compile(&Document::unnamed(text, base), false, Purpose::Running(Commands::Run))
     }
 
-    fn compile(main: &Document, is_stored: bool, commands: Commands) -> Result<Self, ConfigError> {
+    fn compile(main: &Document, is_stored: bool, purpose: Purpose) -> Result<Self, ConfigError> {
         let mut top = main.parse()?;
         let whole = top.clone();
         let located = |mistake: Mistake| main.error(whole.locate(mistake));
         let mut parts = top.split(&TOP_PARTS);
         let settings: TopSettings = top.read(&TOP_PARTS).map_err(located)?;
         let base = main.folder();
-        let shared = Shared::take(main, &mut parts).map_err(located)?;
-        let locations = locations(&settings, base).at("locations").map_err(located)?;
+        let shared = purpose.tolerate(Shared::take(main, &mut parts).map_err(located))?;
+        let locations = locations::folders(&settings.locations, &top, base).map_err(located)?;
         let state_dir = match &settings.state_dir {
             Some(typed) => path(typed, base).at("state-dir").map_err(located)?,
             None if base.starts_with("/etc") => "/var/lib/dropwright".into(),
@@ -84,17 +122,39 @@ impl Config {
         let includes: Result<Vec<_>, _> = settings.include.0.iter().map(glob).collect();
         let includes = includes.at("include").map_err(located)?;
         let mut files = included(&includes).at("include").map_err(located)?;
-        let http = settings.http.as_ref().map(|http| http.compile(&top, base, &secrets));
+        let is_running = matches!(purpose, Purpose::Running(_));
+        let mut servers = Servers {
+            state_dir: state_dir.clone(),
+            may_download: purpose.commands() == Commands::Run,
+            ..Servers::default()
+        };
+        for server in locations::servers(&settings.locations, &top, base, &secrets) {
+            // Without it, a path on that server cannot be looked at, and says so.
+            if is_running || server.is_ok() {
+                servers.locations.push(server.map_err(located)?);
+            }
+        }
+        let http = settings
+            .http
+            .as_ref()
+            .filter(|_| is_running)
+            .map(|http| http.compile(&top, base, &secrets));
         let http = http.transpose().map_err(located)?;
-        let smtp = settings.smtp.as_ref().map(|smtp| smtp.compile(&top, &secrets).map(Arc::new));
+        let smtp = settings
+            .smtp
+            .as_ref()
+            .filter(|_| is_running)
+            .map(|smtp| smtp.compile(&top, &secrets).map(Arc::new));
         let smtp = smtp.transpose().map_err(located)?;
         files.retain(|file| file != main.path());
-        let documents =
-            files.iter().map(|file| Document::read(file)).collect::<Result<Vec<_>, _>>()?;
+        let mut documents = Vec::new();
+        for file in &files {
+            documents.extend(purpose.tolerate(Document::read(file))?);
+        }
         let notify = parts.take_tables("notify").map_err(located)?;
         let mut tables = rule_tables(main, parts)?;
         for document in &documents {
-            tables.extend(included_rules(document)?);
+            tables.extend(purpose.tolerate(included_rules(document))?.into_iter().flatten());
         }
         if tables.is_empty() && settings.include.0.is_empty() {
             return Err(located(Mistake::new("there is no rule").hint("add a `[[rule]]` table")));
@@ -106,25 +166,30 @@ impl Config {
         let protected = Arc::new(if is_stored { protected } else { Protected::default() });
         let (mut selectors, mut rules) = (Vec::<Selector>::new(), Vec::new());
         let mut keys = Vec::new();
-        for own in &tables {
+        let rules_secrets =
+            if purpose == Purpose::LookingBack { secrets.optional() } else { secrets.clone() };
+        for (own, shared) in tables.iter().filter_map(|own| Some((own, shared.as_ref()?))) {
             let around = rule::Around {
                 base,
                 locations: &locations,
                 protected: &protected,
-                secrets: &secrets,
-                commands,
+                secrets: &rules_secrets,
+                commands: purpose.commands(),
             };
-            let merged = shared.merge(own)?;
-            let (selector, rule) = rule::compile(&merged, &around)?;
-            if selectors.iter().any(|earlier| earlier.rule == rule.name) {
-                let mistake = Mistake::new(format!("two rules have the name `{}`", rule.name));
-                return Err(own.document.error(own.table.locate(mistake.key("name"))));
-            }
+            let compiled = shared.merge(own).and_then(|merged| {
+                let (selector, rule) = rule::compile(&merged, &around)?;
+                if selectors.iter().any(|earlier| earlier.rule == rule.name) {
+                    let mistake = Mistake::new(format!("two rules have the name `{}`", rule.name));
+                    return Err(own.document.error(own.table.locate(mistake.key("name"))));
+                }
+                Ok((selector, rule, merged))
+            });
+            let Some((selector, rule, merged)) = purpose.tolerate(compiled)? else { continue };
             selectors.push(selector);
             rules.push(rule);
             keys.push(merged);
         }
-        across_rules::check(&mut rules, &keys)?;
+        purpose.tolerate(across_rules::check(&mut rules, &keys))?;
         let selectors: Arc<[Selector]> = selectors.into();
         for (index, rule) in rules.iter_mut().enumerate() {
             let intake = Arc::into_inner(std::mem::take(&mut rule.intake)).unwrap_or_default();
@@ -134,7 +199,8 @@ impl Config {
         let channel = |table: &Table<'_>| {
             notify::compile(table, &around).map_err(|mistake| main.error(table.locate(mistake)))
         };
-        let channels = notify.iter().map(channel).collect::<Result<_, _>>()?;
+        let channels =
+            notify.iter().filter(|_| is_running).map(channel).collect::<Result<_, _>>()?;
         let journal =
             journal::compile(&settings, &state_dir, main.path(), &secrets).map_err(located)?;
         let read = secrets.files().into_iter().chain([main.path().to_owned()]);
@@ -148,6 +214,8 @@ impl Config {
             keep_history: settings.keep_history.0,
             rules,
             http,
+            locations,
+            servers: Arc::new(servers),
         })
     }
 }
@@ -170,15 +238,6 @@ fn fixed_text(typed: &str) -> Result<String, Mistake> {
         return Err(Mistake::new("the only variable allowed here is `${env:NAME}`"));
     }
     Ok(text)
-}
-
-fn locations(settings: &TopSettings, base: &Path) -> Result<Locations, Mistake> {
-    let mut locations =
-        Locations::from([("tmp".into(), pattern::absolute(base, &std::env::temp_dir()))]);
-    for (name, typed) in &settings.locations {
-        locations.insert(name.clone(), path(typed, base)?);
-    }
-    Ok(locations)
 }
 
 /// The files that these globs match, each glob's in the order of their names.

@@ -50,8 +50,12 @@ pub fn compile(table: &Table<'_>, around: &Around<'_>) -> Result<Channel, Mistak
     let usual = [Status::Failed.name(), Status::Partial.name(), REJECTS, OVERDUE];
     let events = settings.on.clone().map_or_else(|| usual.map(str::to_owned).into(), |on| on.0);
     let ended = Status::ALL.into_iter().filter(|status| *status != Status::Running);
-    check("status", &events, ended.map(Status::name).chain([REJECTS, OVERDUE, UNMATCHED]).collect())
-        .at("on")?;
+    check(
+        "status",
+        &events,
+        ended.map(Status::name).chain([REJECTS, OVERDUE, UNMATCHED]).collect(),
+    )
+    .at("on")?;
     let rules = settings.rules.0.clone();
     check("rule", &rules, around.rules.iter().map(|rule| &*rule.name).collect()).at("rules")?;
     if settings.stuck_after.is_some() && events.iter().all(|event| event != Status::Failed.name()) {

@@ -1,11 +1,15 @@
 //! Compiles one rule from its keys.
 
-use std::{path::Path, sync::Arc, time::Duration};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
 
 use serde::{Deserialize, de::IntoDeserializer};
 
 use super::{
-    ConfigError, fixed_path,
+    ConfigError, abilities, fixed_path,
     layers::Merged,
     path,
     settings::{
@@ -19,7 +23,7 @@ use crate::{
     rule::{Collect, Companion, Disposition, Intake, Protected, ResultsFormat, Rule, Selector},
     setting::{AtKey, Mistake, Secrets, Span},
     steps::{Commands, Pipeline, Placed, Scope},
-    store::{FromInput, Locations, Overwrite, Style, Target},
+    store::{self, FromInput, Locations, Overwrite, Style, Target},
     table::Format,
 };
 
@@ -42,7 +46,7 @@ pub fn compile(
     let mut parts = table.split(&RULE_PARTS);
     let settings: RuleSettings = table.read(&RULE_PARTS).map_err(located)?;
     let identity: RuleIdentity = parts.read(&[]).map_err(located)?;
-    let globs = input_globs(&identity, &settings, around.base).map_err(located)?;
+    let globs = input_globs(&identity, &settings, around).map_err(located)?;
 
     let input_groups = globs.iter().map(InputGlob::group_count).max().unwrap_or(0);
     let collects = settings.collect.is_some();
@@ -66,7 +70,8 @@ pub fn compile(
     let pipeline = pipeline.map_err(|mistake| merged.error_below("pipeline", mistake))?;
     let mut selector =
         selector(&identity.name, &settings, globs, &pipeline, &scope).map_err(located)?;
-    let rule = rule(identity.name, &settings, pipeline, &scope, around).map_err(located)?;
+    let rule = rule(&selector, &settings, pipeline, &scope, around).map_err(located)?;
+    abilities::check(&rule, &selector, &settings).map_err(located)?;
     selector.destinations = rule.fixed_folders().map(Path::to_owned).collect();
     Ok((selector, rule))
 }
@@ -74,7 +79,7 @@ pub fn compile(
 fn input_globs(
     identity: &RuleIdentity,
     settings: &RuleSettings,
-    base: &Path,
+    around: &Around<'_>,
 ) -> Result<Vec<InputGlob>, Mistake> {
     if identity.name.trim().is_empty()
         || identity.name.contains(|c: char| c == '/' || c.is_control())
@@ -88,7 +93,10 @@ fn input_globs(
             .hint("give a glob, such as \"inbox/*.zip\"")
             .key("input"));
     }
-    let glob = |typed: &String| InputGlob::new(&fixed_path(typed)?, base, settings.case_sensitive);
+    let glob = |typed: &String| {
+        let (typed, start) = store::inside(typed, around.base, around.locations)?;
+        InputGlob::new(&fixed_path(&typed)?, start, settings.case_sensitive)
+    };
     identity.input.0.iter().map(glob).collect::<Result<_, _>>().at("input")
 }
 
@@ -106,10 +114,12 @@ fn selector(
         let mistake = Mistake::new("a folder input has no companions");
         return Err(mistake.hint("put those files into the folder").key("companions"));
     }
-    let beside = |typed: &String| match compile(typed)? {
-        companion if companion.is_beside() => Ok(companion),
-        _ => Err(Mistake::new("a companion lies beside its input").hint("give a name without a folder")),
-    };
+    let beside =
+        |typed: &String| match compile(typed)? {
+            companion if companion.is_beside() => Ok(companion),
+            _ => Err(Mistake::new("a companion lies beside its input")
+                .hint("give a name without a folder")),
+        };
     // The first step that does something with every input decides what an input is.
     let decides = |placed: &&Placed| {
         placed.step.opens_archives()
@@ -139,19 +149,19 @@ fn selector(
 }
 
 fn rule(
-    name: String,
+    selector: &Selector,
     settings: &RuleSettings,
     pipeline: Pipeline,
     scope: &Scope<'_>,
     around: &Around<'_>,
 ) -> Result<Rule, Mistake> {
     let per_input = scope.reach.at(Level::Input);
-    let moving = |text: &str| moving(text, scope.base, &per_input);
+    let moving = |text: &str| moving(text, scope, &per_input);
     let marker = settings.done_marker.as_deref().map(|text| Template::parse_path(text, &per_input));
     let mut rule = Rule {
-        name,
+        name: selector.rule.clone(),
         id: RuleId::default(),
-        intake: Arc::new(intake(settings, scope.base)?),
+        intake: Arc::new(intake(settings, selector, scope)?),
         collect: settings.collect.as_deref().map(collect).transpose().at("collect")?,
         parallel: settings.parallel.unwrap_or(true)
             && !pipeline.steps.iter().any(|placed| placed.step.needs_order()),
@@ -161,7 +171,7 @@ fn rule(
         pipeline,
         overwrite: scope.overwrite,
         publishes_what_worked: settings.publish == Publish::WhatWorked,
-        style: Arc::new(style(settings, scope.base)?),
+        style: Arc::new(style(settings, scope)?),
         done_marker: marker.transpose().at("done-marker")?,
         results: settings
             .results
@@ -191,7 +201,8 @@ fn rule(
     };
     // Only now have all templates been parsed.
     if scope.reach.has_counter() {
-        (rule.counter_start, rule.parallel) = (Some(settings.counter_start.unwrap_or(1).into()), false);
+        (rule.counter_start, rule.parallel) =
+            (Some(settings.counter_start.unwrap_or(1).into()), false);
     }
     check_nothing_is_lost(&rule)?;
     Ok(rule)
@@ -216,11 +227,14 @@ fn check_nothing_is_lost(rule: &Rule) -> Result<(), Mistake> {
     Ok(())
 }
 
-fn moving(text: &str, base: &Path, reach: &Reach) -> Result<Disposition, Mistake> {
-    let template = PathTemplate::parse(text, base, reach, Some(Variable::InputPath))?;
+fn moving(text: &str, scope: &Scope<'_>, reach: &Reach) -> Result<Disposition, Mistake> {
+    let (inside, start) = store::inside(text, scope.base, scope.locations)?;
+    let template = PathTemplate::parse(&inside, start, reach, Some(Variable::InputPath))?;
     let name = text.rsplit('/').next().unwrap_or_default();
     let is_a_date = name.contains("${now") && !name.contains('.');
-    let varies = ["${input_", "${run_id", "${uuid", "${counter"].iter().any(|variable| name.contains(variable));
+    let varies = ["${input_", "${run_id", "${uuid", "${counter"]
+        .iter()
+        .any(|variable| name.contains(variable));
     if looks_like_a_folder(&template) || is_a_date && !varies {
         let mistake = Mistake::new(format!("every input would be renamed to `{text}`"));
         return Err(mistake.hint(format!("for a folder, write \"{text}/\"")));
@@ -233,12 +247,23 @@ fn looks_like_a_folder(template: &PathTemplate) -> bool {
     template.as_file().is_some_and(|file| file.extension().is_none())
 }
 
-fn intake(settings: &RuleSettings, base: &Path) -> Result<Intake, Mistake> {
-    let poll_interval = settings.poll_interval.unwrap_or(Span::secs(5)).0;
+/// A path without variables, which may begin with the name of a location.
+fn place(typed: &str, scope: &Scope<'_>) -> Result<PathBuf, Mistake> {
+    let (typed, start) = store::inside(typed, scope.base, scope.locations)?;
+    path(&typed, start)
+}
+
+fn intake(
+    settings: &RuleSettings,
+    selector: &Selector,
+    scope: &Scope<'_>,
+) -> Result<Intake, Mistake> {
+    let poll_interval =
+        settings.poll_interval.unwrap_or(Span::secs(if selector.is_remote() { 60 } else { 5 })).0;
     if poll_interval < Duration::from_millis(10) {
         return Err(Mistake::new("`poll-interval` must be at least \"10ms\"").key("poll-interval"));
     }
-    let require = settings.require.0.iter().map(|typed| path(typed, base));
+    let require = settings.require.0.iter().map(|typed| place(typed, scope));
     Ok(Intake {
         existing: settings.existing,
         settle: settings.settle.map(|span| span.0),
@@ -266,7 +291,7 @@ fn target(
     Ok(target)
 }
 
-fn style(settings: &RuleSettings, base: &Path) -> Result<Style, Mistake> {
+fn style(settings: &RuleSettings, scope: &Scope<'_>) -> Result<Style, Mistake> {
     let account = |typed: &Option<Account>, kind: &str, find: fn(&str) -> Option<u32>| match typed {
         None | Some(Account::Of(OfInput::Input)) => Ok(None),
         Some(Account::Number(number)) => Ok(Some(*number)),
@@ -275,7 +300,7 @@ fn style(settings: &RuleSettings, base: &Path) -> Result<Style, Mistake> {
             found => Ok(found),
         },
     };
-    let staging_dir = settings.staging_dir.as_deref().map(|typed| path(typed, base));
+    let staging_dir = settings.staging_dir.as_deref().map(|typed| place(typed, scope));
     Ok(Style {
         file_mode: match &settings.file_mode {
             Some(FileMode::Fixed(mode)) => Some(mode.0),
@@ -297,7 +322,7 @@ fn style(settings: &RuleSettings, base: &Path) -> Result<Style, Mistake> {
         names: settings.target_names,
         staging_dir: staging_dir.transpose().at("staging-dir")?,
         durable: settings.durability == Durability::Full,
-        base: base.to_owned(),
+        base: scope.base.to_owned(),
         ..Style::default()
     })
 }
@@ -313,7 +338,8 @@ fn collect(typed: &str) -> Result<Collect, Mistake> {
 }
 
 fn results(typed: &str, scope: &Scope<'_>) -> Result<(PathTemplate, ResultsFormat), Mistake> {
-    let template = PathTemplate::parse(typed, scope.base, &scope.reach, None)?;
+    let (inside, start) = store::inside(typed, scope.base, scope.locations)?;
+    let template = PathTemplate::parse(&inside, start, &scope.reach, None)?;
     let extension = typed.rsplit_once('.').unwrap_or_default().1.to_lowercase();
     let table = Format::from_extension(&extension).map(ResultsFormat::Table);
     let format =

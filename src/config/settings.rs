@@ -39,9 +39,9 @@ pub struct TopSettings {
     /// Globs of further files with rules.
     #[serde(default)]
     pub include: List,
-    /// Named folders for `target-data-uri`. `tmp` is the system's temporary folder.
+    /// Named folders, here or on a server, for paths that begin with `NAME:` and for `target-data-uri`. `tmp` is the system's temporary folder.
     #[serde(default)]
-    pub locations: BTreeMap<String, String>,
+    pub locations: BTreeMap<String, super::locations::LocationSettings>,
     pub http: Option<super::http::HttpSettings>,
     pub smtp: Option<super::smtp::SmtpSettings>,
 }
@@ -85,7 +85,7 @@ pub struct RuleSettings {
     pub require: List,
     /// How new files are found.
     pub watch: Watch,
-    /// The pause between scans when polling. The default is `"5s"`.
+    /// The pause between scans when polling. The default is `"5s"`, and `"1m"` on a server.
     pub poll_interval: Option<Span>,
     /// Ready inputs form one run: after a duration from the first, or at a local time such as `"02:00"`.
     pub collect: Option<String>,

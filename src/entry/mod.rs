@@ -63,6 +63,8 @@ pub struct Head {
     /// For the `detail` column of the result table.
     pub note: Option<String>,
     pub input: Arc<Input>,
+    /// The other inputs that have gone into it, under `collect`.
+    pub merged: Vec<Arc<Input>>,
     /// The closest archive around the entry.
     pub archive: Option<Arc<Archive>>,
     /// The groups of the selector that matched, from group 0.
@@ -159,6 +161,7 @@ impl Head {
             source_entry: input.path.to_string(),
             note: None,
             input,
+            merged: Vec::new(),
             archive: None,
             groups: Vec::new(),
             sheet: None,
@@ -169,13 +172,21 @@ impl Head {
         }
     }
 
+    /// Whether `other` comes from an input that this is not yet known to hold. Inputs come in turn.
+    pub fn lacks_input_of(&self, other: &Self) -> bool {
+        !Arc::ptr_eq(self.merged.last().unwrap_or(&self.input), &other.input)
+    }
+
+    /// Notes that `other` has gone into this entry.
+    pub fn merge_inputs(&mut self, other: &Self) {
+        if self.lacks_input_of(other) || !other.merged.is_empty() {
+            self.merged.extend([&other.input].into_iter().chain(&other.merged).cloned());
+        }
+    }
+
     /// Whether this is a file as its sender dropped it, which may still be growing.
     pub fn is_dropped_file(&self) -> bool {
         self.origin.is_input() || self.archive.is_none() && !self.is_converted
-    }
-
-    pub fn is_executable(&self) -> bool {
-        self.kind == Kind::File && self.mode.is_some_and(|mode| mode & EXECUTE != 0)
     }
 
     /// Whether users who are neither the owner nor in the group could not read the entry.
@@ -208,6 +219,7 @@ impl Head {
             source_entry: self.source_entry.clone(),
             note: self.note.clone(),
             input: Arc::clone(&self.input),
+            merged: self.merged.clone(),
             archive: self.archive.clone(),
             groups: self.groups.clone(),
             sheet: self.sheet.clone(),

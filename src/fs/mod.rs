@@ -4,6 +4,7 @@ mod name_lock;
 mod real;
 mod stamp;
 pub mod text;
+pub mod url;
 
 use std::{
     fs::{File, OpenOptions},
@@ -88,6 +89,11 @@ pub fn optional<T>(result: Result<T, impl Into<io::Error>>) -> io::Result<Option
 /// Whether anything has this name, a broken link too.
 pub fn exists(path: &Path) -> io::Result<bool> {
     optional(path.symlink_metadata()).map(|found| found.is_some())
+}
+
+/// The first `count` components of `path`, spelled as they are there.
+pub fn leading(path: &Path, count: usize) -> &Path {
+    path.ancestors().nth(path.components().count().saturating_sub(count)).unwrap_or(path)
 }
 
 pub fn parent(path: &Path) -> &Path {

@@ -13,6 +13,9 @@ pub struct RealPaths(RefCell<HashMap<PathBuf, PathBuf>>);
 impl RealPaths {
     /// Resolved as far as it exists.
     pub fn folder(&self, folder: &Path) -> PathBuf {
+        if super::url::is_remote(folder) {
+            return folder.to_owned();
+        }
         if let Some(known) = self.0.borrow().get(folder) {
             return known.clone();
         }

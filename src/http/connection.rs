@@ -30,6 +30,7 @@ pub struct Connections {
     usual: DefaultConnector,
     /// The agent's settings without its proxy, for the connection to the proxy itself.
     direct: Config,
+    silence: Duration,
 }
 
 #[derive(Debug)]
@@ -37,6 +38,8 @@ pub struct Connection {
     inner: Box<dyn Transport>,
     /// Set until the request line has gone to a proxy. Such a connection serves one request.
     forwarding: Option<Forwarding>,
+    /// How long one read or write may wait. `ureq` only limits whole phases of a request.
+    silence: Duration,
 }
 
 /// What a request for plain HTTP needs on its way through a proxy.
@@ -51,8 +54,8 @@ struct Forwarding {
 pub struct Names;
 
 impl Connections {
-    pub fn new(direct: Config) -> Self {
-        Self { usual: DefaultConnector::new(), direct }
+    pub fn new(direct: Config, silence: Duration) -> Self {
+        Self { usual: DefaultConnector::new(), direct, silence }
     }
 }
 
@@ -66,7 +69,11 @@ impl Connector for Connections {
     ) -> Result<Option<Connection>, Error> {
         let Some(proxy) = details.config.proxy().filter(|_| !details.needs_tls()) else {
             let inner = self.usual.connect(details, None)?;
-            return Ok(inner.map(|inner| Connection { inner, forwarding: None }));
+            return Ok(inner.map(|inner| Connection {
+                inner,
+                forwarding: None,
+                silence: self.silence,
+            }));
         };
         let to_proxy = ConnectionDetails {
             uri: proxy.uri(),
@@ -78,7 +85,11 @@ impl Connector for Connections {
             ..*details
         };
         let forwarding = Some(Forwarding::new(details.uri, proxy));
-        Ok(self.usual.connect(&to_proxy, None)?.map(|inner| Connection { inner, forwarding }))
+        Ok(self.usual.connect(&to_proxy, None)?.map(|inner| Connection {
+            inner,
+            forwarding,
+            silence: self.silence,
+        }))
     }
 }
 
@@ -108,12 +119,23 @@ impl std::fmt::Debug for Forwarding {
     }
 }
 
+impl Connection {
+    fn limit(&self, timeout: NextTimeout) -> NextTimeout {
+        if *timeout.after > self.silence {
+            NextTimeout { after: self.silence.into(), ..timeout }
+        } else {
+            timeout
+        }
+    }
+}
+
 impl Transport for Connection {
     fn buffers(&mut self) -> &mut dyn Buffers {
         self.inner.buffers()
     }
 
     fn transmit_output(&mut self, amount: usize, timeout: NextTimeout) -> Result<(), Error> {
+        let timeout = self.limit(timeout);
         let Some(forwarding) = self.forwarding.take() else {
             return self.inner.transmit_output(amount, timeout);
         };
@@ -129,7 +151,7 @@ impl Transport for Connection {
     /// a kind that `ureq` does not take for the end of the body.
     fn await_input(&mut self, timeout: NextTimeout) -> Result<bool, Error> {
         use ErrorKind::{ConnectionAborted, ConnectionReset, UnexpectedEof};
-        self.inner.await_input(timeout).map_err(|error| match error {
+        self.inner.await_input(self.limit(timeout)).map_err(|error| match error {
             Error::Io(cut)
                 if matches!(cut.kind(), ConnectionReset | ConnectionAborted | UnexpectedEof) =>
             {

@@ -1,4 +1,4 @@
-//! The HTTP client, for downloads and webhooks.
+//! The HTTP client, for downloads, webhooks and S3.
 
 mod connection;
 mod proxy;
@@ -12,9 +12,10 @@ use std::{
 use base64::{Engine, prelude::BASE64_STANDARD};
 use percent_encoding::percent_decode_str;
 use ureq::{
-    Agent, RequestBuilder, SendBody,
+    Agent, Body, RequestBuilder, SendBody,
     config::ConfigBuilder,
     http::Request,
+    http::Response,
     middleware::MiddlewareNext,
     tls::{RootCerts, TlsConfig},
     typestate::{AgentScope, WithBody, WithoutBody},
@@ -47,6 +48,33 @@ fn request<B>(
     }
 }
 
+/// The connections to one server, for transfers that may take long as long as data keeps moving.
+pub struct Session(Agent);
+
+impl Session {
+    pub fn new(server: &Url, silence: Duration, connections: usize) -> Self {
+        let own = match proxy::is_bypassed(server) {
+            true => settings(),
+            false => through_proxy(server.scheme()),
+        };
+        let own = own.timeout_resolve(Some(silence)).timeout_connect(Some(silence));
+        Self(new_agent(own.max_idle_connections_per_host(connections), silence))
+    }
+
+    pub fn exchange(
+        &self,
+        method: &str,
+        url: &Url,
+        headers: &[(&str, &str)],
+        body: SendBody<'_>,
+    ) -> Result<Response<Body>, ureq::Error> {
+        let request = Request::builder().method(method).uri(url.as_str());
+        let request =
+            headers.iter().fold(request, |request, (name, value)| request.header(*name, *value));
+        self.0.run(request.body(body)?)
+    }
+}
+
 /// Host and port: all of a URL that a message may show, since any other part can be a secret.
 pub fn server(url: &Url) -> String {
     let host = url.host_str().unwrap_or_default();
@@ -65,9 +93,11 @@ pub fn describe(error: &ureq::Error) -> String {
 }
 
 fn agent(url: &Url) -> &'static Agent {
-    static DIRECT: LazyLock<Agent> = LazyLock::new(|| new_agent(settings()));
-    static HTTP: LazyLock<Agent> = LazyLock::new(|| new_agent(through_proxy("http")));
-    static HTTPS: LazyLock<Agent> = LazyLock::new(|| new_agent(through_proxy("https")));
+    static DIRECT: LazyLock<Agent> = LazyLock::new(|| new_agent(settings(), Duration::MAX));
+    static HTTP: LazyLock<Agent> =
+        LazyLock::new(|| new_agent(through_proxy("http"), Duration::MAX));
+    static HTTPS: LazyLock<Agent> =
+        LazyLock::new(|| new_agent(through_proxy("https"), Duration::MAX));
     match url.scheme() {
         _ if proxy::is_bypassed(url) => &DIRECT,
         "https" => &HTTPS,
@@ -75,8 +105,8 @@ fn agent(url: &Url) -> &'static Agent {
     }
 }
 
-fn new_agent(own: ConfigBuilder<AgentScope>) -> Agent {
-    Agent::with_parts(own.build(), Connections::new(settings().build()), Names)
+fn new_agent(own: ConfigBuilder<AgentScope>, silence: Duration) -> Agent {
+    Agent::with_parts(own.build(), Connections::new(settings().build(), silence), Names)
 }
 
 fn through_proxy(scheme: &str) -> ConfigBuilder<AgentScope> {

@@ -98,7 +98,9 @@ impl Candidate {
         if self.contents.is_some() {
             return Ok(self.check_contents(meter).is_ok());
         }
-        let is_same = |(file, stamp): &(PathBuf, Stamp)| self.source.stamp(file).map(|now| now == Some(*stamp));
+        let is_same = |(file, stamp): &(PathBuf, Stamp)| {
+            self.source.stamp(file).map(|now| now == Some(*stamp))
+        };
         self.files.iter().try_fold(true, |all, file| Ok(all && is_same(file)?))
     }
 

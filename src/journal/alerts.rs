@@ -1,7 +1,7 @@
 //! Trouble that lasts: rules that are overdue or unavailable, and runs that keep retrying. The
 //! journal notes what has been told, so that neither a restart nor another agent tells it again.
 
-use std::{path::Path, collections::HashMap, time::Duration};
+use std::{collections::HashMap, path::Path, time::Duration};
 
 use jiff::Timestamp;
 
@@ -12,8 +12,8 @@ use super::{
     rules::RuleId,
     status::Status,
 };
-use crate::fs::Stamp;
 use crate::fault::Result;
+use crate::fs::Stamp;
 
 /// Some trouble of a rule, and how much of it has been told.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

@@ -33,9 +33,7 @@ impl Journal {
         takes_away: bool,
     ) -> Result<Option<(RunKey, Vec<bool>)>> {
         if self.read_only && !claims.is_empty() {
-            let (label, started) = ("dry-run".into(), jiff::Timestamp::now().as_millisecond());
-            let key = RunKey { label, rank: i64::MAX, started, ..RunKey::default() };
-            return Ok(Some((key, vec![true; claims.len()])));
+            return Ok(Some((RunKey::unrecorded("dry-run"), vec![true; claims.len()])));
         }
         // Another agent has often been quicker. Reading that costs the others no turn to write.
         let is_any_free = |tx: &mut Tx<'_>| Ok(free(tx, rule, claims)?.iter().any(Option::is_some));

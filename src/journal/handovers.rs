@@ -8,6 +8,9 @@ use std::{
 use super::{Journal, RuleId, Tx, db::params};
 use crate::{fault::Result, fs::Stamp};
 
+/// Stands for the mtime that a server gives a file, until that is known.
+pub(super) const ANY_MTIME: i64 = i64::MIN;
+
 #[derive(Clone, Debug)]
 pub struct Handover {
     pub path: PathBuf,
@@ -19,7 +22,7 @@ pub struct Handover {
 
 impl Handover {
     pub fn is_of(&self, stamp: &Stamp) -> bool {
-        (self.size, self.mtime) == (stamp.size, stamp.mtime)
+        self.size == stamp.size && [stamp.mtime, ANY_MTIME].contains(&self.mtime)
     }
 
     pub(super) fn store(&self, tx: &mut Tx<'_>, now: i64) -> Result<()> {
@@ -35,7 +38,9 @@ impl Journal {
     /// Looks at some of the handovers, last copies and unmatched files that were last seen more than `age` ago, and
     /// forgets each whose file `is_gone`.
     pub fn forget_gone_files(&self, age: Duration, is_gone: impl Fn(&Path) -> bool) -> Result<()> {
-        ["handovers", "last_copies", "unmatched"].iter().try_for_each(|table| self.forget(table, age, &is_gone))
+        ["handovers", "last_copies", "unmatched"]
+            .iter()
+            .try_for_each(|table| self.forget(table, age, &is_gone))
     }
 
     fn forget(&self, table: &str, age: Duration, is_gone: &dyn Fn(&Path) -> bool) -> Result<()> {

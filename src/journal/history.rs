@@ -1,6 +1,7 @@
 //! Past runs and their result tables.
 
 use std::{
+    collections::BTreeSet,
     path::{Path, PathBuf},
     sync::Arc,
     time::Duration,
@@ -69,6 +70,8 @@ pub struct Row {
     pub source_entry: Option<String>,
     pub sha256: Option<String>,
     pub input_path: Arc<str>,
+    /// The other inputs that have gone into its file.
+    pub merged: BTreeSet<String>,
 }
 
 /// A `LIMIT` that no table reaches.
@@ -77,8 +80,7 @@ pub(super) const ALL: u64 = i64::MAX as u64;
 const RUNS: &str = "SELECT runs.id, label, name, status, error, started, duration_ms, files, bytes,
     left_out, retried, agent, rejected_rows FROM runs JOIN rules ON rules.id = rule_id";
 
-pub(super) const ROW: &str =
-    "target, uri, entry_path, size, mtime, action, detail, source_entry, sha256, input_path";
+pub(super) const ROW: &str = "target, uri, entry_path, size, mtime, action, detail, source_entry, sha256, input_path, merged";
 
 /// The rows of run `?1` for the file or folder `?2`. `0` is the character after `/`.
 const AT_OR_BELOW: &str = "run_id + 0 = ?1 AND target >= ?2 AND target < ?2 || '0'
@@ -113,7 +115,7 @@ impl Journal {
             "SELECT {ROW}, run_id FROM results WHERE target = ?1 ORDER BY run_id DESC LIMIT 1"
         );
         self.read(|tx| {
-            let found = tx.one(&sql, params![target], |r| Ok((r.get::<i64>(10)?, row(r)?)))?;
+            let found = tx.one(&sql, params![target], |r| Ok((r.get::<i64>(11)?, row(r)?)))?;
             let Some((id, row)) = found else { return Ok(None) };
             Ok(run(tx, id)?.map(|run| (run, row)))
         })
@@ -216,12 +218,13 @@ pub(super) fn row(row: &Columns<'_>) -> Result<Row> {
         source_entry: row.get(7)?,
         sha256: row.get(8)?,
         input_path: row.get::<String>(9)?.into(),
+        merged: row.json::<Option<_>>(10)?.unwrap_or_default(),
     })
 }
 
 pub(super) fn store_rows(tx: &mut Tx<'_>, run: i64, rows: &[Row]) -> Result<()> {
     let sql = format!(
-        "INSERT INTO results (run_id, number, {ROW}) VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12)"
+        "INSERT INTO results (run_id, number, {ROW}) VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13)"
     );
     for (number, row) in (0i64..).zip(rows) {
         let params = params![
@@ -237,6 +240,7 @@ pub(super) fn store_rows(tx: &mut Tx<'_>, run: i64, rows: &[Row]) -> Result<()> 
             row.source_entry.as_deref(),
             row.sha256.as_deref(),
             &*row.input_path,
+            (!row.merged.is_empty()).then(|| super::db::json(&row.merged)).transpose()?,
         ];
         tx.send(&sql, params)?;
     }

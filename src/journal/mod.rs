@@ -32,6 +32,7 @@ mod sqlite;
 mod state_dir;
 mod status;
 mod successes;
+mod transfers;
 mod windows;
 
 use std::{

@@ -43,6 +43,12 @@ pub struct RunKey {
 const RULE: &str = "(SELECT rule_id FROM runs WHERE id = ?1)";
 
 impl RunKey {
+    /// For a run that no journal has. It counts as its rule's latest.
+    pub fn unrecorded(label: &str) -> Self {
+        let (label, started) = (label.to_owned(), Timestamp::now().as_millisecond());
+        Self { label, rank: i64::MAX, started, ..Self::default() }
+    }
+
     /// Fails if another agent may have taken the run over.
     pub fn check_lease(&self) -> Result<()> {
         self.term.as_ref().map_or(Ok(()), |term| term.check())
@@ -297,8 +303,15 @@ impl<P: Serialize> Decision<'_, P> {
             ON CONFLICT (run_id) DO UPDATE SET plan = ?2";
         tx.send(sql, params![*id, json(self.plan)?])?;
         history::store_rows(tx, *id, self.rows)?;
-        let Records { handovers, expiries, deliveries, roots, last_copies, former_last_copies, counter } =
-            self.records;
+        let Records {
+            handovers,
+            expiries,
+            deliveries,
+            roots,
+            last_copies,
+            former_last_copies,
+            counter,
+        } = self.records;
         if !handovers.is_empty() || !expiries.is_empty() || !last_copies.is_empty() {
             let now = tx.now()?;
             handovers.iter().try_for_each(|handover| handover.store(tx, now))?;

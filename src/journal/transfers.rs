@@ -27,8 +27,10 @@ impl Ledger for Journal {
         new: &str,
         durable: bool,
     ) -> Result<bool> {
-        let insert = "INSERT INTO uploads (owner, name, record) VALUES (?1, ?2, ?3) ON CONFLICT DO NOTHING";
-        let update = "UPDATE uploads SET record = ?3 WHERE owner = ?1 AND name = ?2 AND record = ?4";
+        let insert =
+            "INSERT INTO uploads (owner, name, record) VALUES (?1, ?2, ?3) ON CONFLICT DO NOTHING";
+        let update =
+            "UPDATE uploads SET record = ?3 WHERE owner = ?1 AND name = ?2 AND record = ?4";
         self.write(durable, |tx| match old {
             None => Ok(tx.execute(insert, params![owner, name, new])? == 1),
             Some(old) => Ok(tx.execute(update, params![owner, name, new, old])? == 1),
@@ -48,13 +50,16 @@ impl Ledger for Journal {
         self.read(|tx| match path {
             None => tx.all("SELECT record FROM downloads", &[], |row| row.get(0)),
             Some(path) => {
-                tx.all("SELECT record FROM downloads WHERE path = ?1", params![path], |row| row.get(0))
+                tx.all("SELECT record FROM downloads WHERE path = ?1", params![path], |row| {
+                    row.get(0)
+                })
             }
         })
     }
 
     fn add_download(&self, name: &str, path: &Path, record: &str) -> Result<()> {
-        let sql = "INSERT INTO downloads (name, path, record) VALUES (?1, ?2, ?3) ON CONFLICT DO NOTHING";
+        let sql =
+            "INSERT INTO downloads (name, path, record) VALUES (?1, ?2, ?3) ON CONFLICT DO NOTHING";
         self.write(true, |tx| tx.send(sql, params![name, path, record]))
     }
 
@@ -73,7 +78,8 @@ impl Ledger for Journal {
     }
 
     fn keeps_stamp_of(&self, path: &Path) -> Result<bool> {
-        let sql = "SELECT 1 FROM expiries WHERE path = ?1 UNION SELECT 1 FROM handovers WHERE path = ?1";
+        let sql =
+            "SELECT 1 FROM expiries WHERE path = ?1 UNION SELECT 1 FROM handovers WHERE path = ?1";
         self.read(|tx| tx.any(sql, params![path]))
     }
 

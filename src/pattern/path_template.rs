@@ -3,7 +3,7 @@
 use std::path::{Component, Path, PathBuf};
 
 use super::{Level, Lookup, Reach, RelPath, Template, Variable, template::Piece};
-use crate::{fault::Result, setting::Mistake};
+use crate::{fault::Result, fs::url, setting::Mistake};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PathTemplate {
@@ -145,10 +145,12 @@ fn split_root(mut pieces: Vec<Piece>) -> (Template, Template) {
 pub fn absolute(base: &Path, path: &Path) -> PathBuf {
     let at_home =
         path.strip_prefix("~").ok().and_then(|rest| Some(std::env::home_dir()?.join(rest)));
-    let mut out = PathBuf::new();
-    for component in base.join(at_home.as_deref().unwrap_or(path)).components() {
+    let whole = base.join(at_home.as_deref().unwrap_or(path));
+    let server = url::server(&whole).unwrap_or(Path::new(""));
+    let mut out = server.to_owned();
+    for component in whole.components().skip(server.components().count()) {
         match component {
-            Component::ParentDir => _ = out.pop(),
+            Component::ParentDir => _ = out != server && out.pop(),
             other => out.push(other),
         }
     }

@@ -22,11 +22,25 @@ pub fn check_typed_path(typed: &str) -> Result<(), Mistake> {
             && word.chars().all(|char| char.is_ascii_alphanumeric() || "+-.".contains(char))
     };
     match path.trim_start().split_once("://") {
-        // Only the scheme is shown, since the rest may hold a password.
-        Some((scheme, _)) if is_scheme(scheme) => Err(Mistake::new(format!(
-            "this is a URL (`{scheme}://…`), and only a path can stand here"
-        ))
-        .hint("give a folder of this machine, such as one where that share is mounted")),
+        Some((scheme, _)) if is_scheme(scheme) => {
+            let mistake = Mistake::new(format!(
+                "this is a URL (`{scheme}://…`), and only a path can stand here"
+            ));
+            Err(mistake.hint(instead_of_url(&path)))
+        }
         _ => Ok(()),
+    }
+}
+
+/// The location to write, without the password that the URL may hold.
+fn instead_of_url(typed: &str) -> String {
+    match url::Url::parse(typed.trim_start()) {
+        Ok(url) if matches!(url.scheme(), "sftp" | "s3") => {
+            let login = if url.username().is_empty() { String::new() } else { format!("{}@", url.username()) };
+            let (host, port) = (url.host_str().unwrap_or_default(), url.port().map(|port| format!(":{port}")));
+            let server = format!("{}://{login}{host}{}", url.scheme(), port.unwrap_or_default());
+            format!("add `remote = {{ url = \"{server}/\" }}` to `[locations]`, and begin this path with `remote:`")
+        }
+        _ => "give a folder of this machine, or one of `[locations]` with an `sftp://` or `s3://` URL".into(),
     }
 }

@@ -1,6 +1,9 @@
 //! The variables of templates, and which of them a setting may use.
 
-use std::sync::{Arc, LazyLock, atomic::{AtomicBool, Ordering::Relaxed}};
+use std::sync::{
+    Arc, LazyLock,
+    atomic::{AtomicBool, Ordering::Relaxed},
+};
 
 use regex::Regex;
 
@@ -207,7 +210,12 @@ impl Variable {
 
     pub fn level(&self) -> Level {
         match self {
-            Self::Rule | Self::RunId | Self::Uuid | Self::Counter(_) | Self::Now(_) | Self::Hostname => Level::Run,
+            Self::Rule
+            | Self::RunId
+            | Self::Uuid
+            | Self::Counter(_)
+            | Self::Now(_)
+            | Self::Hostname => Level::Run,
             Self::InputName
             | Self::InputLogicalName
             | Self::InputExtension

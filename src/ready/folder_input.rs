@@ -1,10 +1,6 @@
 //! What the tracker knows of a folder that is one input.
 
-use std::{
-    path::Path,
-    sync::Arc,
-    time::Instant,
-};
+use std::{path::Path, sync::Arc, time::Instant};
 
 use super::tracker::Visit;
 use crate::{

@@ -6,5 +6,5 @@ mod verdict;
 mod wait;
 
 pub use tracker::{Seen, Tracker};
-pub use verdict::{Check, SETTLE, UNSEEN_WRITERS, Verdict};
+pub use verdict::{Check, SETTLE, SETTLE_UNSEEN, UNSEEN_WRITERS, Verdict};
 pub use wait::Wait;

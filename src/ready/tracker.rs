@@ -97,7 +97,11 @@ impl Tracker {
         for folder in intake.selector().folders() {
             self.walk(folder, now, visit, &mut faults);
         }
-        let plain = intake.selector().globs.iter().filter(|glob| glob.group_count() == 0 && !glob.takes_folders);
+        let plain = intake
+            .selector()
+            .globs
+            .iter()
+            .filter(|glob| glob.group_count() == 0 && !glob.takes_folders);
         let plain = plain.map(|glob| glob.folder.join(&glob.pattern));
         for path in plain.filter(|path| self.source.folder_id(path).is_ok()) {
             let cause = format!("{} is a folder, and `input` names files", path.display());
@@ -151,22 +155,27 @@ impl Tracker {
     }
 
     /// Looks again at these inputs, at the other volumes of their sets, and at the folder inputs
-    /// that events have made stale.
-    pub fn refresh(&mut self, paths: &[PathBuf], now: Instant, visit: Visit<'_>) {
+    /// that events have made stale. False if the source has failed to tell about one.
+    pub fn refresh(&mut self, paths: &[PathBuf], now: Instant, visit: Visit<'_>) -> bool {
         let sets: HashSet<SetKey> = paths.iter().filter_map(|path| self.set_of(path)).collect();
         let volumes = sets.iter().flat_map(|set| self.volumes(set)).map(|volume| volume.1);
         let stale = self.folder_inputs.iter().filter(|(_, known)| known.is_stale);
-        let files: HashSet<PathBuf> = volumes.chain(stale.map(|(top, _)| top).chain(paths).cloned()).collect();
+        let files: HashSet<PathBuf> =
+            volumes.chain(stale.map(|(top, _)| top).chain(paths).cloned()).collect();
+        let mut has_answered = true;
         for file in files {
             match self.folder_inputs.get(&file) {
                 Some(known) if now < known.next_read && self.source.exists(&file) => {}
                 Some(_) => _ = self.read_folder_input(&file, now, visit),
                 None if self.is_wanted(&file) => {
-                    self.note(&file, self.source.stamp(&file).ok().flatten(), now);
+                    let stamp = self.source.stamp(&file);
+                    has_answered &= stamp.is_ok();
+                    self.note(&file, stamp.ok().flatten(), now);
                 }
                 None => {}
             }
         }
+        has_answered
     }
 
     /// Whether every folder is still the one that was listed. A mount over one raises no event.
@@ -177,14 +186,20 @@ impl Tracker {
 
     pub fn has_folder(&self, folder: &Path) -> bool {
         let is_in_input = |top: &Path| {
-            self.folder_inputs.get(top).is_some_and(|known| top == folder || known.has_subfolder(folder))
+            self.folder_inputs
+                .get(top)
+                .is_some_and(|known| top == folder || known.has_subfolder(folder))
         };
         self.folders.contains_key(folder) || folder.ancestors().any(is_in_input)
     }
 
     /// When the next folder input that is stale may be read again.
     pub fn next_read(&self) -> Option<Instant> {
-        self.folder_inputs.values().filter(|known| known.is_stale).map(|known| known.next_read).min()
+        self.folder_inputs
+            .values()
+            .filter(|known| known.is_stale)
+            .map(|known| known.next_read)
+            .min()
     }
 
     pub fn stamp(&self, path: &Path) -> Option<Stamp> {
@@ -205,7 +220,7 @@ impl Tracker {
         std::mem::take(&mut self.changed).into_iter().map(PathBuf::from)
     }
 
-    pub fn files(&self) -> impl Iterator<Item = &Path> {
+    pub fn files(&self) -> impl ExactSizeIterator<Item = &Path> {
         self.files.keys().map(Path::new)
     }
 
@@ -262,7 +277,8 @@ impl Tracker {
         let stamp = self.stamp(path)?;
         if let Some(known) = self.folder_inputs.get(path) {
             let input = self.intake.input(path, true, stamp)?;
-            let unchanged_for = if known.is_stale { Duration::ZERO } else { self.age(path, &stamp, now) };
+            let unchanged_for =
+                if known.is_stale { Duration::ZERO } else { self.age(path, &stamp, now) };
             let candidate = Candidate::of_folder(&self.source, input, &known.contents, stamp)?;
             return Some(Candidate { unchanged_for, ..candidate });
         }
@@ -284,7 +300,11 @@ impl Tracker {
         let stamps = files.iter().zip(&seen).map(|(file, seen)| (file.to_path_buf(), seen.stamp));
         Some(Candidate {
             gap: is_set.then(|| volume(path)?.set.gap(&numbers)).flatten(),
-            unchanged_for: files.iter().zip(&seen).map(|(file, seen)| self.age(file, &seen.stamp, now)).min()?,
+            unchanged_for: files
+                .iter()
+                .zip(&seen)
+                .map(|(file, seen)| self.age(file, &seen.stamp, now))
+                .min()?,
             ..Candidate::new(&self.source, stamps.collect(), lead, below, glob.groups(&matched)?)
         })
     }
@@ -331,7 +351,8 @@ impl Tracker {
         match read {
             Some(Ok(read)) => {
                 self.note(top, Some(read.contents.stamp(top)), now);
-                let was_stale = self.folder_inputs.insert(top.to_owned(), read).is_some_and(|old| old.is_stale);
+                let was_stale =
+                    self.folder_inputs.insert(top.to_owned(), read).is_some_and(|old| old.is_stale);
                 // It has counted as just changed, and closing a file may be all that it waits for.
                 self.changed.extend(was_stale.then(|| top.into()));
                 Ok(())
@@ -409,14 +430,23 @@ impl Tracker {
         }
     }
 
-    fn list(&mut self, folder: &Path, now: Instant, visit: Visit<'_>, queue: &mut Vec<PathBuf>, faults: &mut Vec<Fault>) -> Result<()> {
+    fn list(
+        &mut self,
+        folder: &Path,
+        now: Instant,
+        visit: Visit<'_>,
+        queue: &mut Vec<PathBuf>,
+        faults: &mut Vec<Fault>,
+    ) -> Result<()> {
         for (path, item) in self.source.list(folder, &mut |file| self.is_wanted(file))? {
             match item {
                 Item::File(stamp) if self.is_reachable(&path) => {
                     self.folder_inputs.remove(&path);
                     self.note(&path, Some(stamp), now);
                 }
-                Item::Folder if self.is_walked(&path) && self.is_reachable(&path) => queue.push(path),
+                Item::Folder if self.is_walked(&path) && self.is_reachable(&path) => {
+                    queue.push(path)
+                }
                 Item::Folder => faults.extend(self.read_folder_input(&path, now, visit).err()),
                 _ => {}
             }

@@ -21,7 +21,7 @@ use crate::{
 
 /// The defaults of `settle`: where open writers can be seen, and where they cannot.
 pub const SETTLE: Duration = Duration::from_secs(2);
-const SETTLE_UNSEEN: Duration = Duration::from_secs(60);
+pub const SETTLE_UNSEEN: Duration = Duration::from_secs(60);
 
 pub const UNSEEN_WRITERS: &str = "the kernel cannot tell here whether a file is still open for writing (that \
     takes a local file system that is not exported by NFS, and CAP_LEASE or ownership of the file), so an upload \
@@ -48,13 +48,23 @@ pub struct Check<'a> {
 }
 
 impl<'a> Check<'a> {
-    pub fn new(services: &'a Services, rule: &'a Rule, meter: &'a Meter, age_of_companion: Age<'a>) -> Self {
+    pub fn new(
+        services: &'a Services,
+        rule: &'a Rule,
+        meter: &'a Meter,
+        age_of_companion: Age<'a>,
+    ) -> Self {
         let finder = Finder::new(&*services.source, &rule.intake, meter);
         Self { services, rule, meter, finder, age_of_companion }
     }
 
     /// `known` and `handover` are what the journal has under the input's path.
-    pub fn verdict(&mut self, candidate: Candidate, known: Option<Known>, handover: Option<Handover>) -> Verdict {
+    pub fn verdict(
+        &mut self,
+        candidate: Candidate,
+        known: Option<Known>,
+        handover: Option<Handover>,
+    ) -> Verdict {
         self.decide(candidate, known.as_ref(), handover).unwrap_or_else(Verdict::Wait)
     }
 
@@ -133,9 +143,15 @@ impl<'a> Check<'a> {
         ready.is_unchecked = self.check_writers(&input.files, age)?;
         if let Some(contents) = &input.contents {
             let is_unfinished = |(path, item): &(&Path, Item)| {
-                is_unfinished(&path.file_name().unwrap_or_default().to_string_lossy(), *item == Item::Folder)
+                is_unfinished(
+                    &path.file_name().unwrap_or_default().to_string_lossy(),
+                    *item == Item::Folder,
+                )
             };
-            contents.iter().find(is_unfinished).map_or(Ok(()), |(path, _)| Err(Wait::Unfinished(path.into())))
+            contents
+                .iter()
+                .find(is_unfinished)
+                .map_or(Ok(()), |(path, _)| Err(Wait::Unfinished(path.into())))
         } else if input.stamp.size == 0 {
             let download = self.finder.download_of(input.path()).map_err(Wait::Fault)?;
             download.map_or(Ok(()), |path| Err(Wait::Unfinished(path)))
@@ -202,7 +218,8 @@ impl<'a> Check<'a> {
                 (ready.missing_companion, ready.is_final) = (Some(path), true);
             }
             for file in found {
-                let age = if asked { Duration::MAX } else { (self.age_of_companion)(&file.0, &file.1) };
+                let age =
+                    if asked { Duration::MAX } else { (self.age_of_companion)(&file.0, &file.1) };
                 ready.is_unchecked |= self.check_writers(std::slice::from_ref(&file), age)?;
                 ready.companions.extend((!ready.companions.contains(&file)).then_some(file));
             }
@@ -212,7 +229,9 @@ impl<'a> Check<'a> {
 
     /// A marker approves one version: the one that was processed and kept, or that waits with it.
     fn check_marker(&self, ready: &Ready, known: Option<&Known>) -> Result<(), Wait> {
-        let Some(((path, _), marker)) = ready.markers.first().zip(ready.marker()) else { return Ok(()) };
+        let Some(((path, _), marker)) = ready.markers.first().zip(ready.marker()) else {
+            return Ok(());
+        };
         let input = &ready.candidate.stamp;
         let approval = self.services.journal.approval(self.rule.id, ready.path());
         let of_other = approval.map_err(Wait::Fault)?.filter(|a| !a.input.looks_like(input));
@@ -229,6 +248,9 @@ impl<'a> Check<'a> {
     fn has_content(&self, ready: &Ready, hash: &str) -> Result<bool> {
         let found = ready.candidate.hash(&identify(ready, self.meter)?);
         let (journal, rule) = (&self.services.journal, self.rule.id);
+        for (file, stamp) in ready.candidate.files.iter().filter(|_| found == hash) {
+            self.services.source.release(file, stamp, true)?;
+        }
         match found == hash {
             true => journal.restamp(rule, ready.path(), &ready.candidate.stamp)?,
             false => journal.forget_hash(rule, ready.path(), hash)?,

@@ -40,7 +40,11 @@ impl fmt::Display for Wait {
             }
             Self::MinAge(time) => {
                 let time = time.to_zoned_datetime(TimeZone::system());
-                write!(f, "it is younger than `min-age` until {}", time.strftime("%Y-%m-%d %H:%M:%S"))
+                write!(
+                    f,
+                    "it is younger than `min-age` until {}",
+                    time.strftime("%Y-%m-%d %H:%M:%S")
+                )
             }
             Self::Unfinished(path) => write!(f, "{} is an unfinished upload", path.display()),
             Self::Companion(left, path) => write!(
@@ -84,4 +88,3 @@ impl Wait {
         }
     }
 }
-

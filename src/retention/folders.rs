@@ -2,7 +2,14 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::{fault::Result, fs::{self, RealPaths}, meter::Meter, store::{Contents, Item}, rule::Rule, services::Services};
+use crate::{
+    fault::Result,
+    fs::{self, RealPaths},
+    meter::Meter,
+    rule::Rule,
+    services::Services,
+    store::{Contents, Item},
+};
 
 /// Removes `folder`, which a file has just left, if it is empty now, and likewise the folders above
 /// it. That ends below the nearest folder that the rule names, or at the input folder of any rule.
@@ -28,7 +35,12 @@ pub fn remove_emptied(services: &Services, rule: &Rule, real: &RealPaths, folder
 }
 
 /// Removes the subfolders and links of a moved folder input, and itself, once its files are all deleted.
-pub(super) fn remove_remains(services: &Services, rule: &Rule, real: &RealPaths, top: &Path) -> Result<()> {
+pub(super) fn remove_remains(
+    services: &Services,
+    rule: &Rule,
+    real: &RealPaths,
+    top: &Path,
+) -> Result<()> {
     let contents = Contents::read(&*services.source, top, &Meter::default(), &mut |_| {})?;
     if contents.files().next().is_some() {
         return Ok(());

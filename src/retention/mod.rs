@@ -50,7 +50,8 @@ fn in_round(
     }
     let real = &RealPaths::default();
     let last_copy = LastCopy::new(services, rule, real);
-    let mut round = Round { services, rule, real, last_copy, folders: BTreeSet::new(), fault: None };
+    let mut round =
+        Round { services, rule, real, last_copy, folders: BTreeSet::new(), fault: None };
     work(&mut round)?;
     round.folders.iter().try_for_each(|top| folders::remove_remains(services, rule, real, top))?;
     round.fault.map_or(Ok(()), Err)
@@ -62,7 +63,11 @@ impl Round<'_> {
         let keys = [
             ("delete-outputs-after", false, delete_outputs_after),
             ("delete-moved-after", true, delete_moved_after),
-            ("on-success", true, self.rule.delays_deletion().then_some(self.rule.intake.incomplete_timeout)),
+            (
+                "on-success",
+                true,
+                self.rule.delays_deletion().then_some(self.rule.intake.incomplete_timeout),
+            ),
         ];
         for (key, is_moved, age) in keys {
             let Some(age) = age else { continue };

@@ -44,10 +44,9 @@ impl Companion {
         let text = text.strip_prefix("${input_dir}/").unwrap_or(text);
         let template = Template::parse_path(text, reach)?;
         let example = "write it like \"${input_name}.done\"";
-        if template
-            .variables()
-            .any(|v| matches!(v, Variable::RunId | Variable::Uuid | Variable::Counter(_) | Variable::Now(_)))
-        {
+        if template.variables().any(|v| {
+            matches!(v, Variable::RunId | Variable::Uuid | Variable::Counter(_) | Variable::Now(_))
+        }) {
             return Err(Mistake::new("a sender cannot know this name before the run").hint(example));
         }
         let [typed, glob] =

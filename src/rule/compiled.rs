@@ -146,7 +146,9 @@ impl Rule {
             input: inputs.join("\n"),
             target: targets.map(text).collect::<Vec<_>>().join("\n"),
             folders: self.folders().into_iter().chain(self.style.staging_dir.as_deref()).collect(),
-            takes: Box::new(|path| self.intake.takes(path).is_ok() || self.intake.takes_folder(path).is_ok()),
+            takes: Box::new(|path| {
+                self.intake.takes(path).is_ok() || self.intake.takes_folder(path).is_ok()
+            }),
         }
     }
 

@@ -61,11 +61,6 @@ impl Deadline {
         self.moments(self.date(now), |date| date.yesterday().ok()).find(|moment| *moment <= now)
     }
 
-    /// When the day of this moment began.
-    pub fn start_of_day(&self, moment: Timestamp) -> Timestamp {
-        self.zone.to_timestamp(self.date(moment).to_datetime(Time::midnight())).unwrap_or(moment)
-    }
-
     /// A moment as the clocks of the deadline's time zone show it.
     pub fn describe(&self, moment: Timestamp) -> String {
         let time = if self.by.second() == 0 { "%H:%M" } else { "%H:%M:%S" };

@@ -136,7 +136,8 @@ impl Intake {
     /// Whether no rule has a use for the file, and none leaves it alone on purpose. Of the rules that
     /// look into its folder, only the first says so.
     pub fn is_unmatched(&self, file: &Path) -> bool {
-        let mut looking = self.selectors.iter().filter(|selector| selector.looks_into(fs::parent(file)));
+        let mut looking =
+            self.selectors.iter().filter(|selector| selector.looks_into(fs::parent(file)));
         looking.next().is_some_and(|first| std::ptr::eq(first, self.selector()))
             && !self.selectors.iter().any(|selector| selector.knows(file))
     }

@@ -69,6 +69,11 @@ impl Selector {
         self.globs.iter().map(|glob| &glob.folder).collect()
     }
 
+    /// Whether some input folder lies on a server.
+    pub fn is_remote(&self) -> bool {
+        self.globs.iter().any(|glob| fs::url::is_remote(&glob.folder))
+    }
+
     /// Looks where the links on the way to the input folders lead now.
     pub fn resolve_folders(&self) {
         let real = RealPaths::default();

@@ -11,3 +11,4 @@ mod stage;
 
 pub use retry::{RetryOptions, make_way, retry, unmended_failures};
 pub use runner::{Runner, most_open_runs};
+pub use stage::rehearse;

@@ -17,14 +17,15 @@ use crate::{
     meter::Meter,
     pattern::RelPath,
     rule::Rule,
-    steps::{Context, Databases, Loaded, Placed, Stage},
-    store::{Destination, Done, Overwrite, Staging, Style, Target, Transaction, Writer},
+    steps::{Context, Databases, Loaded, Placed, Stage, Trace, Yielded},
+    store::{Abilities, Destination, Done, Overwrite, Staging, Style, Target, Transaction, Writer},
 };
 
 /// Pushes entries from stage to stage, and stages what comes out of the last. It is also the
 /// [`Context`] through which the stages reach their run.
 struct Pass<'a> {
     journal: &'a Journal,
+    trace: Option<&'a Trace>,
     key: &'a RunKey,
     rule: &'a Rule,
     values: &'a RunValues,
@@ -72,7 +73,8 @@ pub fn run(
     batch: &[usize],
     lessons: &RefCell<Lessons>,
 ) -> Result<()> {
-    let Attempt { rule, key, values, meter, inputs, staging, .. } = attempt;
+    let Attempt { rule, key, values, meter, inputs, staging, trace, .. } = attempt;
+    trace.iter().for_each(|trace| trace.begin(rule.pipeline.steps.len()));
     let batch: Vec<&Claimed> = batch.iter().map(|index| &inputs[*index]).collect();
     let path = |input: &&Claimed| (input.index(), input.path().to_string_lossy().into());
     let style = |input: &&Claimed| Ok((input.index(), rule.style.for_input(input.path())?));
@@ -80,6 +82,7 @@ pub fn run(
     staging.use_style(&styles[&batch[0].index()]);
     let pass = Pass {
         styles,
+        trace: trace.as_deref(),
         first: &batch[0].head,
         input_paths: batch.iter().map(path).collect(),
         writer: Writer::new(meter, rule.results_sha256).into(),
@@ -180,6 +183,10 @@ impl Pass<'_> {
             self.skip(head, "the link may lead out of the target root");
             return Ok(());
         }
+        if matches!(head.kind, Kind::Link(_)) && !Abilities::of(&to.root).links {
+            self.skip(head, &format!("no link can be made on {}", Abilities::of(&to.root).name));
+            return Ok(());
+        }
         let (mut made, mut staging) = (self.made.borrow_mut(), self.staging.borrow_mut());
         made.contributors.insert(head.origin.input_index());
         if !made.roots.contains_key(&to.root) {
@@ -237,6 +244,12 @@ impl Sink for Rest<'_, '_, '_> {
         if pass.excludes(&entry.head) {
             return Ok(());
         }
+        if let Some((trace, step)) = pass.trace.zip(self.steps_behind().checked_sub(1)) {
+            let head = &entry.head;
+            if head.kind != Kind::Folder {
+                trace.add(step, Yielded::Entry { path: head.path.to_string(), size: head.size });
+            }
+        }
         let (origin, path) = (entry.head.origin.clone(), entry.head.path.clone());
         let listed = pass.rule.publishes_what_worked.then(|| pass.listed(&entry.head));
         self.hand_on(entry)
@@ -245,8 +258,13 @@ impl Sink for Rest<'_, '_, '_> {
 }
 
 impl Rest<'_, '_, '_> {
+    fn steps_behind(&self) -> usize {
+        self.pass.rule.pipeline.steps.len() - self.stages.len()
+    }
+
     fn hand_on(&mut self, entry: Entry<'_>) -> Result<()> {
         let pass = self.pass;
+        pass.trace.iter().for_each(|trace| trace.enter(self.steps_behind()));
         let Some(((placed, stage), stages)) = self.stages.split_first_mut() else {
             // Without a target, a `write` step has taken every entry.
             return pass.rule.target.as_ref().map_or(Ok(()), |target| pass.deliver(target, entry));
@@ -334,7 +352,11 @@ impl Context for Pass<'_> {
     }
 
     fn is_dry_run(&self) -> bool {
-        self.journal.is_read_only()
+        self.journal.is_read_only() || self.trace.is_some()
+    }
+
+    fn trace(&self) -> Option<&Trace> {
+        self.trace
     }
 
     fn databases(&self) -> &Databases {

@@ -4,13 +4,12 @@ use std::path::{Path, PathBuf};
 
 use crate::{
     commit::{Plan, is_error_file},
-    fault::{Code, Fault, OnPath, Result},
-    fs::{self, Stamp},
+    fault::{Code, Fault, Result},
     journal::{Filter, Moved, Run, RunInput, State, Status},
     meter::Meter,
     rule::Rule,
     services::Services,
-    store::{Contents, Item, names::error_file, waits_for_mount},
+    store::{Contents, Found, Item, names::error_file, waits_for_mount},
 };
 
 #[derive(Clone, Copy, Default)]
@@ -43,7 +42,10 @@ pub fn retry(
         let cause = format!("no rule takes {} any more", input.path.display());
         return Err(Fault::new(Code::Unavailable, cause, "drop it where a rule looks"));
     }
-    if !options.force && run.status != Status::Retrying && services.journal.has_appended_rows(run.id)? {
+    if !options.force
+        && run.status != Status::Retrying
+        && services.journal.has_appended_rows(run.id)?
+    {
         let cause = "it has appended rows to a table, and another run would append them again";
         return Err(Fault::new(
             Code::Clash,
@@ -54,7 +56,7 @@ pub fn retry(
     let mut paths = Vec::new();
     for input in &run.inputs {
         let moved = input.moved.as_deref();
-        let files = moved.map(|moved| check_moved(&input.path, moved)).transpose()?;
+        let files = moved.map(|moved| check_moved(services, &input.path, moved)).transpose()?;
         let lies_at = files.unwrap_or(&input.path);
         let stamp = match services.source.look(lies_at)? {
             Some(Item::Folder) => {
@@ -75,8 +77,10 @@ pub fn retry(
         // The input comes last, so that an agent finds its other files when it sees it.
         let (lead, others): (Vec<_>, Vec<_>) =
             moved.into_iter().flatten().partition(|m| m.from == input.path);
-        for Moved { from, to } in
-            others.into_iter().chain(lead).filter(|m| m.to.exists() && !m.from.exists())
+        for Moved { from, to } in others
+            .into_iter()
+            .chain(lead)
+            .filter(|m| services.source.exists(&m.to) && !services.source.exists(&m.from))
         {
             services.store.move_back(to, from)?;
             if is_error_file(&*services.store, &error_file(to)) {
@@ -96,8 +100,11 @@ pub fn retry(
 pub fn make_way(services: &Services, run: &Run) -> Result<()> {
     for input in &run.inputs {
         if services.journal.state_after(run.id, &input.path)? == Some(State::Done) {
-            let mut kept =
-                input.moved.iter().flatten().filter(|m| m.from.exists() && !m.to.exists());
+            let mut kept = input
+                .moved
+                .iter()
+                .flatten()
+                .filter(|m| services.source.exists(&m.from) && !services.source.exists(&m.to));
             kept.try_for_each(|Moved { from, to }| services.store.move_back(from, to))?;
         }
     }
@@ -111,12 +118,13 @@ pub fn unmended_failures(services: &Services) -> Result<Vec<Run>> {
         let filter = Filter { status: Some(status), limit: u64::MAX, ..Filter::default() };
         for run in services.journal.runs(&filter)?.into_iter().filter(|run| !run.retried) {
             let is_there = |input: &RunInput| match &input.moved {
-                Some(moved) => match moved.iter().find(|moved| moved.to.exists()) {
+                Some(moved) => match moved.iter().find(|moved| services.source.exists(&moved.to)) {
                     Some(moved) => is_of_later_run(services, &run, &moved.to).map(|is| !is),
                     None => Ok(false),
                 },
                 None => Ok::<_, Fault>(
-                    input.path.exists() && services.journal.is_latest(run.id, &input.path)?,
+                    services.source.exists(&input.path)
+                        && services.journal.is_latest(run.id, &input.path)?,
                 ),
             };
             if run.inputs.first().map(is_there).transpose()? == Some(true) {
@@ -133,8 +141,8 @@ pub fn unmended_failures(services: &Services) -> Result<Vec<Run>> {
 fn is_of_later_run(services: &Services, run: &Run, to: &Path) -> Result<bool> {
     // Asking the journal takes long, so only for a file that has been touched since.
     let ended = run.started.timestamp().as_millisecond() + run.duration_ms as i64;
-    let is_old = |stamp: Stamp| stamp.ctime / 1_000_000 <= ended;
-    if Stamp::at(to).on("open", to)?.is_none_or(is_old) {
+    let is_old = |found: Found| found.stamp.ctime != 0 && found.stamp.ctime / 1_000_000 <= ended;
+    if services.store.look_up(to)?.is_none_or(is_old) {
         return Ok(false);
     }
     let later = services.journal.last_run_of(to)?.filter(|last| last.id > run.id);
@@ -160,10 +168,10 @@ fn stop_waiting(services: &Services, run: &Run) -> Result<()> {
 }
 
 /// Where the input lies now, if it can come back.
-fn check_moved<'a>(path: &Path, moved: &'a [Moved]) -> Result<&'a Path> {
+fn check_moved<'a>(services: &Services, path: &Path, moved: &'a [Moved]) -> Result<&'a Path> {
     let lead = moved.iter().find(|moved| moved.from == path);
     let lead = lead.ok_or_else(|| gone(format!("{} was deleted", path.display())))?;
-    if fs::exists(path).on("open", path)? {
+    if services.source.look(path)?.is_some() {
         let cause = format!("another file lies at {}", path.display());
         return Err(Fault::new(Code::Clash, cause, "wait until that has been processed"));
     }

@@ -73,7 +73,10 @@ impl Runner {
         // An input may have waited long. If it is unchanged now, and its turn is still to come at
         // the claim, no other agent has dealt with it in between.
         inputs.retain(|input| !verify(input).is_err_and(|fault| fault.code() == Code::Changed));
-        let counter = self.rule.counter_start.map(|start| self.services.journal.next_counter(self.rule.id, start));
+        let counter = self
+            .rule
+            .counter_start
+            .map(|start| self.services.journal.next_counter(self.rule.id, start));
         let counter = counter.transpose()?.unwrap_or(0);
         let claims: Vec<_> = inputs.iter().map(Ready::claim).collect();
         let takes_away = !matches!(self.rule.on_success, Disposition::Keep);

@@ -11,8 +11,13 @@ use crate::{
     commit::{Attempt, Outcome, ResultRow, Staged, check_targets, give_up},
     fault::{Blame, Code, Fault, Result, contained},
     input::identify,
+    input::{Claimed, Ready},
+    journal::RunKey,
     journal::{Action, Status},
+    meter::Meter,
+    rule::Rule,
     services::Services,
+    steps::Trace,
     store::changed,
 };
 
@@ -35,7 +40,8 @@ pub fn stage(services: &Services, mut attempt: Attempt, ended: &mut Vec<Outcome>
         let input = attempt.inputs.remove(index);
         match services.journal.split(&attempt.key, input.path()) {
             Ok(key) => {
-                let mut own = Attempt::new(services, &attempt.rule, key, vec![input], &attempt.meter);
+                let mut own =
+                    Attempt::new(services, &attempt.rule, key, vec![input], &attempt.meter);
                 own.values.counter = attempt.values.counter;
                 runs.push((own, Some(halt)));
             }
@@ -62,6 +68,29 @@ pub fn stage(services: &Services, mut attempt: Attempt, ended: &mut Vec<Outcome>
         }
     }
     staged
+}
+
+/// Stages a sample for `dropwright try`, outside any run. It is never committed.
+pub fn rehearse(
+    services: &Services,
+    rule: &Arc<Rule>,
+    ready: Ready,
+    meter: &Arc<Meter>,
+    trace: &Arc<Trace>,
+) -> Result<Attempt> {
+    let mut attempt = Attempt::new(
+        services,
+        rule,
+        RunKey::unrecorded("try"),
+        vec![Claimed::new(0, ready)],
+        meter,
+    );
+    (attempt.trace, attempt.values.counter) =
+        (Some(Arc::clone(trace)), rule.counter_start.unwrap_or(0));
+    let mut halted = BTreeMap::new();
+    let result = contained(|| run_pipeline(services, &mut attempt, &mut halted));
+    let halt = halted.into_values().next().or(result.err().map(Halt::Fault));
+    set_status(&mut attempt, halt, "").map(|()| attempt)
 }
 
 /// What a duplicate would have made, as `skipped` rows. A dry run shows them, since its purpose is

@@ -18,6 +18,8 @@ const CREDENTIALS: &str = "CREDENTIALS_DIRECTORY";
 const PUBLIC: [&str; 7] = ["HOME", "HOSTNAME", "LANG", "LOGNAME", "PATH", "TZ", "USER"];
 /// Masking a shorter value would make every message unreadable.
 const SHORTEST: usize = 3;
+/// It does for a password as well as for the URL of a database.
+const STAND_IN: &str = "postgres://unknown@unknown.invalid/unknown";
 
 /// Reads the settings that hold a secret.
 ///
@@ -29,6 +31,7 @@ pub struct Secrets {
     /// `secrets-dir`.
     folder: PathBuf,
     read: Arc<Mutex<BTreeSet<PathBuf>>>,
+    is_optional: bool,
 }
 
 /// What all configurations that this process has loaded hold as secrets. It belongs to the process,
@@ -47,7 +50,12 @@ impl Secrets {
         if let Ok(password) = env("PGPASSWORD") {
             remember(&password);
         }
-        Self { folder, read: Arc::default() }
+        Self { folder, read: Arc::default(), is_optional: false }
+    }
+
+    /// For settings that are compiled and never used: a secret that cannot be read gets a stand-in.
+    pub fn optional(&self) -> Self {
+        Self { is_optional: true, ..self.clone() }
     }
 
     /// The files that secrets have been read from.
@@ -61,7 +69,11 @@ impl Secrets {
             "env" => secret_variable(name).map(Some),
             "secret" => self.read(name).map(Some),
             _ => Ok(None),
-        })?;
+        });
+        let text =
+            text.or_else(
+                |mistake| if self.is_optional { Ok(STAND_IN.to_owned()) } else { Err(mistake) },
+            )?;
         remember(&text);
         Ok(text)
     }

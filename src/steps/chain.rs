@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{
-    Context,
+    Context, TableSample,
     map::{Map, Mapping},
     validate::{Findings, Review, Validate, Validation},
 };
@@ -88,6 +88,15 @@ impl Chain {
                 .links
                 .iter()
                 .any(|link| matches!(link, Link::Map(mapping) if mapping.uses_row_number()))
+    }
+
+    /// An empty sample of the rows that come out.
+    pub fn sample(&self) -> TableSample {
+        let head = &self.values.head;
+        let sheet = head.sheet.as_ref().map(|sheet| format!(", sheet `{sheet}`"));
+        let (name, columns) =
+            (format!("{}{}", head.path, sheet.unwrap_or_default()), Arc::clone(&self.columns));
+        TableSample { name, columns, rows: Vec::new(), is_validated: !self.validations.is_empty() }
     }
 
     /// For one chunk.

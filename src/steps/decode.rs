@@ -74,7 +74,9 @@ impl Decoder {
                 }));
                 take(Table { head: head.clone(), columns: columns.clone(), rows })
             }
-            Self::Workbook(sheets) => sheets.tables(head, &body.into_source(|| run.spool())?, take),
+            Self::Workbook(sheets) => {
+                sheets.tables(head, &body.into_source(|| run.spool())?, &|| run.spool(), take)
+            }
             Self::Fixed(options) => {
                 let columns = Columns::new(options.columns.iter().map(|(name, _)| name));
                 let body = text_reader(body)?;

@@ -24,6 +24,7 @@ mod password;
 mod pipeline;
 mod records;
 mod selection;
+mod trace;
 mod unpack;
 mod validate;
 mod write;
@@ -39,6 +40,7 @@ use serde::de::DeserializeOwned;
 pub use load::{Databases, Loaded};
 pub use ops::schema;
 pub use pipeline::{Pipeline, Placed};
+pub use trace::{TableSample, Trace, Yielded};
 
 use crate::{
     entry::{Entry, Head, Origin, RunValues, Scratch, Sink, Spool},
@@ -131,7 +133,6 @@ pub trait Step: Send + Sync {
         None
     }
 
-
     /// Whether what the step makes is added to the file at its target.
     fn appends(&self) -> bool {
         false
@@ -219,6 +220,11 @@ pub trait Context {
     fn is_remade(&self, head: &Head) -> bool;
 
     fn is_dry_run(&self) -> bool;
+
+    /// Set under `dropwright try`.
+    fn trace(&self) -> Option<&Trace> {
+        None
+    }
 
     /// The transactions that the run's `load` steps share.
     fn databases(&self) -> &Databases;

@@ -34,6 +34,8 @@ impl Common {
 /// A step at its place in a pipeline.
 pub struct Placed {
     pub step: Box<dyn Step>,
+    /// Its `op`, or those of all its parts, for people.
+    pub ops: String,
     /// Empty for every entry.
     pub when: EntryGlobs,
     pub keep_input: bool,
@@ -48,6 +50,8 @@ struct Open<'i> {
     reading: Reading,
     routing: Routing,
     op: String,
+    /// Those of the parts so far.
+    ops: String,
     table: Table<'i>,
 }
 
@@ -111,10 +115,10 @@ fn place<'i>(
     let (op, routing) = (common.op, Routing { when, keep_input: common.keep_input });
     let misfit = |what: &str, hint: String| Mistake::new(format!("`{op}` {what}")).hint(hint);
     match (part, open.take()) {
-        (Part::Files(step), None) => Ok(Some(routing.place(step))),
+        (Part::Files(step), None) => Ok(Some(routing.place(step, op))),
         (Part::Decode(decoder), None) => {
             let reading = Reading { decoder, transforms: Vec::new() };
-            *open = Some(Open { reading, routing, op, table: whole.clone() });
+            *open = Some(Open { reading, routing, ops: op.clone(), op, table: whole.clone() });
             Ok(None)
         }
         (Part::Files(_) | Part::Decode(_), Some(before)) => {
@@ -132,12 +136,13 @@ fn place<'i>(
         }
         (Part::Transform(transform), Some(mut before)) => {
             before.reading.transforms.push(transform);
+            before.ops += &format!(", {op}");
             *open = Some(before);
             Ok(None)
         }
-        (Part::End(ending), Some(Open { reading, routing, table, .. })) => {
+        (Part::End(ending), Some(Open { reading, routing, table, ops, .. })) => {
             reading.check_sums().map_err(|mistake| table.locate(mistake))?;
-            Ok(Some(routing.place(Box::new(Records { reading, ending }))))
+            Ok(Some(routing.place(Box::new(Records { reading, ending }), format!("{ops}, {op}"))))
         }
     }
 }
@@ -155,7 +160,7 @@ fn compile(mut table: Table<'_>, scope: &mut Scope<'_>) -> Result<(Common, Part)
 }
 
 impl Routing {
-    fn place(self, step: Box<dyn Step>) -> Placed {
-        Placed { step, when: self.when, keep_input: self.keep_input }
+    fn place(self, step: Box<dyn Step>, ops: String) -> Placed {
+        Placed { step, ops, when: self.when, keep_input: self.keep_input }
     }
 }

@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use super::{
-    Context, Stage, Step,
+    Context, Stage, Step, TableSample, Trace, Yielded,
     chain::{Account, Chain, ROW_COUNT, Tally, Transform},
     decode::{Decoder, Rows, Table, Take},
     validate::Validate,
@@ -53,6 +53,7 @@ struct Flow<'a, C> {
     chain: &'a Arc<Chain>,
     account: Account<'a>,
     consumer: &'a mut C,
+    sample: Option<TableSample>,
 }
 
 /// The same for the rows of one chunk, on another thread.
@@ -141,9 +142,15 @@ impl Opened<'_> {
     /// As [`Self::feed`], but gives the notes to a step that lists the table itself.
     pub fn read(self, consumer: &mut impl Consumer) -> Result<Vec<String>> {
         let Self { chain, rows, run } = self;
-        let mut flow = Flow { chain: &chain, account: Account::new(&chain, run)?, consumer };
-        let summary = rows.feed(&mut flow)?;
-        flow.account.finish(summary)
+        let step = run.trace().map(Trace::current);
+        let sample = step.map(|_| chain.sample());
+        let mut flow =
+            Flow { chain: &chain, account: Account::new(&chain, run)?, consumer, sample };
+        let summary = rows.feed(&mut flow);
+        if let Some(((trace, step), sample)) = run.trace().zip(step).zip(flow.sample) {
+            trace.add(step, Yielded::Table(sample));
+        }
+        flow.account.finish(summary?)
     }
 
     pub fn each(self, take: Take<'_>) -> Result<()> {
@@ -159,11 +166,15 @@ impl<C: Consumer> Consumer for Flow<'_, C> {
     type Batch = FlowBatch<C::Batch>;
 
     fn take(&mut self, row: &mut Row<'_>) -> Result<()> {
-        if self.account.apply(row)? { self.consumer.take(row) } else { Ok(()) }
+        if !self.account.apply(row)? {
+            return Ok(());
+        }
+        self.sample.iter_mut().for_each(|sample| sample.add(row));
+        self.consumer.take(row)
     }
 
     fn batch(&mut self) -> Option<Self::Batch> {
-        if self.chain.needs_order() {
+        if self.chain.needs_order() || self.sample.is_some() {
             return None;
         }
         let batch = self.consumer.batch()?;

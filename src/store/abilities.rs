@@ -11,9 +11,14 @@ pub struct Abilities {
     pub name: &'static str,
     /// A file can get another name. Backups and `staging-dir` need that.
     pub renames: bool,
+    /// A folder exists by itself, also while it is empty.
+    pub folders: bool,
+    /// A file can be seen while it is still being written.
+    pub shows_partial_files: bool,
     pub modes: bool,
     pub owners: bool,
     pub links: bool,
+    /// A folder can be handled as a whole: swapped, or taken as one input.
     pub swaps_folders: bool,
 }
 
@@ -22,17 +27,31 @@ impl Abilities {
         let local = Self {
             name: "this machine",
             renames: true,
+            folders: true,
+            shows_partial_files: true,
             modes: true,
             owners: true,
             links: true,
             swaps_folders: true,
         };
-        let sftp =
-            Self { name: "an SFTP server", owners: false, links: false, swaps_folders: false, ..local };
+        let sftp = Self {
+            name: "an SFTP server",
+            owners: false,
+            links: false,
+            swaps_folders: false,
+            ..local
+        };
         match url::scheme(path) {
             None => local,
             Some(Scheme::Sftp) => sftp,
-            Some(Scheme::S3) => Self { name: "S3", renames: false, modes: false, ..sftp },
+            Some(Scheme::S3) => Self {
+                name: "S3",
+                renames: false,
+                folders: false,
+                shows_partial_files: false,
+                modes: false,
+                ..sftp
+            },
         }
     }
 }

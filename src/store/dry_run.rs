@@ -8,8 +8,8 @@ use std::{
 
 use super::{
     flush::Flush,
-    local::Local,
     moves::{Applied, Disposal, Identity, Move, StagingFolder},
+    router::Router,
     style::Style,
     traits::{Found, IsSuperseded, Needed, Sentinel, Staging, Store},
     transaction::Transaction,
@@ -18,7 +18,7 @@ use crate::{fault::Result, meter::Meter};
 
 /// Stages everything in the temporary folder `scratch`, and pretends that every change succeeds.
 pub struct DryRun {
-    pub real: Local,
+    pub real: Router,
     pub scratch: PathBuf,
 }
 
@@ -69,6 +69,10 @@ impl Store for DryRun {
 
     fn sentinel(&self, staging: &StagingFolder) -> Result<Sentinel> {
         self.real.sentinel(staging)
+    }
+
+    fn count_staged(&self, moves: &[Move]) -> Result<usize> {
+        self.real.count_staged(moves)
     }
 
     fn remove_staging(&self, _: &StagingFolder) -> Result<()> {

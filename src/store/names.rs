@@ -115,6 +115,14 @@ pub fn in_the_way(path: &Path, is: &str, needed: &str) -> Fault {
     Fault::new(Code::Clash, cause, format!("rename one of the two, or {or}"))
 }
 
+pub fn link_in_the_way(folder: &Path) -> Fault {
+    Fault::new(
+        Code::Clash,
+        format!("{} is a link where a folder is needed", folder.display()),
+        "links below the target root are not followed, so remove it or target where it leads",
+    )
+}
+
 pub fn exists_already(path: &Path) -> Fault {
     let cause = format!("{} exists already", path.display());
     Fault::new(Code::Clash, cause, "remove it, or change `overwrite`")

@@ -52,11 +52,15 @@ impl Staging for RoutedStaging {
     }
 
     fn survey(&self, phase: Phase) -> Box<dyn Survey + '_> {
-        Box::new(RoutedSurvey { local: self.local.survey(phase), remote: self.remote.survey(phase) })
+        Box::new(RoutedSurvey {
+            local: self.local.survey(phase),
+            remote: self.remote.survey(phase),
+        })
     }
 
-    fn send(&self, moves: &mut dyn Iterator<Item = &Move>) -> Result<()> {
-        self.remote.send(&mut moves.filter(|step| is_remote(&step.to)))
+    fn send(&self, moves: &[&Move]) -> Result<()> {
+        self.remote
+            .send(&moves.iter().copied().filter(|step| is_remote(&step.to)).collect::<Vec<_>>())
     }
 
     fn add_to(&self, flush: &mut Flush) {

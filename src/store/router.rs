@@ -8,14 +8,14 @@ use std::{
 };
 
 use super::{
-    Applied, Disposal, Features, Flush, FolderId, Found, Identity, Item, Local, LocalSource, Move,
-    Sentinel, Share, Source, Staging, StagingFolder, Store, Style,
+    Applied, Attributes, Disposal, Features, Flush, FolderId, Found, Identity, Item, Local,
+    LocalSource, Move, Sentinel, Share, Source, Staging, StagingFolder, Store, Style,
     remote::{Mover, Remote},
     routed_staging::RoutedStaging,
     traits::{IsSuperseded, Needed},
 };
 use crate::{
-    fault::Result,
+    fault::{Fault, Result},
     fs::{Stamp, Writers, url::is_remote},
     meter::Meter,
 };
@@ -63,7 +63,7 @@ impl Store for Router {
     }
 
     fn open(&self, path: &Path) -> Result<Box<dyn Read>> {
-        if is_remote(path) { self.remote.read(path) } else { self.local.open(path) }
+        if is_remote(path) { self.remote.read_file(path) } else { self.local.open(path) }
     }
 
     fn identify(&self, path: &Path, meter: &Meter) -> Result<Option<Identity>> {
@@ -100,7 +100,11 @@ impl Store for Router {
     }
 
     fn clear_target(&self, step: &Move) -> Result<()> {
-        if is_remote(&step.to) { self.remote.clear_target(step) } else { self.local.clear_target(step) }
+        if is_remote(&step.to) {
+            self.remote.clear_target(step)
+        } else {
+            self.local.clear_target(step)
+        }
     }
 
     /// Local files come first. If one is missing the run is made again, and no server has seen it yet.
@@ -132,8 +136,8 @@ impl Store for Router {
         }
     }
 
-    fn is_staged(&self, step: &Move) -> Result<bool> {
-        Ok(is_remote(&step.to) || self.local.is_staged(step)?)
+    fn count_staged(&self, moves: &[Move]) -> Result<usize> {
+        moves.split(|step| is_remote(&step.to)).map(|local| self.local.count_staged(local)).sum()
     }
 
     fn remove_staging(&self, staging: &StagingFolder) -> Result<()> {
@@ -178,6 +182,10 @@ impl Store for Router {
         }
     }
 
+    fn remove_empty_folder(&self, folder: &Path) -> Result<bool> {
+        if is_remote(folder) { Ok(false) } else { self.local.remove_empty_folder(folder) }
+    }
+
     fn delete(&self, path: &Path) -> Result<()> {
         if is_remote(path) { self.remote.delete(path) } else { self.local.delete(path) }
     }
@@ -220,6 +228,14 @@ impl Source for SourceRouter {
 
     fn exists(&self, path: &Path) -> bool {
         self.of(path).exists(path)
+    }
+
+    fn trouble(&self, share: &Share) -> Option<Fault> {
+        self.of(&share.name).trouble(share)
+    }
+
+    fn attributes(&self, path: &Path) -> Result<Attributes> {
+        self.of(path).attributes(path)
     }
 
     fn writers(&self, file: &Path) -> Writers {

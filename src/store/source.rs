@@ -30,6 +30,11 @@ pub trait Source: fmt::Debug + Send + Sync {
     /// Returns once the share has answered. The agent calls it to learn that an idle share hangs.
     fn ping(&self, _share: &Share) {}
 
+    /// Why the share did not answer when it was last asked.
+    fn trouble(&self, _share: &Share) -> Option<Fault> {
+        None
+    }
+
     /// Fails unless `folder` is a folder, or a link to one.
     fn folder_id(&self, folder: &Path) -> Result<FolderId>;
 
@@ -61,6 +66,21 @@ pub trait Source: fmt::Debug + Send + Sync {
     /// Opens this version of the file, or fails with [`changed`]. A run may open a file several
     /// times, and reads it at any offset, so a source for a server gives a downloaded copy.
     fn open(&self, file: &Path, stamp: &Stamp, meter: &Meter) -> Result<File>;
+
+    /// Whether [`Self::open`] makes a copy of the file, which stays until [`Self::release`].
+    fn keeps_copy_of(&self, _file: &Path) -> bool {
+        false
+    }
+
+    /// Where the copy of this version lies, if the file itself is gone.
+    fn only_copy(&self, _file: &Path, _stamp: &Stamp) -> Result<Option<PathBuf>> {
+        Ok(None)
+    }
+
+    /// Removes the copy of this version, unless it is the only one and has not been delivered.
+    fn release(&self, _file: &Path, _stamp: &Stamp, _is_delivered: bool) -> Result<()> {
+        Ok(())
+    }
 
     /// The stamp of the regular file at `path`, if there is one.
     fn stamp(&self, path: &Path) -> Result<Option<Stamp>> {

@@ -82,7 +82,13 @@ impl Place<'_> {
         let identity = self.store.identify(&path, &Meter::default()).unwrap().unwrap();
         let spot =
             |to| Spot { path: self.folder.join(to), trusted, folder_mode: FolderMode::default() };
-        Disposal { path, identity, token: "token".into(), to: to.map(spot) }
+        Disposal {
+            path,
+            identity,
+            token: "token".into(),
+            to: to.map(spot),
+            part: Default::default(),
+        }
     }
 
     fn dispose(&self, disposal: &Disposal, is_replay: bool) -> Option<PathBuf> {

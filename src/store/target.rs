@@ -1,7 +1,6 @@
 //! Where entries go, and what happens to what is there already.
 
 use std::{
-    collections::BTreeMap,
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -9,14 +8,12 @@ use std::{
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{names, style::TargetNames};
+use super::{Locations, inside, names, style::TargetNames};
 use crate::{
     fault::Result,
     pattern::{Level, Lookup, PathTemplate, Reach, RelPath, Template, Variable},
     setting::{AtKey, Mistake},
 };
-
-pub type Locations = BTreeMap<String, PathBuf>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
@@ -77,7 +74,8 @@ impl Target {
                 return Err(mistake.hint("keep one of them").key("target-data-uri"));
             }
             (Some(text), None) => {
-                (PathTemplate::parse(text, base, reach, append).at("target")?, None)
+                let (text, start) = inside(text, base, locations).at("target")?;
+                (PathTemplate::parse(&text, start, reach, append).at("target")?, None)
             }
             (None, Some(uri)) => {
                 let (text, location) = locate(uri, locations, reach).at("target-data-uri")?;

@@ -2,7 +2,7 @@
 //!
 //! Every method takes the absolute path that it is about, so a store for a server can stand beside
 //! the local one and be chosen by the start of the path. Staged files are always local files: such
-//! a store sends them to its server when they are flushed.
+//! a store sends them to its server before they are flushed.
 
 use std::{
     collections::HashSet,
@@ -85,6 +85,9 @@ pub trait Store: Send + Sync {
     /// Tells what it means that a staged file of this folder is missing.
     fn sentinel(&self, staging: &StagingFolder) -> Result<Sentinel>;
 
+    /// Counts the files of these moves that are still staged, if publishing uses them up.
+    fn count_staged(&self, moves: &[Move]) -> Result<usize>;
+
     /// Removes a staging folder that an ended run has left.
     fn remove_staging(&self, staging: &StagingFolder) -> Result<()>;
 
@@ -142,6 +145,11 @@ pub trait Staging: Send {
 
     /// A fresh look at the targets of this phase.
     fn survey(&self, phase: Phase) -> Box<dyn Survey + '_>;
+
+    /// Sends the files of these moves to their servers, where nobody sees them yet.
+    fn send(&self, _moves: &[&Move]) -> Result<()> {
+        Ok(())
+    }
 
     /// Adds the staging folders to a flush. The caller adds the staged files after them.
     fn add_to(&self, flush: &mut Flush);

@@ -27,6 +27,7 @@ struct Totals {
     runs: BTreeMap<Status, u64>,
     files: u64,
     bytes: u64,
+    rejected_rows: u64,
     duration_ms: u64,
     /// For each bound, the runs that took no longer.
     within: [u64; DURATION_BOUNDS_MS.len()],
@@ -64,6 +65,18 @@ const FAMILIES: &[Family] = &[
         kind: "counter",
         help: "Bytes that runs have published.",
         samples: |_, totals| plain(totals.bytes as f64),
+    },
+    Family {
+        name: "rejected_rows_total",
+        kind: "counter",
+        help: "Rows that validate has put into rejects files.",
+        samples: |_, totals| plain(totals.rejected_rows as f64),
+    },
+    Family {
+        name: "unmatched_files",
+        kind: "gauge",
+        help: "Settled files in the input folders that no rule takes.",
+        samples: |rule, _| plain(rule.unmatched_count as f64),
     },
     Family {
         name: "run_duration_seconds",
@@ -137,6 +150,7 @@ impl Counters {
         if run.status != Status::Retrying {
             totals.files = totals.files.saturating_add(run.files);
             totals.bytes = totals.bytes.saturating_add(run.bytes);
+            totals.rejected_rows = totals.rejected_rows.saturating_add(run.rejected_rows);
         }
         totals.duration_ms = totals.duration_ms.saturating_add(run.duration_ms);
         for (count, bound) in totals.within.iter_mut().zip(DURATION_BOUNDS_MS) {

@@ -9,7 +9,7 @@ use super::{
     Site,
     reply::{self, Reply},
     runs,
-    waiting::{Backlog, Waiting},
+    waiting::{Backlog, LISTED, Waiting, below},
 };
 use crate::{
     agent::Running,
@@ -30,6 +30,9 @@ pub struct RuleStatus {
     pub last_success: Option<Timestamp>,
     pub waiting: Backlog,
     pub running: Vec<Running>,
+    pub unmatched_count: usize,
+    /// The first of the files that no rule takes.
+    unmatched: Vec<String>,
 }
 
 pub fn of_rules(site: &Site) -> Vec<RuleStatus> {
@@ -46,6 +49,13 @@ pub fn of_rules(site: &Site) -> Vec<RuleStatus> {
             last_success: successes.and_then(|successes| successes.last),
             waiting: Backlog::of(site, &rule, &health, &Needle::new("")),
             running: running.iter().filter(|run| run.rule == rule.name).cloned().collect(),
+            unmatched_count: health.unmatched.len(),
+            unmatched: health
+                .unmatched
+                .iter()
+                .take(LISTED)
+                .map(|path| below(&rule, path).display().to_string())
+                .collect(),
             rule: Arc::clone(&rule),
         });
     }
@@ -110,6 +120,8 @@ impl RuleStatus {
             "last_run": latest.and_then(|page| page.items.first().map(runs::listed)),
             "waiting_count": self.waiting.count,
             "waiting": self.waiting.oldest.iter().map(Waiting::json).collect::<Vec<_>>(),
+            "unmatched_count": self.unmatched_count,
+            "unmatched": self.unmatched,
             "running": running.collect::<Vec<_>>(),
         })
     }

@@ -80,6 +80,12 @@ fn destination(intake: &Intake, typed: &str) -> Answer<(PathBuf, RelPath)> {
     let mut why = rule::Refusal::NoMatch;
     for glob in &intake.selector().globs {
         match intake.welcomes(&glob.folder.join(&name)) {
+            Ok(()) if crate::fs::url::is_remote(&glob.folder) => {
+                return Err(Refusal::bad(format!(
+                    "that file belongs on a server; put it into {}",
+                    glob.folder.display()
+                )));
+            }
             Ok(()) => return Ok((glob.folder.clone(), name)),
             Err(rule::Refusal::NoMatch | rule::Refusal::Elsewhere) => {}
             Err(refusal) => why = refusal,

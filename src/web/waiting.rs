@@ -15,7 +15,7 @@ use super::{
 use crate::{agent::Health, journal::Needle, rule::Rule};
 
 /// A folder may hold any number, so only those that have waited longest are listed.
-const LISTED: usize = 20;
+pub const LISTED: usize = 20;
 
 /// How many inputs of a rule wait, and the first of them.
 pub struct Backlog {
@@ -64,7 +64,7 @@ impl Waiting {
     }
 }
 
-fn below(rule: &Rule, path: &Path) -> PathBuf {
+pub fn below(rule: &Rule, path: &Path) -> PathBuf {
     let mut folders = rule.intake.selector().folders().into_iter();
     folders.find_map(|folder| path.strip_prefix(folder).ok()).unwrap_or(path).to_owned()
 }

@@ -184,7 +184,9 @@ impl Scheduler {
             Wait::Settle(left) | Wait::Incomplete(left, None) => *left,
             Wait::Incomplete(left, Some(_)) | Wait::Companion(left, _) => poll.min(*left),
             // The wall clock may be set in between.
-            Wait::MinAge(time) => time.duration_since(Timestamp::now()).unsigned_abs().min(LONGEST_SLEEP),
+            Wait::MinAge(time) => {
+                time.duration_since(Timestamp::now()).unsigned_abs().min(LONGEST_SLEEP)
+            }
             // The event of a close comes a moment before the kernel lets go of the file.
             Wait::Writer => (waited / 4).clamp(Duration::from_millis(2), Duration::from_secs(1)),
             Wait::Running => poll.min(Duration::from_secs(1)),

@@ -34,6 +34,11 @@ impl Once {
         Self { deadline: now + SETTLE_BUDGET, only: only.map(Arc::new), tried: HashMap::new() }
     }
 
+    /// Also waits for inputs that take this long to settle.
+    pub fn waiting_for(self, settle: Duration) -> Self {
+        Self { deadline: self.deadline.checked_add(settle).unwrap_or(self.deadline), ..self }
+    }
+
     pub fn is_of_all_inputs(&self) -> bool {
         self.only.is_none()
     }

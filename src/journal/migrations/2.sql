@@ -88,3 +88,22 @@ CREATE TABLE unmatched (
 -- The last value of `${counter}`, and the run that used it up.
 ALTER TABLE rules ADD COLUMN counter BIGINT;
 ALTER TABLE rules ADD COLUMN counter_run BIGINT;
+
+-- Files on their way to a server. `record` is JSON, and `owner` is a spool or the move of an input.
+CREATE TABLE uploads (
+    owner TEXT NOT NULL,
+    name TEXT NOT NULL,
+    record TEXT NOT NULL,
+    PRIMARY KEY (owner, name)
+) {clustered};
+
+-- The copies in `state-dir` of inputs that lie on servers. `record` is JSON.
+CREATE TABLE downloads (
+    name TEXT PRIMARY KEY,
+    path TEXT NOT NULL,
+    record TEXT NOT NULL
+) {clustered};
+CREATE INDEX downloads_by_path ON downloads (path);
+
+-- JSON: the other inputs that have gone into the file.
+ALTER TABLE results ADD COLUMN merged TEXT;

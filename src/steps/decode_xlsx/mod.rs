@@ -11,6 +11,7 @@ use super::{
     layout_keys::{Extra, Headers, LayoutKeys, Trim},
 };
 use crate::{
+    entry::NewSpool,
     entry::{Head, Source},
     fault::{Code, Fault, Result},
     pattern::EntryGlobs,
@@ -131,9 +132,10 @@ impl Sheets {
         &self,
         head: &Head,
         source: &Source,
+        spool: NewSpool<'_>,
         take: &mut dyn FnMut(Table<'_>) -> Result<()>,
     ) -> Result<()> {
-        let mut workbook = Workbook::open(source, survey::survey(source)?)?;
+        let mut workbook = Workbook::open(source, survey::survey(source, spool)?)?;
         let sheets = workbook.sheets();
         for sheet in self.choose(&sheets)? {
             let subject = format!("{}, sheet `{}`", head.path, excerpt(sheet));

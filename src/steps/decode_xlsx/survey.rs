@@ -11,6 +11,7 @@ use quick_xml::events::{BytesStart, Event};
 
 use crate::{
     archive::read::{self, Member, Visitor},
+    entry::NewSpool,
     entry::{Body, Source},
     fault::{Code, Fault, Result},
     meter::Meter,
@@ -31,7 +32,7 @@ struct Survey<'a> {
     held: u64,
 }
 
-pub fn survey(source: &Source) -> Result<Format> {
+pub fn survey(source: &Source, spool: NewSpool<'_>) -> Result<Format> {
     let mut start = Vec::new();
     source.reader().take(4096).read_to_end(&mut start)?;
     if start.starts_with(COMPOUND_FILE) {
@@ -46,7 +47,7 @@ pub fn survey(source: &Source) -> Result<Format> {
         name: "",
         names: read::Names::default(),
         zone: &TimeZone::UTC,
-        spool: &|| run.spool(),
+        spool,
         passwords: &|| Ok(Vec::new()),
     };
     let mut survey = Survey { meter: source.meter(), format: None, name: String::new(), held: 0 };

@@ -302,6 +302,9 @@ impl File {
         if head.mode != self.source.mode {
             Arc::make_mut(&mut self.source).restrict_mode(head.mode);
         }
+        if self.source.lacks_input_of(head) {
+            Arc::make_mut(&mut self.source).merge_inputs(head);
+        }
         let (mtime, note) = (head.mtime, head.note.as_deref());
         let is_noted = |note| self.source.note.as_ref().is_some_and(|notes| notes.contains(note));
         if mtime > self.source.mtime || !note.is_none_or(is_noted) {

@@ -138,13 +138,7 @@ impl Sink for Vec<(String, String)> {
 
 fn compile(op: &str, keys: &str) -> Part {
     let keys = toml::de::DeTable::parse(keys).unwrap().into_inner();
-    let reach = Reach {
-        level: Level::Entry,
-        input_groups: 0,
-        entry_groups: 0,
-        has_sheets: false,
-        step_ids: vec![],
-    };
+    let reach = Reach::new(Level::Entry, 0);
     let base = Path::new("/");
     let (locations, overwrite) = (&Locations::new(), Overwrite::Always);
     let secrets = crate::setting::Secrets::default();
@@ -180,7 +174,14 @@ fn convert(
     let (mtime, none) = (Timestamp::UNIX_EPOCH, String::new);
     let now = mtime.to_zoned_datetime(TimeZone::UTC);
     let run = Run {
-        values: RunValues { rule: none(), run_id: none(), uuid: none(), now, hostname: none() },
+        values: RunValues {
+            counter: 0,
+            rule: none(),
+            run_id: none(),
+            uuid: none(),
+            now,
+            hostname: none(),
+        },
         meter: Arc::new(Meter::new(limits, Arc::default())),
         folder: tempfile::tempdir().unwrap(),
         spools: Cell::new(0),

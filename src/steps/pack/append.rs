@@ -36,7 +36,8 @@ impl Append for Recipe {
             if !is_about_content(&fault) {
                 return fault;
             }
-            let cause = format!("the archive at the target cannot be added to: {}", fault.cause());
+            let cause =
+                format!("the archive at the target cannot be added to: {}", fault.without_remedy());
             let remedy = "it is left as it is, so repair it or move it away, and retry";
             Fault::new(Code::Damaged, cause, remedy)
         })?;

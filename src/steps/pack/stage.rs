@@ -145,6 +145,7 @@ impl Archive {
 
     fn note(&mut self, item: Item, head: &Head) {
         self.head.restrict_mode(head.mode);
+        self.head.merge_inputs(head);
         if !self.contents.items().is_empty() {
             self.head.mtime = self.head.mtime.max(head.input.mtime);
             self.head.source_entry.clear();

@@ -154,7 +154,11 @@ impl StagingFolders {
 
     /// The folder that holds the staging folder for `folder`.
     fn home(&mut self, folder: &Path, inherited: &Inherited, is_output: bool) -> Result<PathBuf> {
-        let Some(chosen) = self.style.staging_dir.as_ref().filter(|_| self.scratch.is_none())
+        let Some(chosen) = self
+            .style
+            .staging_dir
+            .as_ref()
+            .filter(|chosen| self.scratch.is_none() && !fs::url::is_remote(chosen))
         else {
             return Ok(folder.to_owned());
         };

@@ -128,6 +128,16 @@ impl Store for Local {
         )))
     }
 
+    fn count_staged(&self, moves: &[Move]) -> Result<usize> {
+        let mut count = 0;
+        for Move { from, .. } in moves {
+            for entry in walkdir::WalkDir::new(from).follow_root_links(false) {
+                count += usize::from(fs::optional(entry).on("list", from)?.is_some());
+            }
+        }
+        Ok(count)
+    }
+
     fn remove_staging(&self, staging: &StagingFolder) -> Result<()> {
         remove_staging(&staging.path).map(drop)
     }

@@ -16,7 +16,7 @@ use super::{
     spellings::{Listing, Spellings},
 };
 use crate::{
-    fault::{Code, Fault, OnPath, Result},
+    fault::{OnPath, Result},
     fs::{self, Stamp},
     meter::Meter,
     store::{
@@ -230,11 +230,7 @@ fn look(folder: &Path, follow: bool) -> Result<bool> {
     match found.is_symlink() {
         // A link that leads nowhere is how an unmounted share often looks, so the run waits.
         true if follow && folder.metadata().on("follow", folder)?.is_dir() => Ok(true),
-        true if !follow => Err(Fault::new(
-            Code::Clash,
-            format!("{} is a link where a folder is needed", folder.display()),
-            "links below the target root are not followed, so remove it or target where it leads",
-        )),
+        true if !follow => Err(crate::store::names::link_in_the_way(folder)),
         _ if found.is_dir() => Ok(true),
         _ => Err(in_the_way(folder, "file", "folder")),
     }

@@ -39,11 +39,15 @@ fn can_rename(from: &Path, to: &Path) -> bool {
 impl Mover<'_> {
     /// Gives where the file is now, if it was moved. A file that has changed stays, as a new input.
     pub fn dispose(&self, is_replay: bool) -> Result<Option<PathBuf>> {
-        let Disposal { path, identity, token, to } = self.disposal;
+        let Disposal { path, identity, token, to, .. } = self.disposal;
         let moved = match to {
             None => self.delete_original(is_replay).map(|()| None)?,
             Some(to) if !url::is_remote(&to.path) => self.move_here(to, is_replay)?,
-            Some(to) if can_rename(path, &to.path) && !self.has_copy_arrived()? && self.is_on_server()? => {
+            Some(to)
+                if can_rename(path, &to.path)
+                    && !self.has_copy_arrived()?
+                    && self.is_on_server()? =>
+            {
                 Some(self.rename(to)?)
             }
             Some(to) => match self.remote.copy_to(token, to, &|| self.content(), self.meter)? {
@@ -72,7 +76,8 @@ impl Mover<'_> {
     /// Whether an earlier attempt may have published a copy of the file.
     fn has_copy_arrived(&self) -> Result<bool> {
         let tracked = Tracked::load(&*self.remote.ledger, &self.disposal.token, MOVED)?;
-        Ok(tracked.is_some_and(|at| matches!(at.record.state, State::Completing | State::Published)))
+        Ok(tracked
+            .is_some_and(|at| matches!(at.record.state, State::Completing | State::Published)))
     }
 
     fn is_on_server(&self) -> Result<bool> {
@@ -90,7 +95,9 @@ impl Mover<'_> {
             return Ok(None);
         }
         let copy = self.remote.fetch(path, stamp, self.meter)?;
-        if copy.is_none() && self.remote.download_state(path, stamp)? == Some(downloads::State::Only) {
+        if copy.is_none()
+            && self.remote.download_state(path, stamp)? == Some(downloads::State::Only)
+        {
             let cause = format!("only the agent that read {} has a copy of it", path.display());
             return Err(Fault::new(Code::Unavailable, cause, "start that agent again"));
         }
@@ -135,7 +142,12 @@ impl Mover<'_> {
         };
         self.note_leaving()?;
         if let Err(refusal) = server.rename(path, &free)? {
-            self.remote.note_download(path, stamp, downloads::State::Leaving, downloads::State::Cached)?;
+            self.remote.note_download(
+                path,
+                stamp,
+                downloads::State::Leaving,
+                downloads::State::Cached,
+            )?;
             return Err(refusal);
         }
         Ok(free)
@@ -145,7 +157,8 @@ impl Mover<'_> {
     fn move_here(&self, to: &Spot, is_replay: bool) -> Result<Option<PathBuf>> {
         let Disposal { path, identity, .. } = self.disposal;
         let copy = self.remote.copy_path(path, &identity.stamp);
-        let has_begun = self.remote.download_state(path, &identity.stamp)? == Some(downloads::State::Leaving)
+        let has_begun = self.remote.download_state(path, &identity.stamp)?
+            == Some(downloads::State::Leaving)
             && fs::exists(fs::parent(&copy)).on("open", &copy)?;
         if !has_begun && self.content()?.is_none() {
             return self.moved_before(to);
@@ -166,13 +179,15 @@ impl Mover<'_> {
             true => self.remote.look_up(&to.path)?,
             false => self.local.look_up(&to.path)?,
         };
-        let is_it = found.is_some_and(|found| found.stamp.size == self.disposal.identity.stamp.size);
+        let is_it =
+            found.is_some_and(|found| found.stamp.size == self.disposal.identity.stamp.size);
         Ok(is_it.then(|| to.path.clone()))
     }
 }
 
 fn manner(to: &Spot) -> Manner {
-    let folder_mode = if let FolderMode::Exactly(mode) = to.folder_mode { Some(mode) } else { None };
+    let folder_mode =
+        if let FolderMode::Exactly(mode) = to.folder_mode { Some(mode) } else { None };
     Manner { folder_mode, ..Manner::default() }
 }
 
@@ -203,7 +218,8 @@ impl Remote {
                 let Some(local) = content()? else { return Ok(None) };
                 manner(to).make_folders(server, fs::parent(&to.path))?;
                 self.send_sentinel(owner, &to.path, &manner(to), meter)?;
-                let mut tracked = Tracked::begin(ledger, (owner, MOVED), server, &to.path, manner(to))?;
+                let mut tracked =
+                    Tracked::begin(ledger, (owner, MOVED), server, &to.path, manner(to))?;
                 tracked.send(server, &local, meter)?;
                 // It may have changed while it was sent.
                 let Some(local) = content()? else { return Ok(None) };

@@ -18,7 +18,7 @@ use xxhash_rust::xxh3::xxh3_128;
 
 use super::{ledger, store::Remote};
 use crate::{
-    fault::{OnPath, Result},
+    fault::{Code, Fault, OnPath, Result},
     fs::{self, HIDDEN, Stamp},
     meter::Meter,
     store::{flush::sync_folder, style::OWNER},
@@ -105,18 +105,37 @@ impl Remote {
     }
 
     /// Changes the state of a record, if it still is `old`.
-    pub(super) fn note_download(&self, path: &Path, stamp: &Stamp, old: State, new: State) -> Result<()> {
+    pub(super) fn note_download(
+        &self,
+        path: &Path,
+        stamp: &Stamp,
+        old: State,
+        new: State,
+    ) -> Result<()> {
         let text = |state| ledger::text(&Download { path: path.to_owned(), stamp: *stamp, state });
         self.ledger.swap_download(&name(path, stamp), &text(old)?, &text(new)?)
     }
 
     /// Gives the copy of this version, and downloads it if need be. `None` if the server does not have it.
-    pub(super) fn fetch(&self, path: &Path, stamp: &Stamp, meter: &Meter) -> Result<Option<PathBuf>> {
+    pub(super) fn fetch(
+        &self,
+        path: &Path,
+        stamp: &Stamp,
+        meter: &Meter,
+    ) -> Result<Option<PathBuf>> {
         let (name, copy) = (name(path, stamp), self.copy_path(path, stamp));
         let _turn = self.busy.wait_for(&name);
         let is_on_record = self.ledger.download(&name)?.is_some();
         if (is_on_record || self.is_dry_run()) && self.has_copy(path, stamp)? {
             return Ok(Some(copy));
+        }
+        if !self.may_download() {
+            let cause = format!("a real run would download {}", path.display());
+            return Err(Fault::new(
+                Code::Unavailable,
+                cause,
+                "`--dry-run --run-commands` does that too",
+            ));
         }
         let server = &self.location(path)?.server;
         let Some(found) = server.look_up(path)?.filter(|found| found.stamp == *stamp) else {
@@ -126,7 +145,10 @@ impl Remote {
         let folder = fs::parent(&copy);
         fs::optional(std::fs::remove_dir_all(folder)).on("remove", folder)?;
         DirBuilder::new().recursive(true).mode(OWNER).create(folder).on("create", folder)?;
-        meter.within_free_space(folder, stamp.size)?;
+        meter.within_free_space(
+            fs::free_space(folder).on("open", folder)?.saturating_sub(stamp.size),
+            folder,
+        )?;
         let record = Download { path: path.to_owned(), stamp: *stamp, state: State::Cached };
         self.ledger.add_download(&name, path, &ledger::text(&record)?)?;
 
@@ -148,7 +170,9 @@ impl Remote {
     pub(super) fn forget_download(&self, path: &Path, stamp: &Stamp) -> Result<()> {
         let name = name(path, stamp);
         // A download that is under way ends by itself, when it finds that the file has changed.
-        self.busy.try_for(&name).map_or_else(|| self.ledger.forget_download(&name), |_turn| self.remove_download(&name))
+        self.busy
+            .try_for(&name)
+            .map_or_else(|| self.ledger.forget_download(&name), |_turn| self.remove_download(&name))
     }
 
     fn remove_download(&self, name: &str) -> Result<()> {

@@ -18,8 +18,13 @@ pub trait Ledger: Send + Sync {
     fn upload_owners(&self) -> Result<Vec<String>>;
 
     /// Stores a record, if the stored one is still `old`. Gives whether it was.
-    fn swap_upload(&self, key: (&str, &str), old: Option<&str>, new: &str, durable: bool)
-    -> Result<bool>;
+    fn swap_upload(
+        &self,
+        key: (&str, &str),
+        old: Option<&str>,
+        new: &str,
+        durable: bool,
+    ) -> Result<bool>;
 
     fn forget_uploads(&self, owner: &str) -> Result<()>;
 

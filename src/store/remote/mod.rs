@@ -10,6 +10,8 @@
 //!    that has come, so a replay sends nothing twice even if the other side has taken the file.
 
 mod dispose;
+mod downloads;
+mod ledger;
 mod parallel;
 mod pool;
 mod publish;
@@ -17,15 +19,17 @@ mod s3;
 mod server;
 mod servers;
 mod sftp;
+mod source;
 mod spools;
 mod staging;
 mod store;
 mod survey;
 mod uploads;
 
+pub(super) use dispose::Mover;
+pub use ledger::Ledger;
 pub use s3::{Bucket, BucketSettings};
 pub use server::Server;
 pub use servers::{Location, Servers};
 pub use sftp::{Account, HostKeys, Sftp};
 pub use store::Remote;
-pub use uploads::Ledger;

@@ -61,13 +61,21 @@ impl<C: Connection> Pool<C> {
         let connection = self.take(connect)?;
         let _loan = Loan(self);
         let result = work(&connection);
+        if result.is_ok() {
+            self.state.lock().pause = None;
+        }
         if connection.is_usable() {
             self.state.lock().idle.push((connection, Instant::now()));
         }
         result
     }
 
-    /// Says that the server has not answered in time.
+    /// Why the last connection failed, unless a request has worked since.
+    pub fn trouble(&self) -> Option<Fault> {
+        self.state.lock().pause.as_ref().map(|(_, fault)| fault.clone())
+    }
+
+    /// Says that the server has not answered.
     pub fn note_away(&self, fault: &Fault) {
         let mut state = self.state.lock();
         state.idle.clear();
@@ -101,7 +109,7 @@ impl<C: Connection> Pool<C> {
             self.changed.notify_all();
             match connected {
                 Ok(connection) => {
-                    (state.lent, state.refusals) = (state.lent + 1, 0);
+                    (state.lent, state.refusals, state.pause) = (state.lent + 1, 0, None);
                     return Ok(connection);
                 }
                 Err(_) if open_before > 0 => state.allowed = Some(open_before),

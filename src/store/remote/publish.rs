@@ -11,8 +11,9 @@ use std::{
 };
 
 use super::{
+    ledger::Ledger,
     server::{Completion, Server},
-    uploads::{Ledger, State, Tracked},
+    uploads::{State, Tracked},
 };
 use crate::{
     fault::{Code, Fault, OnPath, Result},
@@ -131,7 +132,9 @@ impl Publication<'_> {
             let (to, local) = (self.to.display(), self.local.display());
             return Err(Fault::new(
                 Code::Unavailable,
-                format!("{to} must be sent again, and its content, {local}, is not on this machine"),
+                format!(
+                    "{to} must be sent again, and its content, {local}, is not on this machine"
+                ),
                 "start the agent that began the run, or start it afresh with `dropwright retry --force`",
             ));
         }
@@ -148,7 +151,7 @@ impl Publication<'_> {
             None => backup.to_owned(),
             Some(_) => self.free_name(|number| names::backup(self.to, number))?,
         };
-        self.server.rename(self.to, &free)
+        self.server.rename(self.to, &free)?
     }
 
     fn free_name(&self, name: impl Fn(u64) -> PathBuf) -> Result<PathBuf> {
@@ -164,10 +167,13 @@ pub fn has_same_content(
     remote: &Path,
     meter: &Meter,
 ) -> Result<bool> {
-    let Some(file) = fs::optional(fs::open_plain(local)).on("read", local)? else { return Ok(false) };
+    let Some(file) = fs::optional(fs::open_plain(local)).on("read", local)? else {
+        return Ok(false);
+    };
     let size = file.metadata().on("read", local)?.len();
     let found = server.look_up(remote)?;
-    let Some(found) = found.filter(|found| found.kind == Kind::File && found.stamp.size == size) else {
+    let Some(found) = found.filter(|found| found.kind == Kind::File && found.stamp.size == size)
+    else {
         return Ok(false);
     };
     let mut comparison = Comparison { file, is_same: true };

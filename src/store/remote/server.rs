@@ -12,7 +12,7 @@ use crate::{
     fault::{Code, Fault, Result},
     fs::{self, Stamp, url},
     meter::Meter,
-    store::Found,
+    store::{Found, Kind},
 };
 
 /// One location's way to its server. Any number of threads may call it; they share its connections.
@@ -25,13 +25,26 @@ pub trait Server: Send + Sync {
     /// What lies at `path`. A link is not followed.
     fn look_up(&self, path: &Path) -> Result<Option<Found>>;
 
+    /// Whether a folder exists. Where folders are only a part of names, that is whether a file lies below it.
+    fn has_folder(&self, folder: &Path) -> Result<bool> {
+        Ok(self.look_up(folder)?.is_some_and(|found| found.kind == Kind::Folder))
+    }
+
+    /// Why the server could not be reached, unless it has answered since.
+    fn trouble(&self) -> Option<Fault>;
+
     /// Makes a folder and those above it, where they are missing.
     fn make_folder(&self, folder: &Path, mode: Option<u32>) -> Result<()>;
 
     /// Writes the file to `out`, and flushes that before the server learns that the download has
     /// ended. Gives false, and does not flush, if the file is gone or no longer has this stamp.
-    fn download(&self, path: &Path, stamp: &Stamp, out: &mut dyn Write, meter: &Meter)
-    -> Result<bool>;
+    fn download(
+        &self,
+        path: &Path,
+        stamp: &Stamp,
+        out: &mut dyn Write,
+        meter: &Meter,
+    ) -> Result<bool>;
 
     /// Begins an upload for `target`. Where it needs a temporary name, that is one in `staging`.
     fn begin(&self, target: &Path, staging: &Path) -> Result<Upload>;
@@ -49,7 +62,8 @@ pub trait Server: Send + Sync {
     fn abort(&self, upload: &Upload) -> Result<()>;
 
     /// Renames a file to a name that was found free. Only for a server with [`crate::store::Abilities::renames`].
-    fn rename(&self, from: &Path, to: &Path) -> Result<()>;
+    /// The inner fault is a refusal, after which the file has certainly not been renamed.
+    fn rename(&self, from: &Path, to: &Path) -> Result<Result<()>>;
 
     /// Deletes a file, unless it is gone. With `stamp`, a server that can check it spares another version.
     fn delete(&self, path: &Path, stamp: Option<&Stamp>) -> Result<()>;

@@ -25,17 +25,24 @@ pub struct Location {
 pub struct Servers {
     pub locations: Vec<Arc<Location>>,
     pub state_dir: PathBuf,
+    /// False for a rehearsal, since some servers delete a file once it is read.
+    pub may_download: bool,
 }
 
 impl Servers {
     /// The innermost location that holds `path`, or else any on its server.
     pub fn of(&self, path: &Path) -> Result<Arc<Location>> {
-        let on_server = self.locations.iter().filter(|at| url::server(&at.root) == url::server(path));
+        let on_server =
+            self.locations.iter().filter(|at| url::server(&at.root) == url::server(path));
         let closeness =
             |at: &&Arc<Location>| path.starts_with(&at.root).then(|| at.root.as_os_str().len());
         on_server.max_by_key(closeness).cloned().ok_or_else(|| {
             let cause = format!("no location leads to {}", path.display());
-            Fault::new(Code::Unavailable, cause, "add its server to `[locations]`")
+            Fault::new(
+                Code::Unavailable,
+                cause,
+                "add its server to `[locations]`, with secrets that this user can read",
+            )
         })
     }
 }

@@ -17,7 +17,10 @@ use crate::{
     fault::{Code, Fault, OnPath, Result},
     fs::{self, Stamp, Writers, url},
     meter::Meter,
-    store::{Abilities, Events, Features, FolderId, Found, Item, Kind, Share, Source, changed},
+    store::{
+        Abilities, Attributes, Events, Features, FolderId, Found, Item, Kind, Share, Source,
+        changed,
+    },
 };
 
 /// A server that follows its own links can show folders in folders without end.
@@ -33,11 +36,31 @@ impl fmt::Debug for Remote {
 
 impl Source for Remote {
     fn features(&self, folder: &Path) -> Features {
-        Features { events: Events::None, is_whole_when_listed: !Abilities::of(folder).shows_partial_files }
+        Features {
+            events: Events::None,
+            is_whole_when_listed: !Abilities::of(folder).shows_partial_files,
+        }
     }
 
     fn share(&self, folder: &Path) -> Option<Share> {
         Some(Share { name: url::server(folder)?.to_owned(), is_automounted: false })
+    }
+
+    /// A server that is well is left alone between polls.
+    fn ping(&self, share: &Share) {
+        if let Some(location) =
+            self.location(&share.name).ok().filter(|at| at.server.trouble().is_some())
+        {
+            let _ = location.server.has_folder(&location.root);
+        }
+    }
+
+    fn trouble(&self, share: &Share) -> Option<Fault> {
+        self.location(&share.name).ok()?.server.trouble()
+    }
+
+    fn attributes(&self, _: &Path) -> Result<Attributes> {
+        Ok(Attributes::default())
     }
 
     /// The listing that follows shows whether it is a folder.
@@ -108,13 +131,15 @@ impl Source for Remote {
 
     fn only_copy(&self, file: &Path, stamp: &Stamp) -> Result<Option<PathBuf>> {
         self.stamp(file)?;
-        let is_only = matches!(self.download_state(file, stamp)?, Some(State::Only | State::Undelivered));
+        let is_only =
+            matches!(self.download_state(file, stamp)?, Some(State::Only | State::Undelivered));
         Ok(is_only.then(|| self.copy_path(file, stamp)))
     }
 
     fn release(&self, file: &Path, stamp: &Stamp, is_delivered: bool) -> Result<()> {
         let Some(state) = self.download_state(file, stamp)? else { return Ok(()) };
-        let is_on_server = || Ok::<_, Fault>(self.look_up(file)?.is_some_and(|at| at.stamp == *stamp));
+        let is_on_server =
+            || Ok::<_, Fault>(self.look_up(file)?.is_some_and(|at| at.stamp == *stamp));
         match is_delivered || is_on_server()? {
             true => self.forget_download(file, stamp),
             false => self.note_download(file, stamp, state, State::Undelivered),
@@ -131,7 +156,8 @@ impl Remote {
     /// The downloaded versions of one file or of all, the oldest first.
     fn downloads(&self, path: Option<&Path>) -> Result<BTreeMap<PathBuf, Vec<Download>>> {
         let records = self.ledger.downloads(path)?;
-        let mut all: Vec<Download> = records.iter().map(|text| ledger::parse(text)).collect::<Result<_>>()?;
+        let mut all: Vec<Download> =
+            records.iter().map(|text| ledger::parse(text)).collect::<Result<_>>()?;
         all.sort_by_key(|download| download.stamp.mtime);
         let mut by_path: BTreeMap<_, Vec<_>> = BTreeMap::new();
         all.into_iter().for_each(|one| by_path.entry(one.path.clone()).or_default().push(one));

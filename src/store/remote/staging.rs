@@ -57,7 +57,8 @@ impl RemoteStaging {
         }
         let path = self.remote.spools.make(&self.remote.spool_home())?;
         let spool = self.spool.insert(OpenSpool { path, device: (0, 0), handle: None });
-        self.meter.within_free_space(&spool.path)?;
+        self.meter
+            .within_free_space(fs::free_space(&spool.path).on("open", &spool.path)?, &spool.path)?;
         let folder = File::open(&spool.path).on("open", &spool.path)?;
         let device = folder.metadata().on("open", &spool.path)?.dev();
         spool.device = (rustix::fs::major(device), rustix::fs::minor(device));
@@ -66,7 +67,7 @@ impl RemoteStaging {
     }
 
     fn manner(&self, target: &Path) -> Manner {
-        let staging_dir = self.style.remote_staging_dir.clone();
+        let staging_dir = self.style.staging_dir.clone();
         Manner {
             has_exact_mode: self.style.file_mode.is_some(),
             folder_mode: self.style.dir_mode,
@@ -80,7 +81,8 @@ impl RemoteStaging {
         let (location, manner) = (remote.location(first)?, self.manner(first));
         remote.send_sentinel(&spools::owner(spool), first, &manner, meter)?;
         let sent = parallel::map(location.connections, moves, |step| {
-            let (server, (owner, name)) = (&remote.location(&step.to)?.server, spools::record_of(&step.from));
+            let (server, (owner, name)) =
+                (&remote.location(&step.to)?.server, spools::record_of(&step.from));
             Tracked::begin(&*remote.ledger, (&owner, &name), &**server, &step.to, manner.clone())?
                 .send(&**server, &step.from, meter)
         });
@@ -124,7 +126,8 @@ impl Staging for RemoteStaging {
         };
         // A move's folder differs from the staged one where `target-names` has respelled it.
         let mut folders: BTreeSet<&Path> = moves.iter().map(|step| fs::parent(&step.to)).collect();
-        let folded: BTreeSet<String> = folders.iter().map(|at| crate::store::names::folded(at)).collect();
+        let folded: BTreeSet<String> =
+            folders.iter().map(|at| crate::store::names::folded(at)).collect();
         let is_unused = |folder: &&PathBuf| !folded.contains(&crate::store::names::folded(folder));
         folders.extend(self.folders.iter().filter(is_unused).map(PathBuf::as_path));
         for folder in folders {
@@ -132,7 +135,9 @@ impl Staging for RemoteStaging {
             self.manner(folder).make_folders(&*self.remote.location(folder)?.server, folder)?;
         }
         let mut by_server: BTreeMap<_, Vec<&Move>> = BTreeMap::new();
-        moves.iter().for_each(|step| by_server.entry(url::server(&step.to)).or_default().push(step));
+        moves
+            .iter()
+            .for_each(|step| by_server.entry(url::server(&step.to)).or_default().push(step));
         by_server.values().try_for_each(|moves| self.send_to_server(&spool.path, moves))
     }
 
@@ -140,7 +145,9 @@ impl Staging for RemoteStaging {
         let Some(OpenSpool { path, device, handle }) = &self.spool else { return };
         flush.file_system(*device, handle.clone());
         let subfolders = (1..=self.serial).map(|serial| path.join(serial.to_string()));
-        subfolders.chain(path.ancestors().take(3).map(Path::to_owned)).for_each(|at| flush.folder(at));
+        subfolders
+            .chain(path.ancestors().take(3).map(Path::to_owned))
+            .for_each(|at| flush.folder(at));
     }
 
     /// Each file has been read and sent by now.
@@ -149,7 +156,8 @@ impl Staging for RemoteStaging {
     }
 
     fn folders(&self) -> Result<Vec<StagingFolder>> {
-        let describe = |spool: &OpenSpool| StagingFolder { path: spool.path.clone(), home_birth: None };
+        let describe =
+            |spool: &OpenSpool| StagingFolder { path: spool.path.clone(), home_birth: None };
         Ok(self.spool.iter().map(describe).collect())
     }
 

@@ -2,28 +2,33 @@
 
 use std::{
     collections::{BTreeSet, HashSet},
+    fs::DirBuilder,
     io::{Read, Seek},
+    os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
     sync::Arc,
 };
 
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 
 use super::{
+    downloads::Busy,
+    ledger::{self, Ledger},
     parallel,
     publish::{Publication, sentinel_name},
     servers::{Location, Servers},
     spools::{self, Spools},
     staging::RemoteStaging,
     survey::RemoteSurvey,
-    uploads::{Ledger, Manner, Record, State, Tracked, taken_over},
+    uploads::{Manner, Record, State, Tracked, taken_over},
 };
 use crate::{
     fault::{OnPath, Result},
     fs,
     meter::Meter,
     store::{
-        Applied, Found, How, Late, Move, Staging, Style,
+        Found, How, Late, Move, Staging, Style,
+        style::OWNER,
         traits::{IsSuperseded, Needed},
     },
 };
@@ -34,6 +39,9 @@ pub struct Remote {
     servers: RwLock<Arc<Servers>>,
     pub(super) ledger: Arc<dyn Ledger>,
     pub(super) spools: Spools,
+    pub(super) busy: Busy,
+    /// The warnings about odd names that have been logged.
+    pub(super) warned: Mutex<HashSet<String>>,
     /// In a dry run, the temporary folder that takes the place of `state-dir`.
     scratch: Option<PathBuf>,
 }
@@ -41,7 +49,8 @@ pub struct Remote {
 impl Remote {
     /// `session` names this process in the names of its spools.
     pub fn new(session: String, ledger: Arc<dyn Ledger>, scratch: Option<PathBuf>) -> Arc<Self> {
-        Arc::new(Self { servers: RwLock::default(), ledger, spools: Spools::new(session), scratch })
+        let (servers, busy, warned) = Default::default();
+        Arc::new(Self { servers, busy, warned, ledger, spools: Spools::new(session), scratch })
     }
 
     /// Takes on the locations of a configuration.
@@ -57,14 +66,22 @@ impl Remote {
         self.scratch.is_some()
     }
 
+    pub(super) fn may_download(&self) -> bool {
+        self.servers.read().may_download
+    }
+
+    pub(super) fn home(&self) -> PathBuf {
+        self.scratch.as_ref().unwrap_or(&self.servers.read().state_dir).clone()
+    }
+
     pub(super) fn spool_home(&self) -> PathBuf {
-        self.scratch.as_ref().unwrap_or(&self.servers.read().state_dir).join("spools")
+        self.home().join("spools")
     }
 
     /// A file without a name, in the folder of the spools.
     pub(super) fn temporary_file(&self) -> Result<tempfile::NamedTempFile> {
         let home = self.spool_home();
-        std::fs::create_dir_all(&home).on("create", &home)?;
+        DirBuilder::new().recursive(true).mode(OWNER).create(&home).on("create", &home)?;
         tempfile::NamedTempFile::new_in(&home).on("write to", &home)
     }
 
@@ -80,23 +97,15 @@ impl Remote {
         self.location(path)?.server.look_up(path)
     }
 
-    pub fn open(&self, path: &Path) -> Result<Box<dyn Read>> {
-        let missing = || std::io::Error::from(std::io::ErrorKind::NotFound);
-        let found = self.look_up(path)?.ok_or_else(missing).on("read", path)?;
+    pub fn read_file(&self, path: &Path) -> Result<Box<dyn Read>> {
         let mut file = self.temporary_file()?.into_file();
-        let server = &self.location(path)?.server;
-        let is_whole = server.download(path, &found.stamp, &mut file, &Meter::default())?;
-        is_whole.then(|| file.rewind()).unwrap_or_else(|| Err(missing())).on("read", path)?;
+        self.download_to(path, &file)?;
+        file.rewind().on("read", path)?;
         Ok(Box::new(file))
     }
 
     pub fn check_folder(&self, folder: &Path, trusted: usize, style: &Style) -> Result<()> {
         RemoteSurvey::new(self, style, &Meter::default()).check_folder(folder, trusted)
-    }
-
-    /// Logs in and lists a folder. Gives whether it exists.
-    pub fn has_folder(&self, folder: &Path) -> Result<bool> {
-        Ok(self.location(folder)?.server.list(folder)?.is_some())
     }
 
     pub fn delete(&self, path: &Path) -> Result<()> {
@@ -114,8 +123,11 @@ impl Remote {
         let (server, name) = (&*self.location(target)?.server, sentinel_name(target));
         let manner = Manner { has_exact_mode: false, ..manner.clone() };
         let empty = self.temporary_file()?;
-        Tracked::begin(&*self.ledger, (owner, &name), server, target, manner)?
-            .send(server, empty.path(), meter)
+        Tracked::begin(&*self.ledger, (owner, &name), server, target, manner)?.send(
+            server,
+            empty.path(),
+            meter,
+        )
     }
 
     pub fn clear_target(&self, step: &Move) -> Result<()> {
@@ -130,12 +142,16 @@ impl Remote {
         }
     }
 
-    /// No staged file is ever reported missing: the records tell what has been published.
-    pub fn publish(&self, moves: &[Move], replay: Option<IsSuperseded<'_>>) -> Result<Applied> {
+    /// Gives [`crate::store::Applied::changes`]. No staged file is ever reported missing: the records tell what has been published.
+    pub fn publish(
+        &self,
+        moves: &[&Move],
+        replay: Option<IsSuperseded<'_>>,
+    ) -> Result<Vec<(PathBuf, Option<PathBuf>)>> {
         let is_superseded = |step: &Move| replay.map_or(Ok(false), |ask| ask(&step.to));
-        let steps = moves.iter().map(|step| Ok((step, is_superseded(step)?)));
+        let steps = moves.iter().map(|step| Ok((*step, is_superseded(step)?)));
         let steps: Vec<_> = steps.collect::<Result<_>>()?;
-        let Some(first) = moves.first() else { return Ok(Applied::default()) };
+        let Some(first) = moves.first() else { return Ok(Vec::new()) };
         let threads = self.location(&first.to)?.connections;
         let used = parallel::map(threads, &steps, |&(step, is_superseded)| {
             let (owner, name) = spools::record_of(&step.from);
@@ -147,8 +163,7 @@ impl Remote {
                 .finish(&mut tracked)
         })?;
         let outcomes = moves.iter().map(|step| step.to.clone()).zip(used);
-        let changes = outcomes.filter(|(planned, used)| used.as_ref() != Some(planned)).collect();
-        Ok(Applied { changes, has_missing: false })
+        Ok(outcomes.filter(|(planned, used)| used.as_ref() != Some(planned)).collect())
     }
 
     /// Removes a spool that no plan needs, and its uploads.
@@ -160,7 +175,8 @@ impl Remote {
     /// Removes what an owner has left on servers, and then the records of it.
     pub(super) fn remove_uploads(&self, owner: &str) -> Result<()> {
         let records = self.ledger.uploads(owner)?;
-        let mut left = records.iter().map(|text| Record::parse(text)).collect::<Result<Vec<_>>>()?;
+        let mut left =
+            records.iter().map(|text| ledger::parse::<Record>(text)).collect::<Result<Vec<_>>>()?;
         left.retain(|record| record.state != State::Published);
         if let Some(first) = left.first() {
             parallel::map(self.location(&first.upload.target)?.connections, &left, |record| {
@@ -172,6 +188,7 @@ impl Remote {
 
     /// Removes the spools and uploads that ended processes, or faults of this one, have left.
     pub fn sweep(&self, needed: Needed<'_>) -> Result<()> {
+        self.sweep_downloads()?;
         let home = self.spool_home();
         let mut owners: BTreeSet<String> = self.ledger.upload_owners()?.into_iter().collect();
         for entry in fs::optional(home.read_dir()).on("list", &home)?.into_iter().flatten() {

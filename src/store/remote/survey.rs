@@ -80,7 +80,8 @@ impl<'a> RemoteSurvey<'a> {
     fn listing(&mut self, folder: &Path) -> Result<&Listing> {
         if !self.listings.contains_key(folder) {
             let names = self.remote.location(folder)?.server.list(folder)?.unwrap_or_default();
-            let spelling = |(name, _): &(String, Found)| (names::folded(name.as_ref()), name.clone());
+            let spelling =
+                |(name, _): &(String, Found)| (names::folded(name.as_ref()), name.clone());
             let spellings = names.iter().map(spelling).collect();
             let listing = Listing { found: names.into_iter().collect(), spellings };
             self.listings.insert(folder.to_owned(), listing);

@@ -4,37 +4,15 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::server::{Content, Server, Upload};
+use super::{
+    ledger::{self, Ledger},
+    server::{Content, Server, Upload},
+};
 use crate::{
     fault::{Code, Fault, OnPath, Result},
     fs,
     meter::Meter,
 };
-
-/// What the remote store keeps in the journal. A record belongs to an *owner*, which is a spool or
-/// the move of an input, and has a name among that owner's records.
-pub trait Ledger: Send + Sync {
-    fn upload(&self, owner: &str, name: &str) -> Result<Option<String>>;
-
-    fn uploads(&self, owner: &str) -> Result<Vec<String>>;
-
-    fn upload_owners(&self) -> Result<Vec<String>>;
-
-    /// Stores a record, if the stored one is still `old`. Gives whether it was.
-    fn swap_upload(&self, key: (&str, &str), old: Option<&str>, new: &str, durable: bool)
-    -> Result<bool>;
-
-    fn forget_uploads(&self, owner: &str) -> Result<()>;
-
-    /// Whether the process with this session is another one, and has ended.
-    fn has_ended(&self, session: &str) -> Result<bool>;
-
-    /// Whether retention, or a rule that looks there, will need to know the file at `path` again.
-    fn keeps_stamp_of(&self, path: &Path) -> Result<bool>;
-
-    /// Sets the mtime by which that file is known. `None` stands for any.
-    fn set_mtime_of(&self, path: &Path, mtime: Option<i64>) -> Result<()>;
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -77,16 +55,10 @@ pub struct Tracked<'a> {
     pub record: Record,
 }
 
-impl Record {
-    pub fn parse(text: &str) -> Result<Self> {
-        serde_json::from_str(text).map_err(unreadable)
-    }
-}
-
 impl<'a> Tracked<'a> {
     pub fn load(ledger: &'a dyn Ledger, owner: &'a str, name: &'a str) -> Result<Option<Self>> {
         let Some(stored) = ledger.upload(owner, name)? else { return Ok(None) };
-        let record = Record::parse(&stored)?;
+        let record = ledger::parse(&stored)?;
         Ok(Some(Self { ledger, owner, name, stored: Some(stored), record }))
     }
 
@@ -126,8 +98,9 @@ impl<'a> Tracked<'a> {
         // An upload that has been sent is only relied on after a later, durable write.
         let is_durable = matches!(state, State::Sending | State::Completing)
             || self.record.state == State::Completing && state == State::Sent;
-        (self.record.state, self.record.version) = (state, uuid::Uuid::new_v4().simple().to_string());
-        let new = serde_json::to_string(&self.record).map_err(unreadable)?;
+        (self.record.state, self.record.version) =
+            (state, uuid::Uuid::new_v4().simple().to_string());
+        let new = ledger::text(&self.record)?;
         let key = (self.owner, self.name);
         if !self.ledger.swap_upload(key, self.stored.as_deref(), &new, is_durable)? {
             return Err(taken_over());
@@ -151,9 +124,4 @@ impl Manner {
 
 pub fn taken_over() -> Fault {
     Fault::new(Code::Stopped, "another agent has taken over this run", "that one finishes it")
-}
-
-fn unreadable(error: serde_json::Error) -> Fault {
-    let cause = format!("the journal's record of an upload is not valid: {error}");
-    Fault::new(Code::Unavailable, cause, "report it as a bug in dropwright")
 }

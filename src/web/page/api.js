@@ -16,6 +16,7 @@ import { prose } from "./words.js";
  * @property {number} duration_ms
  * @property {number} files
  * @property {number} bytes
+ * @property {number} rejected_rows
  * @property {boolean} retried
  * @property {string} [agent]
  */

@@ -47,12 +47,13 @@ function showFacts(run) {
   );
   const more = run.input_count - inputs.length;
   const leftOut = run.left_out ? `; ${run.left_out.toLocaleString()} left out by selectors` : "";
+  const rejected = run.rejected_rows ? `; ${counted(run.rejected_rows, "row")} rejected` : "";
   const facts = {
     Status: [badge(run.status), ...(run.retried ? sequel(run.later_run) : [])],
     Run: [`${run.run_id} of rule ${run.rule}`, run.agent && ` on ${run.agent}`],
     Started: [clock(run.started), run.status !== "running" && `, took ${duration(run.duration_ms / 1000)}`],
     Input: [...inputs, more > 0 && `and ${more.toLocaleString()} more`],
-    Published: [`${counted(run.files, "file")}, ${size(run.bytes)}${leftOut}`],
+    Published: [`${counted(run.files, "file")}, ${size(run.bytes)}${leftOut}${rejected}`],
   };
   const pairs = Object.entries(facts).flatMap(([name, value]) => [make("dt", {}, name), make("dd", {}, ...value)]);
   show("run-title", runName(run));

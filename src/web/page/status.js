@@ -24,6 +24,8 @@ import { ago, badge, counted, duration, moment, prose, runName, size } from "./w
  * @property {number} waiting_count
  * @property {Waiting[]} waiting
  * @property {Running[]} running
+ * @property {number} unmatched_count
+ * @property {string[]} unmatched
  */
 
 /**
@@ -53,7 +55,7 @@ export const statusPoller = new Poller(async (signal) => {
   const others = agent.agents.filter((name) => name !== agent.agent);
   show("host", `${agent.agent ?? agent.hostname} · ${agent.version}`, others.length > 0 && ` · with ${others.join(", ")}`);
   show("rules", ...(rules.length ? rules.map(ruleCard) : [make("p.nothing", {}, "There is no rule.")]));
-  const now = [...rules.flatMap(runningItems), ...rules.flatMap(waitingItems)];
+  const now = [...rules.flatMap(runningItems), ...rules.flatMap(waitingItems), ...rules.flatMap(unmatchedItems)];
   show("now", ...(now.length ? now : [make("li.nothing", {}, "Nothing is running, and nothing is waiting.")]));
   showChoices();
   for (const id of ["outdated", "run-outdated"]) show(id, ...(agent.configuration_changed ? prose(OUTDATED) : []));
@@ -121,6 +123,20 @@ function waitingItems(rule) {
   const items = rule.waiting.map((wait) => inputItem(rule.name, "waiting", wait, make("p.faint", {}, ...prose(wait.reason))));
   const more = rule.waiting_count - items.length;
   return more ? [...items, make("li.faint", {}, `and ${counted(more, "more input")} of ${rule.name}, which the search finds`)] : items;
+}
+
+/** @param {Rule} rule */
+function unmatchedItems(rule) {
+  const items = rule.unmatched.map((file) =>
+    make(
+      "li",
+      { "data-key": `unmatched/${rule.name}/${file}` },
+      make("div.heading", {}, badge("unmatched"), make("span.name", {}, file), make("span.faint", {}, rule.name)),
+      make("p.faint", {}, ...prose("No rule takes it. Rename it, or cover it with a rule's `input` or `exclude`.")),
+    ),
+  );
+  const more = rule.unmatched_count - items.length;
+  return more ? [...items, make("li.faint", {}, `and ${counted(more, "more unmatched file")} of ${rule.name}`)] : items;
 }
 
 part("rules").addEventListener("click", ({ target }) => {

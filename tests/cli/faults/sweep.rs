@@ -148,7 +148,7 @@ fn a_staged_file_that_is_removed_at_any_step_is_made_again() {
     site.sh(&format!("mkdir {}", DISKS.join(" ")));
     let mut scene = Scene::new(site, Case::new("always", Delete));
     scene.begin("undisturbed".into());
-    let (steps, _) = scene.run(false, |_, _| Verdict::Allow);
+    let (_, steps) = scene.run(false, |_, _| Verdict::Allow);
     let decision = steps.iter().position(|step| step.label.starts_with("flush state/")).unwrap();
     let publishes = |step: &Step| step.label.starts_with("rename target/out/");
     let checked = steps.iter().position(publishes).unwrap();

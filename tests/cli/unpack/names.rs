@@ -69,7 +69,7 @@ fn a_zip_s_unix_time_is_signed_unless_its_dos_time_says_otherwise() {
         let dos = zip::DateTime::from_date_and_time(dos_year, 1, 1, 0, 0, 0).unwrap();
         let mut options = zip::write::FullFileOptions::default().last_modified_time(dos);
         let field = [&[1][..], &(seconds as u32).to_le_bytes()].concat();
-        options.add_extra_data(0x5455, field, false).unwrap();
+        options.add_extra_field(0x5455, field, false).unwrap();
         let mut archive = zip::ZipWriter::new(Cursor::new(Vec::new()));
         archive.start_file("a", options).unwrap();
         let site = dropped("", "a.zip", archive.finish().unwrap().into_inner());

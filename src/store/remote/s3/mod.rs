@@ -53,7 +53,8 @@ pub struct Bucket {
 impl Bucket {
     pub fn new(settings: BucketSettings) -> Self {
         let BucketSettings { bucket, credentials, timeout, connections } = settings;
-        let client = Client { bucket, credentials, timeout, pool: Pool::new(connections) };
+        let http = crate::http::Session::new(bucket.base_url(), timeout, connections);
+        let client = Client { bucket, credentials, http, pool: Pool::new(connections) };
         Self { client, connections }
     }
 
@@ -89,7 +90,13 @@ impl Bucket {
     }
 
     /// Sends one part, and gives its ETag.
-    fn send_part(&self, upload: &Upload, number: u64, part: Part<'_>, local: &Path) -> Result<String> {
+    fn send_part(
+        &self,
+        upload: &Upload,
+        number: u64,
+        part: Part<'_>,
+        local: &Path,
+    ) -> Result<String> {
         let (mut hash, mut reader) = (Md5::new(), BufReader::with_capacity(BUFFER, part.clone()));
         while let bytes @ [_, ..] = reader.fill_buf().on("read", local)? {
             let length = bytes.len();
@@ -113,7 +120,8 @@ impl Bucket {
     /// Makes a request about an upload. Gives false if the server has no such upload.
     fn ask_about(&self, upload: &Upload, method: Method, action: &str) -> Result<bool> {
         let (key, query) = (key(&upload.target)?, [("uploadId", &*upload.handle)]);
-        let request = Request { query: &query, ..Request::new(method, action, &upload.target, &key) };
+        let request =
+            Request { query: &query, ..Request::new(method, action, &upload.target, &key) };
         match self.client.ask_for_text(&request)? {
             Ok(_) => Ok(true),
             Err(refusal) if refusal.code == "NoSuchUpload" => Ok(false),
@@ -127,7 +135,8 @@ impl Server for Bucket {
         let prefix = Some(key(folder)?).filter(|key| !key.is_empty()).map(|key| key + "/");
         let prefix = prefix.unwrap_or_default();
         // A key that is just the prefix is how a console marks an empty folder.
-        let name = |key: &str| Some(key.strip_prefix(&prefix)?.to_owned()).filter(|n| !n.is_empty());
+        let name =
+            |key: &str| Some(key.strip_prefix(&prefix)?.to_owned()).filter(|n| !n.is_empty());
         let folder_found = Found { kind: Kind::Folder, stamp: Stamp::default(), is_private: true };
         let (mut names, mut token) = (Vec::new(), None);
         loop {
@@ -145,6 +154,16 @@ impl Server for Bucket {
 
     fn look_up(&self, path: &Path) -> Result<Option<Found>> {
         Ok(self.object(path)?.as_ref().map(describe))
+    }
+
+    fn has_folder(&self, folder: &Path) -> Result<bool> {
+        let page = self.page(folder, &(key(folder)? + "/"), "1", None)?;
+        let is_empty = page.contents.is_empty() && page.common_prefixes.is_empty();
+        Ok(!is_empty || page.next_continuation_token.is_some() || key(folder)?.is_empty())
+    }
+
+    fn trouble(&self) -> Option<Fault> {
+        self.client.pool.trouble()
     }
 
     /// S3 has no folders, only keys with a `/` in them.
@@ -206,7 +225,12 @@ impl Server for Bucket {
         let indexes: Vec<u64> = (0..size.div_ceil(length).max(1)).collect();
         upload.parts = parallel::map(self.connections, &indexes, |index| {
             let range = index * length..size.min((index + 1) * length);
-            self.send_part(upload, index + 1, Part { file: content.file, range, meter }, content.path)
+            self.send_part(
+                upload,
+                index + 1,
+                Part { file: content.file, range, meter },
+                content.path,
+            )
         })?;
         Ok(())
     }
@@ -246,7 +270,7 @@ impl Server for Bucket {
         self.ask_about(upload, Method::Delete, "remove the upload of").map(drop)
     }
 
-    fn rename(&self, from: &Path, _: &Path) -> Result<()> {
+    fn rename(&self, from: &Path, _: &Path) -> Result<Result<()>> {
         let cause = format!("cannot rename {}: S3 has no rename", from.display());
         Err(Fault::new(Code::Unavailable, cause, "report it as a bug in dropwright"))
     }
@@ -260,9 +284,12 @@ impl Server for Bucket {
         }
         let key = key(path)?;
         let headers: Vec<_> = etag.iter().map(|etag| ("if-match", &**etag)).collect();
-        let request = Request { headers: &headers, ..Request::new(Method::Delete, "delete", path, &key) };
+        let request =
+            Request { headers: &headers, ..Request::new(Method::Delete, "delete", path, &key) };
         match self.client.ask_for_text(&request)? {
-            Err(refusal) if refusal.status != 412 && refusal.code != "NoSuchKey" => Err(refusal.fault),
+            Err(refusal) if refusal.status != 412 && refusal.code != "NoSuchKey" => {
+                Err(refusal.fault)
+            }
             _ => Ok(()),
         }
     }

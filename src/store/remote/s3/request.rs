@@ -31,7 +31,7 @@ const LARGEST_ANSWER: u64 = 32 << 20;
 pub struct Client {
     pub bucket: rusty_s3::Bucket,
     pub credentials: Credentials,
-    pub timeout: Duration,
+    pub http: http::Session,
     pub pool: Pool<Slot>,
 }
 
@@ -108,7 +108,8 @@ impl<'a> Request<'a> {
             (_, 403) => "check the keys, what they may do in that bucket, and this machine's clock",
             _ => "check the server, its free space and the bucket's quota",
         };
-        let message: String = element(body, "Message").unwrap_or_default().chars().take(200).collect();
+        let message: String =
+            element(body, "Message").unwrap_or_default().chars().take(200).collect();
         let fault = self.fault(format!("the server says {code}: {message:?}"), remedy);
         Refusal { status, code, fault }
     }
@@ -172,29 +173,31 @@ impl Client {
             query.iter().copied(),
             headers.iter().copied(),
         );
-        let (mut text, mut part);
-        let (body, length) = match request.body.clone() {
-            Payload::None => (SendBody::none(), None),
-            Payload::Text(whole) => {
-                text = whole.as_bytes();
-                (SendBody::from_reader(&mut text), Some(whole.len() as u64))
+        let exchange = |body: SendBody<'_>, length: Option<u64>| {
+            let length = length.map(|length| length.to_string());
+            let mut headers = headers.clone();
+            headers.extend(length.as_deref().map(|length| ("content-length", length)));
+            self.http.exchange(request.method.to_str(), &url, &headers, body)
+        };
+        let response = match request.body.clone() {
+            Payload::None => exchange(SendBody::none(), None),
+            Payload::Text(text) => {
+                exchange(SendBody::from_reader(&mut text.as_bytes()), Some(text.len() as u64))
             }
-            Payload::Part(whole) => {
-                let length = whole.range.end - whole.range.start;
-                part = whole;
-                (SendBody::from_reader(&mut part), Some(length))
+            Payload::Part(mut part) => {
+                let length = part.range.end - part.range.start;
+                exchange(SendBody::from_reader(&mut part), Some(length))
             }
         };
-        let length = length.map(|length| length.to_string());
-        headers.extend(length.as_deref().map(|length| ("content-length", length)));
-        http::exchange(request.method.to_str(), &url, &headers, body, self.timeout).map_err(|error| {
-            let fault = request.broke_off(http::describe(&error));
-            match error {
-                ureq::Error::Timeout(_) => self.pool.note_away(&fault),
-                // A stop, or a local file that cannot be read, arrives inside an error of the body.
-                ureq::Error::Io(error) => return error.downcast().unwrap_or(fault),
-                _ => {}
+        response.map_err(|error| {
+            // A stop, or a local file that cannot be read, arrives inside an error of the body.
+            if let ureq::Error::Io(error) = &error
+                && let Some(own) = Fault::inside(error)
+            {
+                return own;
             }
+            let fault = request.broke_off(http::describe(&error));
+            self.pool.note_away(&fault);
             fault
         })
     }

@@ -1,11 +1,6 @@
 //! One SFTP session, and the single requests that are made on it.
 
-use std::{
-    cell::Cell,
-    path::Path,
-    sync::LazyLock,
-    time::Duration,
-};
+use std::{cell::Cell, path::Path, sync::LazyLock, time::Duration};
 
 use russh::client::Handle;
 use russh_sftp::{
@@ -73,7 +68,10 @@ impl Connection {
     }
 
     /// Waits for the answer to a request.
-    pub async fn ask<T>(&self, request: impl Future<Output = Result<T, Error>>) -> Result<Answer<T>> {
+    pub async fn ask<T>(
+        &self,
+        request: impl Future<Output = Result<T, Error>>,
+    ) -> Result<Answer<T>> {
         let cause = match tokio::time::timeout(self.timeout, request).await {
             Ok(Ok(answer)) => return Ok(Ok(answer)),
             Ok(Err(Error::Status(status))) => return Ok(Err(status)),
@@ -96,7 +94,8 @@ impl Connection {
         self.state.open_handles.update(|count| count + usize::from(answer.is_ok()));
         // The library decodes handles as UTF-8, and would send a changed one back.
         if answer.as_ref().is_ok_and(|handle| handle.contains(char::REPLACEMENT_CHARACTER)) {
-            let cause = format!("{} uses binary file handles, which are not supported", self.server);
+            let cause =
+                format!("{} uses binary file handles, which are not supported", self.server);
             return Err(Fault::new(Code::Unavailable, cause, "report it as a bug in dropwright"));
         }
         Ok(answer)

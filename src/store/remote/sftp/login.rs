@@ -65,13 +65,11 @@ async fn handshake(account: &Account) -> Result<Handle<Checker>, NoConnection> {
     let rejected = Arc::<parking_lot::Mutex<Vec<PublicKey>>>::default();
     loop {
         let before = rejected.lock().clone();
-        let config = Config {
-            preferred: algorithms(account.allows_legacy, &before),
-            window_size: 2 * WINDOW as u32,
-            inactivity_timeout: Some(account.timeout.saturating_add(LONGEST_IDLE)),
-            nodelay: true,
-            ..Config::default()
-        };
+        let mut config = Config::default();
+        config.preferred = algorithms(account.allows_legacy, &before);
+        config.window_size = 2 * WINDOW as u32;
+        config.inactivity_timeout = Some(account.timeout.saturating_add(LONGEST_IDLE));
+        config.nodelay = true;
         let checker = Checker { trusted: trusted.clone(), rejected: Arc::clone(&rejected) };
         let error = match client::connect(Arc::new(config), (&**host, *port), checker).await {
             Ok(ssh) => return Ok(ssh),
@@ -86,7 +84,9 @@ async fn handshake(account: &Account) -> Result<Handle<Checker>, NoConnection> {
                 let cause = format!("{server} offers only the algorithms {}", theirs.join(", "));
                 let remedy = match account.allows_legacy {
                     true => "ask its operator to allow newer ones",
-                    false => "ask its operator to allow newer ones, or set `legacy-algorithms = true`",
+                    false => {
+                        "ask its operator to allow newer ones, or set `legacy-algorithms = true`"
+                    }
                 };
                 NoConnection::Away(Fault::new(Code::Unavailable, cause, remedy))
             }
@@ -105,7 +105,11 @@ fn algorithms(allows_legacy: bool, rejected: &[PublicKey]) -> Preferred {
     offer.cipher.to_mut().insert(0, cipher::AES_128_GCM);
     if allows_legacy {
         kex.extend([kex::DH_G14_SHA1, kex::DH_GEX_SHA1, kex::DH_G1_SHA1]);
-        offer.cipher.to_mut().extend([cipher::AES_256_CBC, cipher::AES_192_CBC, cipher::AES_128_CBC]);
+        offer.cipher.to_mut().extend([
+            cipher::AES_256_CBC,
+            cipher::AES_192_CBC,
+            cipher::AES_128_CBC,
+        ]);
         offer.mac.to_mut().extend([mac::HMAC_SHA1_ETM, mac::HMAC_SHA1]);
     }
     offer.key.to_mut().retain(|kind| {
@@ -113,7 +117,8 @@ fn algorithms(allows_legacy: bool, rejected: &[PublicKey]) -> Preferred {
             Algorithm::Rsa { .. } => key.algorithm().is_rsa(),
             kind => key.algorithm() == *kind,
         };
-        (allows_legacy || *kind != Algorithm::Rsa { hash: None }) && !rejected.iter().any(is_of_kind)
+        (allows_legacy || *kind != Algorithm::Rsa { hash: None })
+            && !rejected.iter().any(is_of_kind)
     });
     offer
 }
@@ -131,12 +136,17 @@ async fn log_in(account: &Account, ssh: &mut Handle<Checker>) -> Result<bool, ru
                 true => rsa_hash(account, ssh).await?,
                 false => None,
             };
-            ssh.authenticate_publickey(user, PrivateKeyWithHashAlg::new(Arc::clone(key), hash)).await?
+            ssh.authenticate_publickey(user, PrivateKeyWithHashAlg::new(Arc::clone(key), hash))
+                .await?
         } else if let Some(password) = password.take_if(|_| asks_for(MethodKind::Password)) {
             ssh.authenticate_password(user, password).await?
-        } else if let Some(password) = password.take_if(|_| asks_for(MethodKind::KeyboardInteractive)) {
+        } else if let Some(password) =
+            password.take_if(|_| asks_for(MethodKind::KeyboardInteractive))
+        {
             answer_prompts(ssh, user, password).await?
-        } else if methods.is_empty() && ssh.is_closed() && key.is_some() == account.key.is_some()
+        } else if methods.is_empty()
+            && ssh.is_closed()
+            && key.is_some() == account.key.is_some()
             && password.is_some() == account.password.is_some()
         {
             // The library reports a connection that ends as a failure. Nothing has been refused yet.
@@ -149,7 +159,10 @@ async fn log_in(account: &Account, ssh: &mut Handle<Checker>) -> Result<bool, ru
 }
 
 /// The hash for signing with an RSA key. `None` is SHA-1.
-async fn rsa_hash(account: &Account, ssh: &Handle<Checker>) -> Result<Option<HashAlg>, russh::Error> {
+async fn rsa_hash(
+    account: &Account,
+    ssh: &Handle<Checker>,
+) -> Result<Option<HashAlg>, russh::Error> {
     let best = ssh.best_supported_rsa_hash().await?.flatten();
     Ok(best.or((!account.allows_legacy).then_some(HashAlg::Sha256)))
 }

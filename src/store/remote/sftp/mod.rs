@@ -20,7 +20,7 @@ use super::{
     server::{Completion, Content, Server, Upload, text_on_server},
 };
 use crate::{
-    fault::Result,
+    fault::{Fault, Result},
     fs::{self, HIDDEN, Stamp, url},
     meter::Meter,
     store::{Found, Kind},
@@ -58,6 +58,10 @@ impl Server for Sftp {
 
     fn look_up(&self, path: &Path) -> Result<Option<Found>> {
         self.with(async |connection| connection.look_up(path).await)
+    }
+
+    fn trouble(&self) -> Option<Fault> {
+        self.pool.trouble()
     }
 
     fn make_folder(&self, folder: &Path, mode: Option<u32>) -> Result<()> {
@@ -133,10 +137,10 @@ impl Server for Sftp {
         })
     }
 
-    fn rename(&self, from: &Path, to: &Path) -> Result<()> {
+    fn rename(&self, from: &Path, to: &Path) -> Result<Result<()>> {
         self.with(async |connection| {
             let renamed = connection.rename(from, to).await?;
-            renamed.map_err(|status| refusal("rename", from, &status))
+            Ok(renamed.map_err(|status| refusal("rename", from, &status)))
         })
     }
 
@@ -167,7 +171,9 @@ async fn complete(connection: &Connection, upload: &Upload, replaces: bool) -> R
         }
         return Ok(Completion::Done);
     };
-    if !replaces && status.status_code == StatusCode::Failure && connection.look_up(to).await?.is_some()
+    if !replaces
+        && status.status_code == StatusCode::Failure
+        && connection.look_up(to).await?.is_some()
     {
         return Ok(Completion::Taken);
     }

@@ -60,10 +60,8 @@ pub async fn download(
     let (ranges, at_once) = chunks(stamp.size.saturating_add(1), connection.chunk);
     let reads = stream::iter(ranges).map(|range| read(connection, &handle, range));
     let (mut reads, mut size) = (reads.buffered(at_once), 0);
-    while let Some(bytes) = connection
-        .ask(next(&mut reads))
-        .await?
-        .map_err(|status| refusal("read", path, &status))?
+    while let Some(bytes) =
+        connection.ask(next(&mut reads)).await?.map_err(|status| refusal("read", path, &status))?
     {
         meter.check()?;
         out.write_all(&bytes)?;
@@ -94,7 +92,9 @@ async fn read(connection: &Connection, handle: &str, range: Range<u64>) -> Resul
         match connection.sftp.read(handle, start, (range.end - start) as u32).await {
             Ok(got) if got.data.is_empty() => return Ok(bytes),
             Ok(got) => bytes.extend_from_slice(&got.data),
-            Err(Error::Status(status)) if status.status_code == StatusCode::Eof => return Ok(bytes),
+            Err(Error::Status(status)) if status.status_code == StatusCode::Eof => {
+                return Ok(bytes);
+            }
             Err(error) => return Err(error),
         }
     }
@@ -157,7 +157,9 @@ async fn set_mode(
     let found = connection.ask(connection.sftp.fstat(handle)).await?;
     let Some(found) = found.ok().and_then(|found| found.attrs.permissions) else { return Ok(()) };
     let (target, found) = (target.display(), found & 0o777);
-    let cause = format!("the server refuses the mode {wanted:04o} for {target}, and leaves it at {found:04o}");
+    let cause = format!(
+        "the server refuses the mode {wanted:04o} for {target}, and leaves it at {found:04o}"
+    );
     if found & !wanted & 0o066 != 0 {
         return Err(Fault::new(Code::Unavailable, cause, "remove `file-mode`"));
     }
