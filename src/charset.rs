@@ -45,7 +45,7 @@ impl Charset {
             }
             (_, None) => dos.ok_or_else(|| {
                 let usual = "utf-8 utf-16le utf-16be utf-32 utf-7 ascii windows-1252 iso-8859-1 \
-                             cp437 cp850 cp852 cp866";
+                             cp437 cp850 cp852 cp866 shift_jis gbk big5 euc-kr";
                 Mistake::unknown("encoding", label, usual.split(' '))
             })?,
         })

@@ -27,10 +27,10 @@ pub struct Args {
     /// Show the result tables and change nothing; implies --once
     #[arg(long)]
     pub dry_run: bool,
-    /// With --dry-run: also start the programs of `exec`, and download remote inputs and for `fetch`
+    /// With --dry-run also start the programs of `exec`, and download remote inputs and for `fetch`
     #[arg(long, requires = "dry_run")]
     pub run_commands: bool,
-    /// With --once or --dry-run: write one result table for all runs. Its extension picks the format
+    /// With --once or --dry-run write one result table for all runs. Its extension picks the format
     #[arg(long, value_name = "FILE")]
     pub results: Option<PathBuf>,
     /// Run only this rule; may be repeated

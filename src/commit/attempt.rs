@@ -117,6 +117,13 @@ impl Attempt {
     /// The fault as the error of the run, which names the input if there is only one.
     pub(super) fn describe(&self, fault: &Fault) -> String {
         match &self.inputs[..] {
+            [only]
+                if fault
+                    .subject()
+                    .is_some_and(|subject| is_about(subject, only.head.path.as_str())) =>
+            {
+                fault.to_string()
+            }
             [only] => format!("{}: {fault}", only.head.path),
             _ => fault.to_string(),
         }
@@ -126,4 +133,9 @@ impl Attempt {
     pub(super) fn verify_inputs(&self) -> Result<()> {
         self.inputs.iter().try_for_each(|input| verify(&input.ready))
     }
+}
+
+/// Whether a fault's subject is this file, or a line or sheet of it.
+fn is_about(subject: &str, file: &str) -> bool {
+    subject.strip_prefix(file).is_some_and(|rest| rest.is_empty() || rest.starts_with(','))
 }

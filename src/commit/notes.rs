@@ -50,6 +50,7 @@ impl Notes {
     /// Notes the files of one phase, and the backups that they cause.
     pub fn add_targets(
         &mut self,
+        services: &Services,
         attempt: &Attempt,
         files: &Files,
         targets: &Targets,
@@ -60,7 +61,10 @@ impl Notes {
             if *is_last_copy {
                 self.records.former_last_copies.push(real.file(from));
                 self.records.last_copies.push(real.file(to));
-                self.add_output_expiry(real, to, || Ok(Version::Written(*stamp)))?;
+                // What another rule has delivered for good does not expire because this one set it aside.
+                let expires = self.rule.delete_outputs_after.is_some()
+                    && !services.journal.is_kept_for_good(self.rule.id, &real.file(from))?;
+                self.add_expiry(real, to, None, expires.then_some(Version::Written(*stamp)));
             }
         }
         for (number, fate) in targets.fates.iter().enumerate() {

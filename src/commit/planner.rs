@@ -49,7 +49,7 @@ pub fn plan(services: &Services, attempt: &mut Attempt) -> Result<Draft> {
     warn_if_retried_in_vain(attempt, &outputs);
     let depths = attempt.inputs.iter().map(|input| input.ready.depth);
     let mut notes = Notes::new(services, &attempt.rule, depths)?;
-    notes.add_targets(attempt, &attempt.staged.outputs, &outputs)?;
+    notes.add_targets(services, attempt, &attempt.staged.outputs, &outputs)?;
     notes.records.roots = outputs.roots;
     complete_rows(&mut attempt.staged.rows, outputs.fates);
 
@@ -152,7 +152,7 @@ fn plan_files_about_the_run(
     files.seal(&mut *attempt.staging)?;
     let targets = targets::plan(services, attempt, files);
     let targets = or_leave_undone("a result table or marker", targets)?.unwrap_or_default();
-    notes.add_targets(attempt, files, &targets)?;
+    notes.add_targets(services, attempt, files, &targets)?;
     Ok(targets.moves)
 }
 

@@ -14,6 +14,13 @@ impl Journal {
         self.read(|tx| tx.any("SELECT 1 FROM last_copies WHERE path = ?1", params![path]))
     }
 
+    /// Whether the file is a last copy that the retention of `rule` was not going to delete.
+    pub fn is_kept_for_good(&self, rule: RuleId, path: &Path) -> Result<bool> {
+        let sql = "SELECT 1 FROM last_copies WHERE path = ?1
+            AND NOT EXISTS (SELECT 1 FROM expiries WHERE path = ?1 AND rule_id = ?2)";
+        self.read(|tx| tx.any(sql, params![path, rule.0]))
+    }
+
     /// Whether some rule has processed or ignored the input at `path`, and left it where it lies,
     /// since a file of it got this stamp.
     pub fn is_dealt_with(&self, path: &Path, stamp: &Stamp) -> Result<bool> {

@@ -88,8 +88,13 @@ impl PathTemplate {
             (_, []) => own.starts_with(others),
             (pieces, [start @ .., Piece::Text(end)]) => {
                 let next = pieces.strip_prefix(start).and_then(<[Piece]>::first);
-                own == others
-                    && matches!(next, Some(Piece::Text(text)) if text.starts_with(end) && text != end)
+                let goes_on = |text: &str| {
+                    let rest = text.strip_prefix(end.trim_end_matches('/'));
+                    rest.is_some_and(|rest| {
+                        rest.starts_with('/') && !rest.trim_matches('/').is_empty()
+                    })
+                };
+                own == others && matches!(next, Some(Piece::Text(text)) if goes_on(text))
             }
             _ => false,
         }

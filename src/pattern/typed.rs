@@ -36,7 +36,7 @@ pub fn check_typed_path(typed: &str) -> Result<(), Mistake> {
 fn instead_of_url(typed: &str) -> String {
     match url::Url::parse(typed.trim_start()) {
         Ok(url) if matches!(url.scheme(), "sftp" | "s3") => {
-            let login = if url.username().is_empty() { String::new() } else { format!("{}@", url.username()) };
+            let login = if url.username().is_empty() || url.scheme() == "s3" { String::new() } else { format!("{}@", url.username()) };
             let (host, port) = (url.host_str().unwrap_or_default(), url.port().map(|port| format!(":{port}")));
             let server = format!("{}://{login}{host}{}", url.scheme(), port.unwrap_or_default());
             format!("add `remote = {{ url = \"{server}/\" }}` to `[locations]`, and begin this path with `remote:`")

@@ -77,10 +77,11 @@ pub fn find(lines: &[Line], header_rows: usize) -> Titles {
     // The upper rows of a header have few cells, so they may have been taken for titles.
     let upper = header_rows - 1;
     let found = titles.count;
-    let ends_below = lines.get(found + upper).is_some_and(|last| {
-        has_names_above(last, &lines[found + header_rows..])
-            || lines[found].filled < lines[found].used
-    });
+    let ends_below = titles.doubt != Some(Doubt::UpperHeader)
+        && lines.get(found + upper).is_some_and(|last| {
+            has_names_above(last, &lines[found + header_rows..])
+                || lines[found].filled < lines[found].used
+        });
     let begins_above = found >= upper
         && !ends_below
         && lines[found + 1 - upper..=found].iter().all(|line| !line.follows_gap);
@@ -148,6 +149,8 @@ fn above_names(lines: &[Line], index: usize) -> Option<Titles> {
         match [has_gap, has_contrast, other_width].into_iter().filter(|sign| *sign).count() {
             0 | 1 => return None,
             _ if has_rows_above && !is_no_header => return None,
+            // One key with its value, set apart by an empty line, is no table.
+            _ if is_no_header && has_gap && matches!(above, [Line { used: 2, .. }]) => None,
             _ if has_rows_above || !is_no_header => Some(Doubt::Table),
             _ => None,
         }

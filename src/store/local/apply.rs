@@ -75,15 +75,23 @@ impl Mover<'_> {
 
     /// `folder` is the target's folder, once it has been opened.
     fn apply(&mut self, step: &Move, folder: &mut Option<OwnedFd>) -> Result<()> {
-        let is_done = || fs::exists(&step.from).map(|exists| !exists).on("open", &step.from);
-        let mut tries = 0;
+        let inode = |path: &Path| {
+            let found = fs::optional(path.symlink_metadata()).on("open", path)?;
+            Result::<_>::Ok(found.map(|found| found.ino()))
+        };
+        let is_done = || inode(&step.from).map(|inode| inode.is_none());
+        let (mut tries, mut staged) = (0, None);
         loop {
             // Nothing is made, or backed up, for a move that has been done.
-            if (folder.is_none() || !matches!(step.how, How::Create(_))) && is_done()? {
-                // NFS may report failure for a rename that happened. Then the file has its name.
-                let has_arrived = tries > 0 && fs::exists(&step.to).on("open", &step.to)?;
-                self.applied.has_missing |= !has_arrived;
-                return Ok(());
+            if folder.is_none() || !matches!(step.how, How::Create(_)) {
+                let Some(found) = inode(&step.from)? else {
+                    // NFS may report failure for a rename that happened. Then the file has its name.
+                    let is_ours = |at_target| staged.is_none_or(|staged| staged == at_target);
+                    self.applied.has_missing |=
+                        tries == 0 || !inode(&step.to)?.is_some_and(is_ours);
+                    return Ok(());
+                };
+                staged = Some(found);
             }
             let open = match folder.take() {
                 Some(open) => open,

@@ -34,9 +34,11 @@ fn a_window_holds_across_restarts() {
 #[test]
 fn a_time_of_day_that_passed_while_no_agent_ran_is_made_up() {
     let site = Site::empty();
+    let rule = "[[rule]]\nname = 'r'\ninput = 'in/*'\ntarget = 'out/'\nsettle = '0s'";
+    site.write("dropwright.toml", rule).sh("mkdir in");
+    site.once().did_nothing();
     site.write("in/a", "1");
     let time = Timestamp::now() + SignedDuration::from_secs(1);
-    let rule = "[[rule]]\nname = 'r'\ninput = 'in/*'\ntarget = 'out/'\nsettle = '0s'";
     let keys = format!("{rule}\ncollect = '{}'\n{PACK}", time.strftime("%H:%M:%S"));
     site.write("dropwright.toml", keys).until("the time has passed", || Timestamp::now() > time);
     let agent = site.watch_closely();

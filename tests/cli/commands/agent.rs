@@ -30,7 +30,10 @@ fn json_has_a_line_for_each_run() {
     let site = Site::rule("");
     let run = site.write("in/a", "12345").once().succeeded();
     let keys: Vec<_> = run.as_object().unwrap().keys().map(String::as_str).collect();
-    assert_eq!(keys.join(" "), "run_id rule inputs status error started duration_ms files bytes");
+    assert_eq!(
+        keys.join(" "),
+        "run_id rule inputs status error started duration_ms files bytes rejected_rows"
+    );
     assert_eq!((&run["files"], &run["bytes"], &run["error"]), (&1.into(), &5.into(), &Value::Null));
     assert_eq!(run["inputs"][0], site.path("in/a").to_str().unwrap());
     run["started"].as_str().unwrap().parse::<jiff::Timestamp>().unwrap();

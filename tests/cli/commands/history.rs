@@ -169,7 +169,9 @@ fn runs_filters_by_time_and_input() {
 #[test]
 fn a_run_dated_far_in_the_future_does_not_keep_later_ones_from_being_pruned() {
     let site = Site::rule("");
-    ["a", "b", "c"].map(|name| site.write(format!("in/{name}"), "").once().succeeded());
+    for name in ["a", "b", "c"] {
+        site.write(format!("in/{name}"), "").once().succeeded();
+    }
     site.in_journal(
         "UPDATE runs SET started = 99999999999999 WHERE id = 1;
         UPDATE runs SET started = 1000 WHERE id = 2",

@@ -62,7 +62,7 @@ fn bad_values_name_their_key_and_a_good_spelling() {
         ("on-failure = 'delete'", &["`on-failure`", "{ move = \"failed/\" }"]),
         ("owner = 'no-such-user'", &["no user `no-such-user`"]),
         ("results = 'results/'", &["file name"]),
-        ("results = 'r.txt'", &[".xlsx"]),
+        ("results = 'r.pdf'", &[".xlsx"]),
         ("pipeline = ['unpack']", &["{ op = "]),
         ("delete-outputs-after = '6M'", &["minutes or months"]),
         ("target = 'out'\non-success = 'delete'", &["replace the last", "in a `/`"]),

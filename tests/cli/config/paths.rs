@@ -41,7 +41,7 @@ fn a_url_is_no_path_and_its_password_is_not_shown() {
     {
         for site in sites(start) {
             let mut check = site.program(BINARY);
-            let outcome = Outcome::of(check.arg("check").env("URL", "s3://SECRET"));
+            let outcome = Outcome::of(check.arg("check").env("URL", "s3://key:SECRET@bucket"));
             assert!(!outcome.exits(2).says(&[scheme]).stderr.contains("SECRET"));
         }
     }

@@ -47,7 +47,7 @@ fn a_variable_may_name_a_secret_or_a_column() {
         pipeline = [
           { op = 'exec', command = ['sh', '-c', 'echo key; printenv K'], env.K = '${secret:${var:partner}}' },
           { op = 'decode-csv' },
-          { op = 'map', columns = { '${var:partner}' = '${column:key}' } },
+          { op = 'map', add = { '${var:partner}' = '${column:key}' }, columns = ['${var:partner}'] },
           { op = 'encode', format = 'jsonl' },
         ]",
     );

@@ -5,7 +5,7 @@ use crate::support::{BINARY, Site, zip};
 
 /// Passes an entry on, unless the file `NAME.away` says that its server is away.
 const FICKLE: &str = "pipeline = [{ op = 'exec', command = ['sh', '-c', \
-    '[ ! -e $$DROPWRIGHT_INPUT_NAME.away ] || exit 75; cat'] }]";
+    '[ ! -e $$DROPWRIGHT_INPUT_NAME.away ] || exit 75; cat'], output = 'stdout' }]";
 
 fn drop_in_order(site: &Site, names: &[&str]) {
     for (time, name) in (1..).zip(names) {
@@ -71,6 +71,7 @@ fn overtaken_after_the_decision(overwrite: &str, exists: bool) -> Site {
         let mut once = site.write(format!("in/{name}"), name).program(BINARY);
         let outcome = tap::run(once.arg("--once"), &site.path(""), false, |call| {
             match call.name == "rename"
+                && call.paths[1].starts_with("out")
                 && *staging.get_or_insert(call.paths[0].clone()) == call.paths[0]
             {
                 true => Verdict::Fail(libc::EIO),
@@ -139,7 +140,10 @@ fn in_a_burst_no_file_appears_beside_the_marker_of_an_earlier_run() {
     (0..200).for_each(|number| _ = site.write(format!("in/{number}"), "1"));
     let (mut published, mut beside_marker) = (0, 0);
     let outcome = tap::run(site.program(BINARY).arg("--once"), &site.path(""), false, |call| {
-        if call.name == "rename" && !call.paths[1].ends_with("DONE") {
+        if call.name == "rename"
+            && call.paths[1].starts_with("out")
+            && !call.paths[1].ends_with("DONE")
+        {
             published += 1;
             beside_marker += usize::from(site.exists("out/DONE"));
         }

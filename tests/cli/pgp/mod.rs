@@ -87,7 +87,7 @@ fn long_text() -> String {
     (0..60_000u64).map(|n| format!("{}\n", n * n)).collect()
 }
 
-/// GnuPG 2.4 wrote this with `--force-ocb --symmetric`.
+/// GnuPG 2.5 wrote this with `--force-ocb --symmetric`.
 #[test]
 fn a_message_with_ocb_opens_with_its_passphrase_alone() {
     let message = include_str!("../../cases/ocb.csv.asc");

@@ -261,7 +261,7 @@ fn typed_json_is_not_read_by_the_keys_for_text() {
 
 #[test]
 fn a_failed_run_names_ten_values_and_the_count() {
-    let csv = format!("a,b\n1,2\n{}", "x,y\n".repeat(7));
+    let csv = format!("a,b\n1,2025-03-01\n{}", "x,y\n".repeat(7));
     let site = validated(csv, "columns = { a = 'integer', b = 'date' }");
     let words = [
         "14 bad values in 7 of 8 rows",
