@@ -484,9 +484,7 @@ impl RuleLoop {
     fn report_inputs_left(&self) {
         let (rule, mut paths) = (self.rule.name.as_str(), self.scheduler.paths());
         paths.sort();
-        let untried = paths
-            .iter()
-            .filter(|path| !self.scheduler.has_failed(path) && !self.scheduler.is_too_young(path));
+        let untried = paths.iter().filter(|path| !self.scheduler.is_left_as_expected(path));
         let mut untried = untried.filter_map(|path| Some((path, self.scheduler.reason(path)?.0)));
         for (path, reason) in untried.by_ref().take(MOST_NAMED) {
             tracing::warn!(rule, "{}", printable(&format!("left {}: {reason}", path.display())));

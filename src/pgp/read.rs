@@ -92,11 +92,17 @@ impl Reader<'_> {
         }
         if let Message::Compressed { reader, .. } = message {
             layer.allow_all();
+            let is_encrypted = layers.decrypted.is_some();
             let mut reader = reader.decompress().map_err(complaint)?;
             let stream = Ending(move |buffer: &mut [u8]| match reader.read(buffer)? {
                 0 => {
                     let packet = reader.get_mut()?;
-                    io::copy(packet, &mut io::sink())?;
+                    // Some senders pad the packet before they encrypt it. In a bare one that runs to
+                    // the end of the file, the rest is a second message.
+                    if is_encrypted {
+                        io::copy(packet, &mut io::sink())?;
+                    }
+                    expect_end(packet)?;
                     expect_end(packet.get_mut()?)
                 }
                 count => Ok(count),

@@ -75,7 +75,7 @@ pub trait Batch: Send + 'static {
 /// Says where in an entry a fault of its content lies.
 fn on_line(fault: Fault, entry: &str, line: u64) -> Fault {
     match fault.blame() {
-        Blame::Input => fault.about(format_args!("{entry}, line {line}")),
+        Blame::Input | Blame::Incomplete => fault.about(format_args!("{entry}, line {line}")),
         _ => fault,
     }
 }

@@ -215,3 +215,148 @@ fn urls_to_zip() {
     site.write("inbox/order-7.json", list.replace('@', &server.url)).once().succeeded();
     assert_eq!(members(&site, "out/order-7.zip"), ["docs/offer.pdf=/17", "a.png=/a.png"]);
 }
+
+const STATEMENT: &str =
+    "day;payee;amount\n01.03.2025;Bakery;-2,50\n02.03.2025;Acme;1.900,00\nTotal;2;1.897,50\n";
+
+#[test]
+fn release_folders() {
+    let (site, archive) = (recipe("release-folders"), zip(&[("film.mkv", "pictures")]));
+    let parts = [("film.zip.001", &archive[..40]), ("film.zip.002", &archive[40..])];
+    let sums =
+        parts.map(|(name, bytes)| format!("{name} {:08X}\n", crc32fast::hash(bytes))).concat();
+    site.write("inbox/Film/film.sfv", sums)
+        .write("inbox/Film/Sample/s.mkv", "")
+        .write("inbox/Film/film.nfo", "");
+    site.write("inbox/Film/film.zip.001", parts[0].1).once().ended("incomplete", &["film.zip.002"]);
+    site.write("inbox/Film/film.zip.002", parts[1].1).once().succeeded();
+    site.assert_files("out", &[("Film/film.mkv", "pictures")]);
+    assert!(!site.exists("inbox/Film"));
+}
+
+#[test]
+fn instrument() {
+    let site = recipe("instrument");
+    site.write("inbox/run1/raw/a.dat", "1").write("inbox/run1/log", "2").once().did_nothing();
+    site.write("dropwright.toml", site.text("dropwright.toml").replace("10m", "0s"))
+        .once()
+        .succeeded();
+    site.run(&["unpack", "archive/run1.tar.zst", "--target", "back"]).ok();
+    assert_eq!(site.sh("cd back; sha256sum -c SHA256SUMS"), "run1/log: OK\nrun1/raw/a.dat: OK\n");
+    assert!(!site.exists("inbox/run1"));
+}
+
+#[test]
+fn monthly_logs() {
+    let site = recipe("monthly-logs");
+    site.write("inbox/today.log", "0");
+    for (name, day) in [("web/a.log", 1), ("b.log", 2), ("c.log", 40)] {
+        site.write(format!("inbox/{name}"), "1").date(&format!("inbox/{name}"), day * 86_400);
+        let outcome = site.run(&["--once", "--quiet"]).ok();
+        assert_eq!(outcome.stdout + &outcome.stderr, "");
+    }
+    assert_eq!(members(&site, "archive/1970-01.zip"), ["web/a.log=1", "b.log=1"]);
+    assert_eq!((site.names("archive").len(), site.sh("ls inbox")), (2, "today.log\n".into()));
+}
+
+#[test]
+fn partner_layouts() {
+    let site = recipe("partner-layouts");
+    site.write(
+        "inbox/acme/a.csv",
+        "Order No,Date,Total\nA1,03/01/2025,\"$1,234.50\"\nA2,03/02/2025,none\n",
+    );
+    site.write(
+        "inbox/berg/a.csv",
+        "Bestellungen\n\nDatum;Bestellnr;Betrag;Notiz\n1.3.2025;A1;1.234,50 €;eilig\n",
+    );
+    site.write("inbox/corvus/a.tsv", "ref\tordered\tnet\nA1\t01/03/25\t1234.5\n").once().ok();
+    let tables: BTreeSet<_> = site
+        .files("out")
+        .into_values()
+        .map(|bytes| String::from_utf8(bytes).unwrap().replace('\r', ""))
+        .collect();
+    assert_eq!(
+        (site.names("out").len(), Vec::from_iter(tables)),
+        (3, vec!["id,day,amount\nA1,2025-03-01,1234.50\n".to_owned()])
+    );
+    assert!(site.text("rejects/acme/a.csv").contains("A2"));
+}
+
+#[test]
+fn bank_statement() {
+    let site = recipe("bank-statement");
+    site.write("inbox/a.csv", STATEMENT).once().succeeded();
+    site.write("inbox/b.csv", STATEMENT.replace("-2,50", "-3,50")).once().failed(&["1896.50"]);
+    assert_eq!(site.names("out"), ["a.xlsx"]);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn price_list() {
+    let (site, server) = (recipe("price-list"), crate::cluster::Server::start());
+    let mut book = rust_xlsxwriter::Workbook::new();
+    book.add_worksheet()
+        .write_row(0, 0, ["SKU", "Price"])
+        .unwrap()
+        .write(1, 0, "x")
+        .unwrap()
+        .write(1, 1, 2.5)
+        .unwrap();
+    site.write("secrets/warehouse", server.url())
+        .write("inbox/a.xlsx", book.save_to_buffer().unwrap())
+        .once()
+        .succeeded();
+    assert_eq!(server.sql("SELECT * FROM prices"), "x|2.50");
+}
+
+#[test]
+fn invoices() {
+    let site = recipe("invoices");
+    site.write("inbox/7.pdf", "1").once().did_nothing();
+    site.write("inbox/7.xml", "2").once().succeeded();
+    site.assert_files("out", &[("7/7.pdf", "1"), ("7/7.xml", "2")]);
+    assert!(site.names("inbox").is_empty());
+}
+
+#[test]
+fn payments() {
+    let site = recipe("payments");
+    for (time, (name, text)) in (1..).zip([("c", "1"), ("b", "1"), ("a", "2")]) {
+        site.write(format!("inbox/{name}.xml"), text).date(&format!("inbox/{name}.xml"), time);
+    }
+    site.once().ok();
+    site.assert_files("out", &[("PAY001041.xml", "1"), ("PAY001042.xml", "2")]);
+}
+
+#[test]
+#[ignore = "needs root, servers and GnuPG"]
+fn bank_to_lake() {
+    crate::faults::isolated(|| {
+        let (bank, lake) = (crate::remote::Server::openssh("", ""), crate::remote::Server::minio());
+        let site = recipe("bank-to-lake");
+        let text = site.text("dropwright.toml");
+        let own = format!(
+            "bank = {{ {} }}\nlake = {{ {} }}\n",
+            bank.keys_for(bank.port),
+            lake.keys_for(lake.port)
+        );
+        site.write(
+            "dropwright.toml",
+            text.replace(
+                &text[text.find("bank = ").unwrap()..text.find("[[rule]]").unwrap()],
+                &own,
+            ),
+        );
+        let gpg = Gpg::with_keys(&site, "gpg", "RSA", "RSA");
+        site.write("a.zip", zip(&[("march.csv", STATEMENT)])).write("secrets/pgp", "pw\n");
+        gpg.sh("g -r acme -u bank -o a.zip.pgp -se a.zip");
+        bank.put("a.zip.pgp", fs::read(site.path("a.zip.pgp")).unwrap());
+        site.once().succeeded();
+        let files = Vec::from_iter(lake.files(""));
+        assert!(
+            matches!(&files[..], [(name, bytes)] if name.ends_with("/march.parquet") && bytes.starts_with("PAR1"))
+        );
+        assert_eq!(Vec::from_iter(bank.files("").into_keys()), ["done/a.zip.pgp"]);
+    });
+}

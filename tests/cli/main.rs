@@ -17,6 +17,7 @@ mod pack;
 mod pgp;
 mod readiness;
 mod reference;
+mod remote;
 mod results;
 mod retention;
 mod routing;

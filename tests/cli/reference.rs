@@ -60,6 +60,8 @@ fn the_tables_of_keys_are_those_of_the_schema() {
     ] {
         assert_eq!(listed(CONFIGURATION, head), keys(table), "{head}");
     }
+    let of_locations = listed(include_str!("../../docs/remote.md"), "location key");
+    assert_eq!(of_locations, keys(&schema["definitions"]["ServerSettings"]));
 }
 
 #[test]

@@ -297,8 +297,15 @@ impl Scheduler {
         self.failure(path).is_some()
     }
 
-    pub fn is_too_young(&self, path: &Path) -> bool {
-        matches!(self.state(path), Some(State::Waiting { wait: Wait::MinAge(_), .. }))
+    /// Whether `--once` has no need to warn of leaving the input: it is too young, or its run has said why.
+    pub fn is_left_as_expected(&self, path: &Path) -> bool {
+        match self.state(path) {
+            Some(State::Waiting { wait: Wait::MinAge(_), .. }) => true,
+            Some(State::Waiting { wait: Wait::Incomplete(..), .. }) => {
+                self.once.as_ref().is_some_and(|once| once.has_run(path))
+            }
+            _ => self.has_failed(path),
+        }
     }
 
     pub fn paths(&self) -> Vec<PathBuf> {

@@ -55,6 +55,10 @@ impl Once {
         }
     }
 
+    pub(super) fn has_run(&self, path: &Path) -> bool {
+        self.tried.get(path).is_some_and(|tries| tries.ran.is_some())
+    }
+
     pub(super) fn has_tried(&self, path: &Path, stamp: Stamp) -> bool {
         let is_spent =
             |tries: &Tries| tries.ran == Some(stamp) || tries.false_starts >= FALSE_STARTS;

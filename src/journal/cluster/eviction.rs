@@ -64,13 +64,14 @@ impl Journal {
     }
 }
 
-/// A decided run keeps its names reserved until someone has finished it.
+/// A decided run keeps its names reserved until someone has finished it. The runs get a session
+/// that no agent has, and that is not the empty one, so each counts as interrupted by a crash.
 pub(super) fn remove(tx: &mut Tx<'_>, session: &str) -> Result<()> {
     [
         "DELETE FROM agents WHERE session = ?1",
         "UPDATE rules SET holder = NULL WHERE holder = ?1",
         "DELETE FROM reservations WHERE session = ?1 AND run_id NOT IN (SELECT run_id FROM plans)",
-        "UPDATE runs SET attempt = attempt + 1, session = '' WHERE session = ?1
+        "UPDATE runs SET attempt = attempt + 1, session = 'gone' WHERE session = ?1
             AND id IN (SELECT id FROM runs WHERE status = 'running' UNION SELECT run_id FROM plans)",
     ]
     .into_iter()

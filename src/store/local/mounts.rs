@@ -217,7 +217,7 @@ fn follow(changes: &Changes, mounts: &Weak<Mounts>) {
 
 impl Away {
     fn fault(&self) -> Fault {
-        let point = self.point.display();
+        let point = self.point.components().as_path().display();
         let (cause, remedy) = match &self.declared_in {
             Some(file) => (
                 format!("the folder {point} is declared in {} and not mounted", file.display()),

@@ -180,3 +180,49 @@ fn a_run_dated_far_in_the_future_does_not_keep_later_ones_from_being_pruned() {
     let inputs: Vec<_> = site.history().iter().map(|run| run["inputs"][0].clone()).collect();
     assert_eq!(inputs, ["in/a", "in/c"].map(|input| site.path(input).display().to_string()));
 }
+
+#[test]
+fn retry_takes_the_filters_of_runs_and_needs_yes() {
+    let site = Site::rule(
+        "pipeline = [{ op = 'exec', command = ['test', '-e', 'mended'], output = 'input' }]",
+    );
+    site.write("in/acme/a", "1").write("in/globex/b", "2").once().exits(1);
+    let filter = ["retry", "--since", "1h", "--status", "failed", "--input", "acme/*"];
+    let listed = site.write("mended", "").run(&filter).exits(2).says(&["1 run", "--yes"]).stdout;
+    assert!(
+        listed.contains("acme/a") && !listed.contains("globex") && !site.exists("out"),
+        "{listed}"
+    );
+    site.run(&[&filter[..], &["--yes"]].concat()).ok();
+    assert_eq!(site.names("out"), ["acme/a"]);
+}
+
+#[test]
+fn looking_back_needs_no_secret_and_passes_over_a_rule_with_a_mistake() {
+    let site =
+        Site::rule("pipeline = [{ op = 'unpack', password = '${secret:zip}', when = '*.zip' }]");
+    site.write("secrets/zip", "pw").write("in/a", "1").once().succeeded();
+    site.sh("rm -r secrets; printf '[[rule]]\\nname = \"new\"\\ninptu = 1\\n' >> dropwright.toml");
+    site.once().exits(2);
+    assert_eq!(site.run(&["runs", "--json"]).ok().says(&["inptu"]).lines().len(), 1);
+    assert!(site.run(&["show", "1"]).ok().stdout.contains("created"));
+    assert!(site.run(&["why", "in/a"]).ok().stdout.contains("rule `r` takes it"));
+}
+
+#[test]
+fn why_names_all_inputs_of_a_merged_file_and_no_others() {
+    for steps in [
+        "{ op = 'decode-csv' }, { op = 'encode', format = 'csv', name = '${column:to}' }",
+        "{ op = 'pack', format = 'zip', name = '${input_subdir}' }",
+    ] {
+        let site = Site::rule(&format!("collect = '1h'\npipeline = [{steps}]"));
+        site.write("in/x/a.csv", "to\nx\n")
+            .write("in/y/b.csv", "to\ny\n")
+            .write("in/x/c.csv", "to\nx\n")
+            .once()
+            .succeeded();
+        let output = format!("out/{}", site.names("out")[0]);
+        let why = site.run(&["why", &output]).ok().stdout;
+        assert!(why.contains("a.csv") && why.contains("c.csv") && !why.contains("b.csv"), "{why}");
+    }
+}

@@ -6,6 +6,7 @@ mod process;
 mod retry;
 mod setup;
 mod terminal;
+mod trial;
 mod unpack;
 
 use crate::support::Outcome;

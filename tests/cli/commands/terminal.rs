@@ -51,3 +51,18 @@ fn tables_fit_the_terminal_and_an_error_is_shown_once() {
         assert!(args == "runs" || words.contains("/orders.csv"), "{screen}");
     }
 }
+
+#[test]
+#[ignore = "needs script, from util-linux"]
+fn many_inputs_end_in_counts_and_only_trouble_gets_a_table() {
+    let site = Site::rule("settle = '300ms'\npipeline = [{ op = 'unpack' }]");
+    (0..60).for_each(|number| {
+        _ = site.write(format!("in/{number}.zip"), zip(&[(&number.to_string(), "1")]))
+    });
+    let screen = on_terminal(site.write("in/bad.zip", "no archive"), "--once");
+    assert!(
+        screen.contains("61 runs: 60 succeeded, 1 failed") && screen.contains("/61 inputs"),
+        "{screen}"
+    );
+    assert_eq!(screen.matches("target_data_uri").count(), 1, "{screen}");
+}

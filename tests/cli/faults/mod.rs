@@ -4,6 +4,7 @@ mod access;
 mod append;
 mod crashes;
 mod disks;
+mod each_write;
 mod histories;
 mod mounts;
 mod order;

@@ -141,7 +141,7 @@ fn a_folder_that_another_user_makes_at_the_last_moment_gets_no_file() {
     site.write("in/a", "1").sh("mkdir -m 1777 shared");
     let mut command = site.program(BINARY);
     let outcome = tap::run(command.args(["--once", "--json"]), &site.path(""), false, |call| {
-        if call.name == "rename" {
+        if call.name == "rename" && call.paths[1].starts_with("shared") {
             site.sh("install -d -o 4242 shared/x");
         }
         tap::Verdict::Allow

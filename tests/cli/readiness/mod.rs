@@ -1,7 +1,9 @@
 //! When an input is ready, and when it is not taken again.
 
+mod belonging;
 mod chains;
 mod companions;
+mod folders;
 mod incomplete;
 mod kept;
 mod settle;

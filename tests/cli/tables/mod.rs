@@ -6,12 +6,16 @@ mod encode;
 mod escape;
 pub mod fetch;
 mod find_table;
+mod fixed_and_xml;
+mod load;
 mod map;
 mod proxy;
+mod readers;
 mod samples;
 mod split;
 mod typed;
 mod validate;
+mod workbooks;
 
 use serde_json::Value;
 

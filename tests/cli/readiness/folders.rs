@@ -1,0 +1,117 @@
+//! A folder as one input.
+
+use std::fs::File;
+
+use super::{EVENTS_ONLY, GATE};
+use crate::{
+    pack::members,
+    support::{Site, zip},
+};
+
+fn site(keys: &str) -> Site {
+    let site = Site::rule(&format!("input = 'in/*/'\n{keys}"));
+    site.write("in/run1/raw/a.dat", "1").write("in/run1/.hidden", "2").sh("mkdir in/run1/empty");
+    site
+}
+
+#[test]
+fn all_that_is_in_it_enters_the_pipeline_and_it_is_deleted_as_a_whole() {
+    let site = site(
+        "pipeline = [{ op = 'pack', manifest = 'SUMS', verify = true }]\non-success = 'delete'",
+    );
+    site.write("in/loose", "no input").sh("mkdir in/nothing-yet");
+    site.once().succeeded();
+    let mut found = members(&site, "out/run1.zip");
+    assert!(found.pop().unwrap().contains("  run1/raw/a.dat\n"));
+    assert_eq!(found, ["run1/.hidden=2", "run1/empty/=", "run1/raw/a.dat=1"]);
+    assert_eq!(site.sh("ls in"), "loose\nnothing-yet\n");
+}
+
+#[test]
+fn a_kept_folder_runs_again_only_when_something_in_it_changes() {
+    let site = site("");
+    site.once().succeeded();
+    site.sh("chmod 600 in/run1/.hidden");
+    site.once().did_nothing();
+    site.sh("mv in/run1/raw/a.dat in/run1/raw/b.dat");
+    site.once().succeeded();
+    assert_eq!(site.names("out"), ["run1/.hidden", "run1/raw/a.dat", "run1/raw/b.dat"]);
+}
+
+#[test]
+fn it_is_moved_as_a_whole_and_retry_brings_it_back() {
+    let site = site(
+        "pipeline = [{ op = 'unpack', when = '*.zip' }]\non-success.move = 'done/'\non-failure.move = 'failed/'",
+    );
+    let run = site
+        .write("in/run1/b.zip", "no archive")
+        .write("done/run1/older", "")
+        .once()
+        .failed(&["b.zip"]);
+    assert_eq!(
+        site.names("failed"),
+        ["run1.error.txt", "run1/.hidden", "run1/b.zip", "run1/raw/a.dat"]
+    );
+    site.write("failed/run1/b.zip", zip(&[("b", "3")]));
+    site.run(&["retry", "--json", run["run_id"].as_str().unwrap()]).succeeded();
+    assert!(
+        site.exists("done/run1 (1)/empty")
+            && !site.exists("in/run1")
+            && site.names("failed").is_empty()
+    );
+    assert!(site.run(&["why", "done/run1 (1)"]).ok().stdout.contains("that run moved"));
+}
+
+#[test]
+fn it_waits_for_writers_unfinished_names_its_marker_and_its_checksums() {
+    let site = site("ready-marker = 'DONE'\nchecksum-file = '*.sfv'");
+    let waits = |words: &str| {
+        site.once().did_nothing().says(&[words]);
+        assert!(site.run(&["why", "in/run1/raw/a.dat"]).stdout.contains(words));
+    };
+    let writer = File::create(site.path("in/run1/raw/b.dat.part")).unwrap();
+    waits("open for writing");
+    drop(writer);
+    waits("unfinished upload");
+    site.sh("mv in/run1/raw/b.dat{.part,}");
+    waits("ready-marker");
+    site.write("in/run1/done", "");
+    waits("checksum-file");
+    site.write("in/run1/all.sfv", "; a comment\nraw\\a.dat 83DCEFB7\nraw/c.dat 1AD5BE0D\n");
+    site.once().ended("incomplete", &["c.dat", "missing"]);
+    site.write("in/run1/raw/c.dat", "2").once().succeeded();
+}
+
+#[test]
+fn a_watching_rule_sees_changes_deep_inside_it() {
+    let site = Site::rule(&format!(
+        "input = 'in/*/'\nready-marker = 'a/b/DONE'\non-success = 'delete'\n{EVENTS_ONLY}"
+    ));
+    let agent = site.watch_closely();
+    site.until_logged(&["watching"]);
+    site.write("in/run1/a/b/data", "1").until_logged(&["run1", "ready-marker"]);
+    site.write("in/run1/a/b/DONE", "").until("it leaves", || !site.exists("in/run1"));
+    agent.stop();
+    site.assert_files("out", &[("run1/a/b/DONE", ""), ("run1/a/b/data", "1")]);
+}
+
+#[test]
+fn a_file_that_arrives_during_the_run_makes_it_start_again() {
+    let site = site(&format!("pipeline = [{GATE}, {{ op = 'pack' }}]\non-success = 'delete'"));
+    let agent = site.watch();
+    site.until_exists("reached");
+    site.upload("in/run1/raw/late", "3")
+        .write("go", "")
+        .until("it leaves", || !site.exists("in/run1"));
+    agent.stop();
+    assert_eq!(site.names("out"), ["run1.zip"]);
+    assert!(members(&site, "out/run1.zip").contains(&"run1/raw/late=3".to_owned()));
+}
+
+#[test]
+fn retention_deletes_a_moved_folder_whole() {
+    let site = site("on-success.move = 'done/'\nkeep-moved = 1");
+    site.once().succeeded();
+    site.write("in/run2/a", "1").once().succeeded();
+    assert_eq!(site.sh("ls done"), "run2\n");
+}

@@ -1,0 +1,180 @@
+//! A proxy breaks the connection, or the agent is killed, at each request in turn. Meanwhile a
+//! consumer on the server takes each file as it appears.
+
+use std::{
+    collections::BTreeMap,
+    io::{self, Read, Write},
+    net::{Shutdown, TcpListener, TcpStream},
+    process::Stdio,
+    sync::mpsc::{self, Receiver, Sender},
+    thread,
+    time::Duration,
+};
+
+use super::Server;
+use crate::{
+    faults::isolated,
+    support::{Agent, BINARY, Site, zip},
+};
+
+const PROXY: u16 = 7000;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Fault {
+    /// The request never reaches the server.
+    Cut,
+    /// It is carried out, and the connection ends instead of the answer.
+    LostAnswer,
+    /// It is carried out, and the agent is killed before the answer.
+    Kill,
+    /// It is never answered.
+    Stall,
+    /// A cleaner removes all uploads first.
+    Cleaner,
+}
+
+/// What the client has sent in one piece. It goes on to the server when the test lets it.
+struct Request {
+    bytes: Vec<u8>,
+    client: TcpStream,
+    server: TcpStream,
+    /// Dropped when the test has dealt with the request.
+    _done: Sender<()>,
+}
+
+fn start_proxy(port: u16) -> Receiver<Request> {
+    let (listener, (requests, receiver)) =
+        (TcpListener::bind(("127.0.0.1", PROXY)).unwrap(), mpsc::channel());
+    thread::spawn(move || {
+        for mut client in listener.incoming().flatten() {
+            let (server, requests) =
+                (TcpStream::connect(("127.0.0.1", port)).unwrap(), requests.clone());
+            [&client, &server].iter().for_each(|stream| stream.set_nodelay(true).unwrap());
+            let (mut from, mut to) = (server.try_clone().unwrap(), client.try_clone().unwrap());
+            thread::spawn(move || (io::copy(&mut from, &mut to), to.shutdown(Shutdown::Both)));
+            thread::spawn(move || {
+                let mut buffer = vec![0; 1 << 16];
+                while let Ok(length @ 1..) = client.read(&mut buffer) {
+                    let (bytes, (_done, waiting)) = (buffer[..length].to_vec(), mpsc::channel());
+                    let (client, server) =
+                        (client.try_clone().unwrap(), server.try_clone().unwrap());
+                    requests.send(Request { bytes, client, server, _done }).ok();
+                    waiting.recv().ok();
+                }
+                server.shutdown(Shutdown::Write).ok();
+            });
+        }
+    });
+    receiver
+}
+
+struct Scene<'a> {
+    server: &'a Server,
+    site: Site,
+    requests: Receiver<Request>,
+    taken: Vec<(String, String)>,
+}
+
+impl Scene<'_> {
+    /// Runs `--once`, with the fault at the request of this number. Gives how many there were.
+    fn once(&mut self, fault: Fault, at: usize) -> usize {
+        let mut agent: Agent =
+            self.site.spawn(self.site.program(BINARY).arg("--once").stdin(Stdio::null()));
+        let mut count = 0;
+        while agent.0.try_wait().unwrap().is_none() {
+            let Ok(mut request) = self.requests.recv_timeout(Duration::from_millis(2)) else {
+                continue;
+            };
+            count += 1;
+            let fault = (count == at).then_some(fault);
+            match fault {
+                Some(Fault::Cut | Fault::LostAnswer) => _ = request.client.shutdown(Shutdown::Both),
+                Some(Fault::Kill) => agent.0.kill().unwrap(),
+                Some(Fault::Cleaner) => _ = self.server.remove_uploads(),
+                Some(Fault::Stall) | None => {}
+            }
+            if !matches!(fault, Some(Fault::Cut | Fault::Stall)) {
+                request.server.write_all(&request.bytes).ok();
+            }
+            if matches!(fault, Some(Fault::LostAnswer | Fault::Kill)) {
+                // The server must have carried it out before the consumer looks.
+                thread::sleep(Duration::from_millis(40));
+            }
+        }
+        while let Ok(mut late) = self.requests.try_recv() {
+            late.server.write_all(&late.bytes).ok();
+        }
+        self.consume();
+        count
+    }
+
+    fn consume(&mut self) {
+        for (name, text) in self.server.files("out") {
+            if !name.contains(".dropwright-") {
+                self.server.remove(&format!("out/{name}"));
+                self.taken.push((name, text));
+            }
+        }
+    }
+
+    /// Gives the number of requests before the recovery.
+    fn round(&mut self, fault: Fault, at: usize) -> usize {
+        // A server's times have whole seconds, so each input has a name of its own.
+        let (name, text) = (format!("{fault:?}-{at}.zip"), format!("{fault:?} {at}"));
+        self.server.put(&format!("in/{name}"), zip(&[("a", &text), ("b", &text)]));
+        self.site.write("agent.log", "");
+        let count = self.once(fault, at);
+        self.once(fault, 0);
+        let story = format!("{fault:?} at {at}:\n{}", self.site.text("agent.log"));
+        self.taken.sort();
+        let expected = ["a", "b"].map(|name| (name.to_owned(), text.clone()));
+        assert_eq!(std::mem::take(&mut self.taken), expected, "{story}");
+        assert_eq!(Vec::from_iter(self.server.files("done").into_keys()), [&*name], "{story}");
+        self.server.remove(&format!("done/{name}"));
+        assert_eq!(self.server.files(""), BTreeMap::new(), "{story}");
+        let left =
+            [self.site.names(".dropwright/spools"), self.site.names(".dropwright/downloads")];
+        assert_eq!(left.concat(), [""; 0], "{story}");
+        count
+    }
+}
+
+fn sweep(server: &Server, fault: Fault, step: usize, leaves_no_upload: bool) {
+    let rule = "input = 'far:in/*'\npipeline = [{ op = 'unpack' }]\ntarget = 'far:out/'\non-success.move = 'far:done/'";
+    let timeout = if fault == Fault::Stall { "2s" } else { "60s" };
+    let site =
+        server.site_through(PROXY, &format!(", connections = 1, timeout = '{timeout}'"), rule);
+    let mut scene = Scene { server, site, requests: start_proxy(server.port), taken: Vec::new() };
+    scene.round(fault, 0);
+    let requests = scene.round(fault, usize::MAX);
+    assert!(requests > 20, "only {requests} requests");
+    for at in (1..=requests).step_by(step) {
+        scene.round(fault, at);
+        let left = server.remove_uploads();
+        assert!(left == 0 || !leaves_no_upload, "{fault:?} at {at} has left an upload");
+    }
+}
+
+macro_rules! sweeps {
+    ($($name:ident: $server:expr, $fault:ident, $step:expr, $leaves_no_upload:expr;)*) => {$(
+        #[test]
+        #[ignore = "needs root and servers"]
+        fn $name() {
+            isolated(|| sweep(&$server, Fault::$fault, $step, $leaves_no_upload));
+        }
+    )*};
+}
+
+// S3 chooses an upload's id. If that answer is lost, an upload without content stays for a lifecycle rule.
+sweeps! {
+    sftp_with_a_cut: Server::openssh("", ""), Cut, 1, true;
+    sftp_with_a_lost_answer: Server::openssh("", ""), LostAnswer, 1, true;
+    sftp_with_a_kill: Server::openssh("", ""), Kill, 1, true;
+    sftp_with_a_stall: Server::openssh("", ""), Stall, 7, true;
+    sftp_with_a_cleaner: Server::openssh("", ""), Cleaner, 1, true;
+    s3_with_a_cut: Server::minio(), Cut, 1, true;
+    s3_with_a_lost_answer: Server::minio(), LostAnswer, 1, false;
+    s3_with_a_kill: Server::minio(), Kill, 1, false;
+    s3_with_a_stall: Server::minio(), Stall, 7, true;
+    s3_with_a_cleaner: Server::minio(), Cleaner, 1, true;
+}

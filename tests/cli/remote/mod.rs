@@ -1,0 +1,163 @@
+//! Folders on SFTP servers and in S3 buckets.
+
+mod faults;
+mod logins;
+mod mistakes;
+mod servers;
+
+pub use servers::Server;
+
+use crate::{faults::isolated, support::zip};
+
+/// What must work alike on every server.
+fn whole_job(server: &Server) {
+    takes_inputs(server);
+    publishes(server);
+    moves_between_places(server);
+    waits_for_markers_and_deletes_old_files(server);
+    keeps_a_file_that_the_server_deletes_on_reading(server);
+    assert_eq!(server.remove_uploads(), 0);
+}
+
+fn takes_inputs(server: &Server) {
+    let site = server.site(
+        "input = 'far:in/**'\npipeline = [{ op = 'unpack' }]\non-success.move = 'far:done/'\non-failure.move = 'far:failed/'",
+    );
+    server.put("in/acme/a b.zip", zip(&[("a", "1")]));
+    server.put("in/b.zip.part", "still being written");
+    site.run(&["check"]).ok();
+    assert!(site.run(&["why", "far:in/acme/a b.zip"]).ok().stdout.contains("rule `r` takes it"));
+    site.run(&["--dry-run", "--json"]).ended("retrying", &["a real run would download"]);
+    let run = site.once().succeeded();
+    let input = run["inputs"][0].as_str().unwrap();
+    assert!(input.contains("://") && input.ends_with("/in/acme/a b.zip"), "{input}");
+    site.assert_files("out", &[("a", "1")]);
+    assert_eq!(Vec::from_iter(server.files("done").into_keys()), ["acme/a b.zip"]);
+
+    server.put("in/bad.zip", "no archive");
+    let run = site.once().failed(&["bad.zip"]);
+    assert!(server.files("failed")["bad.zip.error.txt"].contains("status: failed"));
+    server.put("failed/bad.zip", zip(&[("mended", "2")]));
+    site.run(&["retry", "--json", run["run_id"].as_str().unwrap()]).succeeded();
+    assert_eq!((site.text("out/mended").as_str(), server.files("failed").len()), ("2", 0));
+    assert_eq!(Vec::from_iter(server.files("in").into_keys()), ["b.zip.part"]);
+    assert_eq!(site.names(".dropwright/downloads"), [""; 0]);
+
+    let site = server.site("input = 'far:kept/*'");
+    server.put("kept/a", "1");
+    site.once().succeeded();
+    site.once().did_nothing();
+    server.put("kept/a", "22");
+    site.once().succeeded();
+    site.assert_files("out", &[("a", "22")]);
+    assert_eq!(site.names(".dropwright/downloads"), [""; 0]);
+}
+
+fn publishes(server: &Server) {
+    for (overwrite, expected) in [
+        ("always", &[("a", "new")][..]),
+        ("never", &[("a", "old")]),
+        ("if-changed", &[("a", "new")]),
+        ("rename", &[("a", "old"), ("a (1)", "new")]),
+    ] {
+        let site = server.site(&format!("target = 'far:{overwrite}/'\noverwrite = '{overwrite}'"));
+        server.put(&format!("{overwrite}/a"), "old");
+        site.write("in/a", "new").once().ok();
+        server.assert_files(overwrite, expected);
+    }
+
+    let site = server.site(
+        "pipeline = [{ op = 'unpack' }, { op = 'write', when = '*.pdf', target = 'here/' }]\ntarget = 'far:out/'
+        done-marker = 'DONE'\nresults = 'far:results/${input_name}.csv'\non-success = 'delete'",
+    );
+    let large = "0123456789".repeat(1_800_000);
+    site.write(
+        "in/a.zip",
+        zip(&[("d/e/a", "1"), ("empty", ""), ("large", &large), ("b.pdf", "2")]),
+    );
+    site.once().succeeded();
+    assert!(server.files("out").remove("large") == Some(large));
+    server.remove("out/large");
+    server.assert_files("out", &[("DONE", ""), ("d/e/a", "1"), ("empty", "")]);
+    assert!(server.files("results")["a.zip.csv"].contains("/out/d/e/a,"));
+    assert_eq!(site.text("here/b.pdf"), "2");
+
+    // The first is a last copy by now.
+    site.write("in/a.zip", zip(&[("d/e/a", "3")])).once().succeeded();
+    let mut versions = Vec::from_iter(server.files("out/d").into_values());
+    versions.sort();
+    assert_eq!(versions, ["1", "3"]);
+    assert_eq!(site.names(".dropwright/spools"), [""; 0]);
+}
+
+fn moves_between_places(server: &Server) {
+    let site = server.site("on-success.move = 'far:archive/'");
+    for content in ["1", "2"] {
+        site.write("in/a", content).once().succeeded();
+    }
+    server.assert_files("archive", &[("a", "1"), ("a (1)", "2")]);
+    assert!(site.names("in").is_empty());
+
+    let site = server.site("input = 'far:archive/*'\ncollect = '1h'\non-success.move = 'done/'");
+    site.once().succeeded();
+    site.assert_files("done", &[("a", "1"), ("a (1)", "2")]);
+    server.assert_files("archive", &[]);
+}
+
+fn waits_for_markers_and_deletes_old_files(server: &Server) {
+    let site = server.site(
+        "input = 'far:marked/*.csv'\nready-marker = '${input_name}.done'\nchecksum-file = '${input_name}.md5'
+        target = 'far:brief/'\non-success = 'delete'",
+    );
+    server.put("marked/a.csv", "1");
+    server.put("marked/a.csv.md5", "c4ca4238a0b923820dcc509a6f75849b  a.csv\n");
+    site.once().did_nothing().says(&["ready-marker"]);
+    server.put("marked/a.csv.done", "");
+    site.once().succeeded();
+    server.assert_files("marked", &[]);
+    server.assert_files("brief", &[("a.csv", "1")]);
+
+    let site = server.site("target = 'far:brief/'\ndelete-outputs-after = '1s'");
+    site.write("in/b.csv", "2").once().succeeded();
+    site.until("it has expired", || {
+        site.once().code == Some(0) && server.files("brief").len() == 1
+    });
+    server.assert_files("brief", &[("a.csv", "1")]);
+}
+
+fn keeps_a_file_that_the_server_deletes_on_reading(server: &Server) {
+    let site = server.site(
+        "input = 'far:once/*'\npipeline = [{ op = 'exec', output = 'input', command = ['sh', '-c', \
+        'touch read; until [ -e deleted ]; do sleep 0.02; done; test -e mended'] }]",
+    );
+    server.put("once/a", "precious");
+    let run = std::thread::scope(|scope| {
+        let once = scope.spawn(|| site.once());
+        site.until_exists("read");
+        server.remove("once/a");
+        site.write("deleted", "");
+        once.join().unwrap().failed(&["no longer has the file", "downloads"])
+    });
+    site.once().did_nothing();
+    site.write("mended", "").run(&["retry", "--json", run["run_id"].as_str().unwrap()]).succeeded();
+    site.assert_files("out", &[("a", "precious")]);
+    assert_eq!(site.names(".dropwright/downloads"), [""; 0]);
+}
+
+macro_rules! servers {
+    ($($name:ident: $server:expr;)*) => {$(
+        #[test]
+        #[ignore = "needs root and servers"]
+        fn $name() {
+            isolated(|| whole_job(&$server));
+        }
+    )*};
+}
+
+servers! {
+    on_openssh: Server::openssh("", "");
+    on_openssh_without_extensions: Server::openssh("-P posix-rename,fsetstat,setstat,fsync", "");
+    on_proftpd: Server::proftpd();
+    on_minio: Server::minio();
+    on_seaweedfs: Server::seaweedfs();
+}
