@@ -114,7 +114,11 @@ pub fn plan_again(services: &Services, run: &mut Decided) -> Result<()> {
     for input in &mut run.plan.inputs {
         let Some(first) = input.first_file() else { continue };
         let Some(head) = head_of(&rule, input) else { continue };
-        if !services.store.has_left(first, &run.meter)? {
+        // On another file system, a folder is made before the first of its files follows.
+        let made = input.volumes[0].to.as_ref().filter(|_| input.is_folder());
+        let is_made = made
+            .is_some_and(|to| services.store.look_up(&to.path).is_ok_and(|found| found.is_some()));
+        if !is_made && !services.store.has_left(first, &run.meter)? {
             planner.route(input, &head, &mut notes)?;
             is_replanned = true;
         }

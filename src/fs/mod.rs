@@ -93,7 +93,8 @@ pub fn exists(path: &Path) -> io::Result<bool> {
 
 /// The first `count` components of `path`, spelled as they are there.
 pub fn leading(path: &Path, count: usize) -> &Path {
-    path.ancestors().nth(path.components().count().saturating_sub(count)).unwrap_or(path)
+    let above = path.ancestors().nth(path.components().count().saturating_sub(count));
+    above.unwrap_or(path).components().as_path()
 }
 
 pub fn parent(path: &Path) -> &Path {

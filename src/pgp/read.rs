@@ -45,6 +45,7 @@ struct Layers {
     /// The binary message: the file, or what its armor holds.
     packets: Layer,
     decrypted: Option<Layer>,
+    decompressed: Option<Layer>,
     is_from_passphrase: bool,
 }
 
@@ -59,7 +60,13 @@ impl Reader<'_> {
         let file = Layer::new(part.reader());
         let packets =
             if is_armored { Layer::new(Dearmor::new(file.buffered())) } else { file.clone() };
-        let mut layers = Layers { file, packets, decrypted: None, is_from_passphrase: false };
+        let mut layers = Layers {
+            file,
+            packets,
+            decrypted: None,
+            decompressed: None,
+            is_from_passphrase: false,
+        };
         let message = self.copy_content(&mut layers, source.meter(), out).map_err(|fault| {
             let fault = layers.explain(fault);
             // Its last line is there, so no more will come.
@@ -107,7 +114,7 @@ impl Reader<'_> {
                 }
                 count => Ok(count),
             });
-            layer = Layer::new(Ahead::new(Box::new(stream))?);
+            layer = layers.decompressed.insert(Layer::new(Ahead::new(Box::new(stream))?)).clone();
             message = layer.message()?;
         }
         let mut message = message.decompress().map_err(complaint)?;
@@ -187,6 +194,11 @@ impl Layers {
             Some(Ok(_)) => fault,
             Some(Err(own)) if own.blame() == Blame::Surroundings => own,
             Some(Err(own)) if own.cause() == several_messages().cause() => own,
+            None if let Some(own) = self.decompressed.as_ref().and_then(Layer::fault)
+                && own.cause() == several_messages().cause() =>
+            {
+                own
+            }
             _ if self.packets.was_read_past_end() => armor::cut(),
             Some(Err(_)) if self.is_from_passphrase => session::wrong_passphrase(),
             Some(Err(_)) => Fault::damaged("the message was changed: its integrity check fails"),

@@ -2,7 +2,7 @@
 
 use std::{
     collections::{BTreeSet, HashSet},
-    fs::DirBuilder,
+    fs::{DirBuilder, File},
     io::{Read, Seek},
     os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
@@ -79,10 +79,10 @@ impl Remote {
     }
 
     /// A file without a name, in the folder of the spools.
-    pub(super) fn temporary_file(&self) -> Result<tempfile::NamedTempFile> {
+    pub(super) fn temporary_file(&self) -> Result<File> {
         let home = self.spool_home();
         DirBuilder::new().recursive(true).mode(OWNER).create(&home).on("create", &home)?;
-        tempfile::NamedTempFile::new_in(&home).on("write to", &home)
+        tempfile::tempfile_in(&home).on("write to", &home)
     }
 
     pub fn stage(self: &Arc<Self>, style: &Arc<Style>, meter: &Arc<Meter>) -> Box<dyn Staging> {
@@ -98,7 +98,7 @@ impl Remote {
     }
 
     pub fn read_file(&self, path: &Path) -> Result<Box<dyn Read>> {
-        let mut file = self.temporary_file()?.into_file();
+        let mut file = self.temporary_file()?;
         self.download_to(path, &file)?;
         file.rewind().on("read", path)?;
         Ok(Box::new(file))
@@ -122,10 +122,9 @@ impl Remote {
     ) -> Result<()> {
         let (server, name) = (&*self.location(target)?.server, sentinel_name(target));
         let manner = Manner { has_exact_mode: false, ..manner.clone() };
-        let empty = self.temporary_file()?;
         Tracked::begin(&*self.ledger, (owner, &name), server, target, manner)?.send(
             server,
-            empty.path(),
+            Path::new("/dev/null"),
             meter,
         )
     }

@@ -18,6 +18,8 @@ pub struct Gpg<'a> {
 impl<'a> Gpg<'a> {
     pub fn new(site: &'a Site, program: &str) -> Self {
         site.sh("mkdir -p keys inbox; mkdir -m 700 gnupg; echo 's2k-count 65536' > gnupg/gpg-agent.conf");
+        // GnuPG 1.4 makes no database of trust while it is told to trust all, and then misses it.
+        site.sh(&format!("'{program}' --homedir gnupg --batch --list-keys"));
         Self { site, program: program.to_owned() }
     }
 

@@ -99,7 +99,7 @@ proptest! {
 }
 
 #[test]
-#[ignore = "needs python3-openpyxl"]
+#[ignore = "needs openpyxl"]
 fn openpyxl_finds_only_text_in_a_workbook() {
     let site =
         with_csv("a,b,c\n=1+1,,007\n\" x\ny\",<&>,é\n", "{ op = 'encode', format = 'xlsx' }");
@@ -108,7 +108,7 @@ fn openpyxl_finds_only_text_in_a_workbook() {
 rows = list(openpyxl.load_workbook('out/a.xlsx').active.rows)
 assert all(cell.data_type != 'f' and cell.number_format == '@' for row in rows for cell in row)
 print(ascii([[cell.value for cell in row] for row in rows]))";
-    let printed = site.write("read.py", script).sh("/usr/bin/python3 read.py");
+    let printed = site.write("read.py", script).sh("python3 read.py");
     assert_eq!(
         printed.trim(),
         r"[['a', 'b', 'c'], ['=1+1', None, '007'], [' x\ny', '<&>', '\xe9']]"

@@ -17,7 +17,7 @@ fn fixed_positions_count_characters_and_a_trailer_proves_the_end() {
     assert_eq!(to_json("decode-fixed", LAYOUT, format!("{text}T002\r\n")).records(), rows);
     to_json("decode-fixed", LAYOUT, text).once().ended("incomplete", &["ends-at"]);
     to_json("decode-fixed", LAYOUT, format!("{text}T003\n")).refuses(&["3", "2 rows"]);
-    to_json("decode-fixed", "columns = { id = '5-2' }", "").once().exits(2).says(&["id"]);
+    to_json("decode-fixed", "columns = { id = '5-2' }", "").once().exits(2).says(&["no range"]);
 }
 
 #[test]

@@ -24,7 +24,7 @@ fn python(site: &Site, script: &str) -> String {
 fn parquet_has_logical_types() {
     for compression in ["zstd", "snappy", "none"] {
         let site = encoded(&format!("format = 'parquet', compression = '{compression}'"));
-        let duckdb = "import duckdb\nprint(*duckdb.sql(\"select sum(id), sum(amount), min(day), max(\\\"at\\\"), count_if(paid), max(note) from 'out/a.parquet'\").fetchone())";
+        let duckdb = "import duckdb\nprint(*duckdb.sql(\"select sum(id), sum(amount), min(day), max(\\\"at\\\"), count_if(paid), max(note) from 'out/a.parquet'\").fetchall()[0])";
         assert_eq!(python(&site, duckdb), "3 1234.25 2024-02-01 2025-03-01 09:15:00 1 Köln");
         let arrow = "import pyarrow.parquet as p\nt = p.read_table('out/a.parquet')\nprint(*t.schema.types, t['at'].null_count)";
         assert_eq!(

@@ -96,7 +96,7 @@ fn other_projects_workbooks_give_their_cells() {
         let names: Vec<String> =
             (0..case["width"].as_u64().unwrap().max(1)).map(|index| format!("c{index}")).collect();
         let keys = format!(
-            "headers = {names:?}, first-line-is-headers = false, skip-lines = 0, skip-last-lines = 0, trim = false"
+            "headers = {names:?}, first-line-is-headers = false, skip-lines = 0, skip-last-lines = 0"
         );
         let site = to_json(
             "decode-xlsx",
