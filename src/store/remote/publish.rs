@@ -94,6 +94,15 @@ impl Publication<'_> {
             let upload = &tracked.record.upload;
             let refusal = match self.server.complete(upload, replaces && has_planned_name)? {
                 Completion::Done => return Ok(true),
+                Completion::Damaged => {
+                    let target = upload.target.clone();
+                    if was_tried && has_same_content(self.server, self.local, &target, self.meter)?
+                    {
+                        return self.server.abort(upload).map(|()| true);
+                    }
+                    self.send_again(tracked, &target)?;
+                    continue;
+                }
                 Completion::Taken => None,
                 Completion::Refused(fault) => Some(fault),
             };

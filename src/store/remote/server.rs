@@ -93,6 +93,8 @@ pub enum Completion {
     Done,
     /// Something else has the name.
     Taken,
+    /// The server has lost a part of the content. MinIO does when a completion is cut off.
+    Damaged,
     /// This request has certainly not completed the upload.
     Refused(Fault),
 }

@@ -31,6 +31,8 @@ enum Fault {
     Stall,
     /// A cleaner removes all uploads first.
     Cleaner,
+    /// The uploads stay, and lose their parts.
+    LostParts,
 }
 
 /// What the client has sent in one piece. It goes on to the server when the test lets it.
@@ -91,6 +93,7 @@ impl Scene<'_> {
                 Some(Fault::Cut | Fault::LostAnswer) => _ = request.client.shutdown(Shutdown::Both),
                 Some(Fault::Kill) => agent.0.kill().unwrap(),
                 Some(Fault::Cleaner) => _ = self.server.remove_uploads(),
+                Some(Fault::LostParts) => self.server.remove_parts(),
                 Some(Fault::Stall) | None => {}
             }
             if !matches!(fault, Some(Fault::Cut | Fault::Stall)) {
@@ -177,4 +180,5 @@ sweeps! {
     s3_with_a_kill: Server::minio(), Kill, 1, false;
     s3_with_a_stall: Server::minio(), Stall, 7, true;
     s3_with_a_cleaner: Server::minio(), Cleaner, 1, true;
+    s3_with_lost_parts: Server::minio(), LostParts, 2, true;
 }

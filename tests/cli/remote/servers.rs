@@ -183,6 +183,12 @@ impl Server {
             .count()
     }
 
+    /// Removes the parts of all uploads from MinIO's disk.
+    pub fn remove_parts(&self) {
+        let pattern = "*/.minio.sys/multipart/*/part.*";
+        self.home.program("find").args([".", "-path", pattern, "-delete"]).status().unwrap();
+    }
+
     #[track_caller]
     fn curl(&self, options: &str, path: &str) -> String {
         self.try_curl(options, path).unwrap_or_else(|| panic!("curl {options} {path} has failed"))

@@ -261,6 +261,7 @@ impl Server for Bucket {
             // The status is sent before the work is done, so an error may follow a 200.
             Ok(text) => Err(request.refusal(200, &text).fault),
             Err(Refusal { status: 412, .. }) => Ok(Completion::Taken),
+            Err(refusal) if refusal.code == "InvalidPart" => Ok(Completion::Damaged),
             Err(Refusal { status: ..500, fault, .. }) => Ok(Completion::Refused(fault)),
             Err(refusal) => Err(refusal.fault),
         }
