@@ -81,3 +81,16 @@ def rows_by_region(out: Path) -> Content:
                 total += hash((header, *row))
         sums["+".join(sorted(regions))] += total
     return sums
+
+
+def line_count(out: Path) -> Content:
+    """For tools that spell numbers differently."""
+    (path,) = files(out)
+    with path.open("rb") as lines:
+        return {"lines": sum(1 for _ in lines)}
+
+
+def parquet_sums(out: Path) -> Content:
+    (path,) = files(out)
+    query = f"select count(*), sum(hash(columns(*))) from '{path}'"
+    return {"sums": subprocess.check_output(["duckdb", "-csv", "-noheader", "-c", query])}

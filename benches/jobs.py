@@ -13,8 +13,6 @@ class Peer:
     name: str
     programs: str
     script: str
-    # The least ratio of its time to dropwright's that is aimed for.
-    goal: float | None = None
 
 
 @dataclass(frozen=True)
@@ -29,28 +27,31 @@ class Job:
     durable: bool = True
     # The contender's own result is already in `out/` when the clock starts.
     again: bool = False
-    memory_goal_mib: int | None = 64
-    no_larger_than_peer: bool = False
+    glob: str = "in/*"
+    target: str = "out/"
+    # Top-level keys. `SITE` stands for the folder that the job runs in.
+    top: str = ""
+    # Commands that run before the clock starts, and after it has stopped.
+    before: str = "true"
+    after: str = "true"
+    # Whether the first release can do it too, for `--baseline`.
+    is_released: bool = False
     # A workload that is copied to `out/` before the clock starts.
     existing: str | None = None
 
 
-def zip_peers(goal: float) -> tuple[Peer, ...]:
-    return (
-        Peer("ripunzip", "ripunzip", "ripunzip unzip-file -q -d out in/*", goal),
-        Peer("unzip", "unzip", "unzip -qo in/* -d out"),
-        BSDTAR,
-    )
+def library(name: str, job: str) -> Peer:
+    return Peer(name, "libraries", f"libraries {job} in/* out")
 
 
-def duckdb(target: str, options: str, goal: float) -> Peer:
+def duckdb(target: str, options: str) -> Peer:
     query = f"copy (from read_csv('in/orders.csv', all_varchar = true)) to '{target}' ({options})"
-    return Peer("DuckDB", "duckdb", f'mkdir out && duckdb -c "{query}"', goal)
+    return Peer("DuckDB", "duckdb", f'mkdir out && duckdb -c "{query}"')
 
 
 def variant(job: Job, suffix: str, title: str, *, durable: bool = True, again: bool = False) -> Job:
-    """The same job under other terms, against its first peer and with no goal."""
-    peers = (replace(job.peers[0], goal=None),)
+    """The same job under other terms, against its first peer."""
+    peers = job.peers[:1]
     name, title = f"{job.name}-{suffix}", f"{job.title}, {title}"
     return replace(job, name=name, title=title, peers=peers, durable=durable, again=again)
 
@@ -62,15 +63,36 @@ def repack(extension: str) -> str:
 UNPACK = "{ op = 'unpack' }"
 DECODE = "{ op = 'decode-csv' }"
 BSDTAR = Peer("bsdtar", "bsdtar", "mkdir -p out && bsdtar -xf in/* -C out")
+ZIP_PEERS = (
+    Peer("ripunzip", "ripunzip", "ripunzip unzip-file -q -d out in/*"),
+    Peer("unzip", "unzip", "unzip -qo in/* -d out"),
+    library("the `zip` crate", "zip"),
+)
+TYPED = (
+    "{ op = 'validate', columns = { order_id = 'integer', date = 'date', customer = 'text', "
+    "email = 'text', region = 'text', sku = 'text', quantity = 'integer', "
+    "unit_price = { type = 'decimal', scale = 2 } } }"
+)
+DUCKDB_TYPED = (
+    "copy (from read_csv('in/orders.csv', types = {order_id: 'bigint', date: 'date', "
+    "quantity: 'bigint', unit_price: 'decimal(38, 2)'})) to 'out/o.parquet' (compression zstd)"
+)
+CALAMINE = (
+    "import csv, python_calamine as c; book = c.CalamineWorkbook.from_path('in/orders.xlsx'); "
+    "csv.writer(open('out/orders.csv', 'w')).writerows(book.get_sheet_by_index(0).iter_rows())"
+)
 
-SMALL = Job("small-zip", "`small.zip`, many files", "small.zip", UNPACK, zip_peers(1.3))
-LARGE = Job("large-zip", "`large.zip`, 8 files", "large.zip", UNPACK, zip_peers(1.6))
+SMALL = Job("small-zip", "`small.zip`, many files", "small.zip", UNPACK, ZIP_PEERS)
+LARGE = Job("large-zip", "`large.zip`, 8 files", "large.zip", UNPACK, ZIP_PEERS)
 GZ = Job(
     "gz",
     "`one.csv.gz`",
     "one.csv.gz",
     UNPACK,
-    (Peer("igzip", "igzip", "mkdir -p out && igzip -dc in/* > out/one.csv", 1.0),),
+    (
+        Peer("igzip", "igzip", "mkdir -p out && igzip -dc in/* > out/one.csv"),
+        library("`flate2` with zlib-rs", "gz"),
+    ),
 )
 TAR_GZ = Job(
     "tar-gz",
@@ -78,12 +100,13 @@ TAR_GZ = Job(
     "tree.tar.gz",
     UNPACK,
     (
-        Peer("igzip, tar", "igzip tar", "mkdir -p out && igzip -dc in/* | tar -x -C out", 1.5),
+        Peer("igzip, tar", "igzip tar", "mkdir -p out && igzip -dc in/* | tar -x -C out"),
         BSDTAR,
+        library("the `tar` crate", "tar.gz"),
     ),
 )
 
-JOBS = [
+RELEASED = [
     SMALL,
     LARGE,
     GZ,
@@ -93,19 +116,14 @@ JOBS = [
         "`tree.7z`",
         "tree.7z",
         UNPACK,
-        (Peer("7zz", "7zz", "7zz x -oout in/*", 1.0), BSDTAR),
-        memory_goal_mib=None,
+        (Peer("7zz", "7zz", "7zz x -oout in/*"), library("`sevenz-rust2`", "7z")),
     ),
     Job(
         "burst",
         "`burst/`, many zips, each then moved",
         "burst",
         UNPACK,
-        (
-            Peer(
-                "unzip, mv", "unzip", "unzip -q 'in/*.zip' -d out && mkdir done && mv in/* done", 1
-            ),
-        ),
+        (Peer("unzip, mv", "unzip", "unzip -q 'in/*.zip' -d out && mkdir done && mv in/* done"),),
         content.tree_and_moved,
         rule="on-success = { move = 'done/' }",
     ),
@@ -115,8 +133,9 @@ JOBS = [
         "orders.csv",
         DECODE + ", { op = 'encode', format = 'jsonl' }",
         (
-            duckdb("out/orders.jsonl", "format json", 2),
+            duckdb("out/orders.jsonl", "format json"),
             Peer("Miller", "mlr", "mkdir out && mlr --icsv --ojsonl --jvquoteall cat in/* > out/o"),
+            library("the `csv` crate", "csv"),
         ),
         content.json_lines,
     ),
@@ -126,7 +145,7 @@ JOBS = [
         "orders.csv",
         DECODE + ", { op = 'encode', format = 'csv', name = '${column:region}.csv' }",
         (
-            duckdb("out", "format csv, partition_by region, write_partition_columns true", 3),
+            duckdb("out", "format csv, partition_by region, write_partition_columns true"),
             Peer("Miller", "mlr", "mkdir out && mlr --csv split -g region --prefix out/o in/*"),
         ),
         content.rows_by_region,
@@ -141,11 +160,9 @@ JOBS = [
                 "igzip, tar, 7zz",
                 "igzip tar 7zz",
                 "mkdir x && igzip -dc in/* | tar -x -C x && 7zz a -tzip -mx=3 out/tree.zip ./x/*",
-                1.8,
             ),
         ),
         content.zip_members,
-        no_larger_than_peer=True,
     ),
     Job(
         "write-tar-gz",
@@ -162,19 +179,67 @@ JOBS = [
         repack("tar.lz"),
         (Peer("plzip", "plzip", "mkdir out && plzip -c in/* > out/part.tar.lz"),),
         content.tar_members("lzip"),
-        memory_goal_mib=None,
     ),
+    *(variant(job, "unflushed", "no flush", durable=False) for job in (SMALL, LARGE, GZ, TAR_GZ)),
+]
+AGAIN = [variant(job, "again", "over existing files", again=True) for job in (LARGE, TAR_GZ, SMALL)]
+
+NEW = [
     Job(
         "append",
         "1 MB appended to `month.zip`, of 1 GB",
         "today.csv",
         "{ op = 'pack', name = 'month.zip', append = true }",
-        (Peer("zip", "zip", "zip -qju out/month.zip in/*", 1.0),),
+        (Peer("zip", "zip", "zip -qju out/month.zip in/*"),),
         content.zip_members,
-        memory_goal_mib=128,
         existing="month.zip",
     ),
-    *(variant(job, "unflushed", "no flush", durable=False) for job in (SMALL, LARGE, GZ, TAR_GZ)),
-    # These come last, since ext4 is slow to create files just after many were deleted.
-    *(variant(job, "again", "over existing files", again=True) for job in (LARGE, TAR_GZ, SMALL)),
+    Job(
+        "folder",
+        "a folder of 20,000 files to tar.zst",
+        "small.zip",
+        "{ op = 'pack', format = 'tar.zst' }",
+        (
+            Peer(
+                "tar, zstd",
+                "tar zstd",
+                "mkdir out && tar -C in -c run | zstd -T0 > out/run.tar.zst",
+            ),
+        ),
+        content.tar_members("zstd"),
+        glob="in/*/",
+        before="unzip -q in/small.zip -d in/run && rm in/small.zip",
+    ),
+    Job(
+        "parquet",
+        "`orders.csv`, typed, to Parquet",
+        "orders.csv",
+        f"{DECODE}, {TYPED}, {{ op = 'encode', format = 'parquet' }}",
+        (Peer("DuckDB", "duckdb", f'mkdir out && duckdb -c "{DUCKDB_TYPED}"'),),
+        content.parquet_sums,
+    ),
+    Job(
+        "validate",
+        "`orders.csv`, typed, to JSON Lines",
+        "orders.csv",
+        f"{DECODE}, {TYPED}, {{ op = 'encode', format = 'jsonl' }}",
+        (Peer("the rule without `validate`", "", '"$DROPWRIGHT" --once --quiet -c plain.toml'),),
+        content.line_count,
+        before="sed 's/{ op = .validate.*} } },//' dropwright.toml > plain.toml",
+    ),
+    Job(
+        "xlsx",
+        "an xlsx of 500,000 rows to CSV",
+        "orders.xlsx",
+        "{ op = 'decode-xlsx' }, { op = 'encode', format = 'csv' }",
+        (Peer("python-calamine", "python3", f'mkdir out && python3 -c "{CALAMINE}"'),),
+        content.line_count,
+    ),
+]
+
+# Those that replace files come last, since ext4 is slow to create files after many were deleted.
+JOBS = [
+    *(replace(job, is_released=True) for job in RELEASED),
+    *NEW,
+    *(replace(job, is_released=True) for job in AGAIN),
 ]

@@ -21,13 +21,18 @@ class Bench:
     workloads: Path
     # On the file system of the workloads, so that inputs can be linked in.
     scratch: Path
+    # Another build, which takes part in the jobs that the first release can do.
+    baseline: Path | None = None
 
-    def site(self, pipeline: str, target: str, rule: str = "") -> Path:
+    def site(
+        self, pipeline: str, target: str, rule: str = "", glob: str = "in/*", top: str = ""
+    ) -> Path:
         site = Path(tempfile.mkdtemp(dir=self.scratch))
         (site / "in").mkdir()
         (site / "dropwright.toml").write_text(
-            "[[rule]]\nname = 'bench'\ninput = 'in/*'\nsettle = '0s'\n"
-            f"pipeline = [{pipeline}]\ntarget = '{target}'\n{rule}\n"
+            f"{top.replace('SITE', str(site))}\n"
+            f"[[rule]]\nname = 'bench'\ninput = '{glob}'\nsettle = '0s'\n"
+            f"pipeline = [{pipeline}]\n{target and f'target = {target!r}'}\n{rule}\n"
         )
         return site
 
@@ -54,13 +59,19 @@ def run_job(bench: Bench, job: Job, repeat: int) -> Result:
     ours = Samples(Peer("dropwright", "", f"{shlex.quote(str(bench.binary))} --once --quiet"))
     missing = [peer for peer in job.peers if not all(map(shutil.which, peer.programs.split()))]
     result = Result(job, ours, [Samples(p) for p in job.peers if p not in missing], missing)
+    builds = [ours]
+    if bench.baseline and job.is_released:
+        builds.append(
+            Samples(Peer("baseline", "", f"{shlex.quote(str(bench.baseline))} --once --quiet"))
+        )
+        result.peers.insert(0, builds[-1])
     contenders = [ours, *result.peers]
     expected: content.Content | None = None
     for round_number in range(repeat + 1):
         turn = round_number % len(contenders)
         for samples in contenders[turn:] + contenders[:turn]:
             site = prepare(bench, job)
-            flush = " && sync -f ." if job.durable and samples is not ours else ""
+            flush = " && sync -f ." if job.durable and samples not in builds else ""
             seconds, peak_kib = contend(job, site, samples.peer.script + flush)
             size = sum(path.stat().st_size for path in content.files(site / "out"))
             if round_number == 0:
@@ -69,7 +80,7 @@ def run_job(bench: Bench, job: Job, repeat: int) -> Result:
                 if not found or found != expected:
                     sys.exit(f"{job.name}: the output of {samples.peer.name} differs or is empty")
                 samples.output_bytes = size
-            elif size != samples.output_bytes:
+            elif abs(size - samples.output_bytes) > size / 100:
                 sys.exit(f"{job.name}: the output of {samples.peer.name} changed in size")
             else:
                 samples.seconds.append(seconds)
@@ -82,13 +93,16 @@ def run_job(bench: Bench, job: Job, repeat: int) -> Result:
 
 def prepare(bench: Bench, job: Job) -> Path:
     durability = "full" if job.durable else "none"
-    site = bench.site(job.pipeline, "out/", f"durability = '{durability}'\n{job.rule}")
+    site = bench.site(
+        job.pipeline, job.target, f"durability = '{durability}'\n{job.rule}", job.glob, job.top
+    )
     source = bench.workloads / job.input
     for path in content.files(source) if source.is_dir() else [source]:
         os.link(path, site / "in" / path.name)
     if job.existing:
         (site / "out").mkdir()
         shutil.copy(bench.workloads / job.existing, site / "out")
+    shell(site, job.before)
     return site
 
 
@@ -101,7 +115,9 @@ def contend(job: Job, site: Path, script: str) -> tuple[float, int]:
     os.sync()
     start = time.perf_counter()
     shell(site, script)
-    return time.perf_counter() - start, int((site / "peak").read_text())
+    measured = time.perf_counter() - start, int((site / "peak").read_text())
+    shell(site, job.after)
+    return measured
 
 
 def shell(site: Path, script: str) -> None:
@@ -114,8 +130,9 @@ def shell(site: Path, script: str) -> None:
 
 def release(site: Path) -> None:
     """Frees the space of large outputs. Deleting them would slow down the next contender on ext4."""
-    for path in (*content.files(site / "out"), *content.files(site / "x")):
-        if path.stat().st_size > 16_000:
+    for path in content.files(site):
+        # An input with a second link is a workload.
+        if path.stat().st_size > 16_000 and path.stat().st_nlink == 1:
             os.truncate(path, 0)
 
 

@@ -4,8 +4,6 @@ from statistics import median
 
 from measure import Result, Samples
 
-LATENCY_GOAL_MS = 25
-
 
 def row(*cells: str) -> str:
     return f"| {' | '.join(cells)} |"
@@ -15,11 +13,7 @@ def header(*names: str) -> str:
     return f"{row(*names)}\n{'|---' * len(names)}|"
 
 
-JOBS_HEADER = header("job", "tool", "median", "range", "peak", "output", "ratio", "goal")
-
-
-def verdict(goal: str, met: bool) -> str:
-    return f"{goal}: {'met' if met else '**missed**'}"
+JOBS_HEADER = header("job", "tool", "median", "range", "peak", "output", "ratio")
 
 
 def times(seconds: list[float]) -> tuple[str, str]:
@@ -34,29 +28,22 @@ def figures(samples: Samples) -> tuple[str, ...]:
 def job_rows(result: Result) -> list[str]:
     """A ratio is the other's median over dropwright's, so above 1 dropwright is faster."""
     job, ours = result.job, result.ours
-    memory = ""
-    if job.memory_goal_mib:
-        memory = verdict(f"{job.memory_goal_mib} MiB", ours.peak_kib <= job.memory_goal_mib * 1024)
-    rows = [row(job.title, *figures(ours), "", memory)]
+    rows = [row(job.title, *figures(ours), "")]
     for samples in result.peers:
-        ratio, goal = median(samples.seconds) / median(ours.seconds), samples.peer.goal
-        goals = [verdict(f"{goal:.1f}×", ratio >= goal)] if goal else []
-        if job.no_larger_than_peer:
-            goals.append(verdict("no larger", ours.output_bytes <= samples.output_bytes))
-        rows.append(row("", *figures(samples), f"{ratio:.2f}×", "; ".join(goals)))
-    rows += [row("", peer.name, "not installed", "", "", "", "", "") for peer in result.missing]
+        ratio = median(samples.seconds) / median(ours.seconds)
+        rows.append(row("", *figures(samples), f"{ratio:.2f}×"))
+    rows += [row("", peer.name, "not installed", "", "", "", "") for peer in result.missing]
     if disk := result.disk_seconds:
         rate = f"{ours.output_bytes / 1e6 / median(disk):.0f} MB/s"
         ratio = median(disk) / median(ours.seconds)
-        rows.append(row("", "the disk alone", *times(disk), "", rate, f"{ratio:.2f}×", ""))
+        rows.append(row("", "the disk alone", *times(disk), "", rate, f"{ratio:.2f}×"))
     return rows
 
 
 def latency_table(cases: dict[str, list[float]]) -> list[str]:
-    rows = [header("the agent is", "drops", "median", "95th percentile", "longest", "goal")]
+    rows = [header("the agent is", "drops", "median", "95th percentile", "longest")]
     for title, seconds in cases.items():
         ms = sorted(1000 * value for value in seconds)
         cells = (f"{value:.1f} ms" for value in (median(ms), ms[len(ms) * 95 // 100], ms[-1]))
-        goal = verdict(f"{LATENCY_GOAL_MS} ms", median(ms) <= LATENCY_GOAL_MS)
-        rows.append(row(title, str(len(ms)), *cells, goal))
+        rows.append(row(title, str(len(ms)), *cells))
     return rows

@@ -3,11 +3,15 @@
 
 dropwright runs with its journal and flushes its output, so each peer is followed by `sync -f`.
 The outputs must agree. Peers are found on PATH; one that is missing is reported as such.
-Needs GNU time, gzip, lzip and 7zz, and about 10 GB of free space.
+Needs GNU time, gzip, lzip, 7zz and LibreOffice, and about 15 GB of free space. Below
+`benches/with-servers` it also runs the jobs that need a server.
 """
 
 import argparse
+import csv
 import gzip
+import itertools
+import os
 import shutil
 import subprocess
 import sys
@@ -17,9 +21,12 @@ from pathlib import Path
 
 import latency
 import report
-from jobs import JOBS
+from jobs import JOBS as LOCAL_JOBS
+from jobs import TYPED
 from measure import Bench, run_job
+from server_jobs import SERVER_JOBS, SERVERS
 
+JOBS = [*LOCAL_JOBS, *SERVER_JOBS] if SERVERS else LOCAL_JOBS
 PROJECT = Path(__file__).resolve().parent.parent
 # LZMA is slow, so it gets a part of the tree: two of plzip's blocks.
 PART_BYTES = 32_000_000
@@ -31,6 +38,7 @@ def arguments() -> argparse.Namespace:
     parser.add_argument("jobs", nargs="*", help=f"by default all: {', '.join(names)}")
     parser.add_argument("--repeat", type=int, default=5, help="timed rounds (default 5)")
     parser.add_argument("--binary", type=Path, help="by default, the release build is made")
+    parser.add_argument("--baseline", type=Path, help="another build to measure side by side")
     parser.add_argument(
         "--workloads",
         type=Path,
@@ -65,9 +73,31 @@ def make_workloads(folder: Path) -> None:
     (folder / "part").rename(folder / "part.tar")
 
 
+def make_workbook(binary: Path, folder: Path) -> None:
+    """LibreOffice saves it again, so that it has shared strings as Excel's files do."""
+    if (folder / "orders.xlsx").exists():
+        return
+    with tempfile.TemporaryDirectory(dir=folder) as scratch:
+        steps = f"{{ op = 'decode-csv' }}, {TYPED}, {{ op = 'encode', format = 'xlsx' }}"
+        site = Bench(binary, folder, Path(scratch)).site(steps, "out/")
+        with (
+            (folder / "orders.csv").open(newline="") as table,
+            (site / "in" / "orders.csv").open("w") as part,
+        ):
+            csv.writer(part).writerows(itertools.islice(csv.reader(table), 500_001))
+        subprocess.run([binary, "--once", "--quiet"], cwd=site, check=True)
+        convert = ["soffice", "--headless", "--convert-to", "xlsx", "out/orders.xlsx"]
+        subprocess.run(convert, cwd=site, check=True, stdout=subprocess.DEVNULL)
+        (site / "orders.xlsx").rename(folder / "orders.xlsx")
+
+
 def release_build() -> Path:
     target = PROJECT / "target"
-    subprocess.run(["cargo", "build", "--release", "--target-dir", target], cwd=PROJECT, check=True)
+    subprocess.run(
+        ["cargo", "build", "--release", "--bins", "--examples", "--target-dir", target],
+        cwd=PROJECT,
+        check=True,
+    )
     return target / "release" / "dropwright"
 
 
@@ -75,8 +105,11 @@ def main() -> None:
     args = arguments()
     binary, workloads = (args.binary or release_build()).resolve(), args.workloads.resolve()
     make_workloads(workloads)
+    make_workbook(binary, workloads)
+    os.environ["DROPWRIGHT"] = str(binary)
+    os.environ["PATH"] += f":{binary.parent / 'examples'}"
     with tempfile.TemporaryDirectory(prefix="runs-", dir=workloads) as scratch:
-        bench = Bench(binary, workloads, Path(scratch))
+        bench = Bench(binary, workloads, Path(scratch), args.baseline and args.baseline.resolve())
         if "latency" in args.jobs:
             print(*report.latency_table(latency.measure(bench)), "", sep="\n", flush=True)
         if jobs := [job for job in JOBS if job.name in args.jobs]:

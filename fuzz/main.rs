@@ -22,7 +22,11 @@ mod program {
 
 mod archives;
 mod inflate;
+mod lines;
 mod names;
+#[allow(dead_code, reason = "the target uses only part of it")]
+#[path = "../src/input/sums.rs"]
+mod sums;
 mod tables;
 
 use std::{
@@ -37,6 +41,7 @@ use rustix::fs::{MemfdFlags, memfd_create};
 
 static TARGET: LazyLock<fn(&[u8])> = LazyLock::new(|| match env::var("FUZZ_TARGET").as_deref() {
     Ok("inflate") => inflate::against_zlib,
+    Ok("lines") => lines::any,
     Ok("names") => names::any,
     Ok("sevenz") => archives::sevenz,
     Ok("streams") => archives::streams,

@@ -47,7 +47,8 @@ fn glob(glob: &str, name: &str) {
 
 /// No value steers a path out of its root.
 fn template(text: &str, value: &str) {
-    let reach = Reach { level: Level::Record, input_groups: 2, entry_groups: 2, step_ids: vec![] };
+    let mut reach = Reach::new(Level::Record, 2);
+    reach.entry_groups = 2;
     let template = PathTemplate::parse(text, Path::new("/base"), &reach, Some(Variable::EntryPath));
     let Ok(template) = template else { return };
     if let (Ok(root), Ok(path)) = (template.root(&Every(value)), template.path(&Every(value))) {

@@ -7,7 +7,7 @@ use crate::{
     meter::{Limits, Meter},
     setting::{AutoOr, Size},
     table::{
-        Charset, Kind, Row,
+        Charset, Kind, Layout, LineEnd, Row,
         csv::{self, Dialect, Options, Pace},
         json::Document,
     },
@@ -31,21 +31,32 @@ fn csv([a, b, chunk]: [u8; 3], file: &[u8]) {
     };
     let dialect = Dialect {
         separator: ["", ",", "||", "é"][pick(2)].into(),
-        line_end: [None, None, Some("~\n"), Some("\r\n")][pick(2)].map(Into::into),
+        line_end: LineEnd([None, None, Some("~\n"), Some("\r\n")][pick(2)].map(Into::into)),
         quote: ["\"", "\"", "", "«"][pick(2)].into(),
+        escape: ["", "", "", "\\"][usize::from(chunk % 4)].into(),
+        comment: ["", "", "#"][usize::from(chunk % 3)].into(),
+        has_loose_quotes: chunk % 5 == 0,
         trim_start: pick(1) == 1,
         trim_end: pick(1) == 1,
     };
-    let options = Options {
-        dialect,
-        charset: Charset::from_label(["utf-8", "utf-7"][pick(1)]).unwrap(),
+    let layout = Layout {
         names: [None, Some(vec!["a".into(), "b".into()])][pick(1)].clone(),
-        has_header: pick(1) == 0,
+        header_rows: 1 - pick(1),
         skip_empty_lines: pick(1) == 0,
         skip_lines: [AutoOr::Auto, AutoOr::Count(1)][pick(1)],
-        skip_last_lines: pick(1),
-        refuses_extra: pick(1) == 1,
-        refuses_missing: false,
+        skip_last_lines: [None, Some(1)][pick(1)],
+        refuses_extra: [None, Some(false)][pick(1)],
+    };
+    let holds_lines_back = layout.skip_last_lines.is_some();
+    let options = Options {
+        dialect,
+        detects_quote: false,
+        detects_escape: false,
+        charset: Charset::from_label(["utf-8", "utf-7"][pick(1)]).unwrap(),
+        layout,
+        starts_at: None,
+        ends_at: None,
+        refuses_missing: None,
         pace: Pace { sample: 64, chunk: 1 << 14, is_parallel: false, is_quick: false },
     };
     let longest = [Size(1 << 20), Size(100)][pick(1)];
@@ -59,7 +70,7 @@ fn csv([a, b, chunk]: [u8; 3], file: &[u8]) {
         // Of two faults, a small chunk may meet another first.
         (Err(_), Err(_)) => {}
         // What `skip-last-lines` holds back is bounded only where it spans chunks.
-        (Ok(_), Err(fault)) if fault.code() == Code::Limit && options.skip_last_lines > 0 => {}
+        (Ok(_), Err(fault)) if fault.code() == Code::Limit && holds_lines_back => {}
         (plain, quick) => panic!("{plain:?} against {quick:?}"),
     }
 }

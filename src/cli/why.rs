@@ -3,7 +3,7 @@
 use std::{
     path::{Path, PathBuf},
     sync::Arc,
-    time::Instant,
+    time::{Duration, Instant},
 };
 
 use jiff::Timestamp;
@@ -152,9 +152,9 @@ fn standing(
     }
     lines.extend(candidate.gap.as_ref().map(|name| format!("the volume {name} is missing")));
     // The agent times this on its own clock. From outside, the last change is the best guess.
-    let age = |_: &Path, stamp: &Stamp| {
+    fn age(_: &Path, stamp: &Stamp) -> Duration {
         Timestamp::now().duration_since(stamp.changed()).try_into().unwrap_or_default()
-    };
+    }
     candidate.unchanged_for = age(candidate.path(), &candidate.stamp);
     let (known, handover) = services.journal.known(rule.id, &[candidate.path()])?.remove(0);
     let is_retrying = known.as_ref().is_some_and(|known| known.state == State::Retrying);

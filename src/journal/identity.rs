@@ -165,7 +165,8 @@ fn recognize(rules: &[RuleKey<'_>], mut stored: Vec<Stored>) -> Vec<Option<Store
     let is_same =
         |rule: &RuleKey<'_>, old: &Stored| old.name == rule.name && old.input == rule.input;
     let is_renamed = |rule: &RuleKey<'_>, old: &Stored| is_ours(old) && old.input == rule.input;
-    let tests: [&dyn Fn(&RuleKey<'_>, &Stored) -> bool; 5] = [
+    type Test<'a> = &'a dyn Fn(&RuleKey<'_>, &Stored) -> bool;
+    let tests: [Test<'_>; 5] = [
         &|rule, old| is_same(rule, old) && old.owner == Owner::ThisFile,
         // A copy of the rule in another file would deliver the same inputs to the same place again.
         &|rule, old| {

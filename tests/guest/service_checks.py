@@ -2,7 +2,21 @@
 
 from pathlib import Path
 
-from guest import CONFIG, configure, drop, files, folders, log, metrics, rule, run, service, sh, start, until
+from guest import (
+    CONFIG,
+    configure,
+    drop,
+    files,
+    folders,
+    log,
+    metrics,
+    rule,
+    run,
+    service,
+    sh,
+    start,
+    until,
+)
 
 
 def copying(name: str, keys: str = "") -> str:
@@ -52,7 +66,10 @@ def the_hardened_unit_allows_exec_secrets_and_http() -> None:
         systemctl daemon-reload
     """)
     step = """op = "exec", command = ["sh", "-c", 'cat; echo " $$KEY"'], output = "stdout\""""
-    start(copying("hardened", f'pipeline = [{{ {step}, env = {{ KEY = "${{secret:key}}" }} }}]') + "[http]\n")
+    start(
+        copying("hardened", f'pipeline = [{{ {step}, env = {{ KEY = "${{secret:key}}" }} }}]')
+        + "[http]\n"
+    )
     assert_delivers("hardened", "a")
     assert files("/srv/local/hardened/out") == {"a": "text sesame\n"}
     assert 'dropwright_rule_available{rule="hardened"} 1' in metrics()

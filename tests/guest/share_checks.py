@@ -6,7 +6,21 @@ import zipfile
 from contextlib import ExitStack
 from pathlib import Path
 
-from guest import SHARES, configure, drop, dropwright, files, folders, log, metrics, rule, run, sh, start, until
+from guest import (
+    SHARES,
+    configure,
+    drop,
+    dropwright,
+    files,
+    folders,
+    log,
+    metrics,
+    rule,
+    run,
+    sh,
+    start,
+    until,
+)
 
 # What each policy leaves of two inputs that have one name.
 POLICIES = {

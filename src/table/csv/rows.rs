@@ -271,10 +271,9 @@ impl Shape {
         let remedy = if self.may_lie_above_header {
             "set `skip-lines` or `starts-at` if the header is further down, or name all columns in \
              `headers`"
-        } else if let Some(remedy) = self.other_quoting(&text[start..]) {
-            remedy
         } else {
-            "correct the row, or name all columns in `headers`, or set `extra-columns = \"ignore\"`"
+            let usual = "correct the row, or name all columns in `headers`, or set `extra-columns = \"ignore\"`";
+            self.other_quoting(&text[start..]).unwrap_or(usual)
         };
         let (ragged, extra) = (self.ragged(record.fields.len()), excerpt(extra));
         Err(Fault::new(Code::BadData, format!("{ragged}, so `{extra}` has no column"), remedy))

@@ -54,15 +54,20 @@ fn gnupg_1() {
     both_ways("gpg1", "RSA", "RSA", &FORMS);
 }
 
-/// `DROPWRIGHT_GPG` may name another GnuPG 2 than the one on the path.
 #[test]
 #[ignore = "needs GnuPG"]
 fn gnupg_2() {
-    let program = std::env::var("DROPWRIGHT_GPG").unwrap_or("gpg".to_owned());
-    both_ways(&program, "ed25519", "cv25519", &FORMS);
+    both_ways("gpg", "ed25519", "cv25519", &FORMS);
     for kind in ["RSA", "nistp256", "nistp384", "nistp521"] {
-        both_ways(&program, kind, kind, &FORMS[..1]);
+        both_ways("gpg", kind, kind, &FORMS[..1]);
     }
+}
+
+#[test]
+#[ignore = "needs GnuPG 2.4 or later as gpg-new"]
+fn a_gnupg_whose_keys_ask_for_its_own_ocb_format() {
+    let forms: Vec<_> = FORMS.into_iter().filter(|form| !form.contains("3DES")).collect();
+    both_ways("gpg-new", "ed25519", "cv25519", &forms);
 }
 
 #[test]
