@@ -1,12 +1,12 @@
 //! The files of a run that are published together: the name that each wants, and where it is staged.
 
 use std::{
-    collections::HashMap,
     io::Write,
     path::{Path, PathBuf},
     sync::Arc,
 };
 
+use foldhash::HashMap;
 use jiff::Timestamp;
 
 use crate::{

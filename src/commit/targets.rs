@@ -1,9 +1,8 @@
 //! Decides, for each staged file, what its `overwrite` policy makes of what lies at the target.
 
-use std::{
-    collections::HashSet,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
+
+use foldhash::HashSet;
 
 use super::{
     attempt::Attempt,
@@ -69,8 +68,8 @@ pub fn plan(services: &Services, attempt: &Attempt, files: &Files) -> Result<Tar
         survey: attempt.staging.survey(files.phase),
         guards: Guards::new(services, attempt),
         last_copy: LastCopy::new(services, &attempt.rule, &attempt.real_paths),
-        moved_folders: HashSet::new(),
-        given: HashSet::new(),
+        moved_folders: HashSet::default(),
+        given: HashSet::default(),
         provisional: renamed.map(|file| &*file.path).collect(),
         targets: Targets::default(),
     };

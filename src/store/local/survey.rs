@@ -1,7 +1,6 @@
 //! What lies at the local targets now.
 
 use std::{
-    collections::{HashMap, HashSet},
     fs::Metadata,
     io::{BufRead, BufReader},
     os::unix::fs::MetadataExt,
@@ -9,6 +8,7 @@ use std::{
     sync::Arc,
 };
 
+use foldhash::{HashMap, HashSet};
 use rustix::fs::{Access, AtFlags, CWD};
 
 use super::{
