@@ -246,3 +246,25 @@ scenario("an upload replaces an incomplete file", UNPACK + WITH_TOKEN, async (pa
   await see(page, "#runs tr", "succeeded");
   assert.equal(await page.locator("#runs tbody tr").count(), 1);
 });
+
+const CHECKED = `
+  [[rule]]
+  name = "orders"
+  input = "in/*.csv"
+  settle = "0s"
+  target = "out/"
+  pipeline = [
+    { op = "decode-csv" },
+    { op = "validate", columns = { amount = "integer" }, rejects = "rejects/\${input_name}" },
+    { op = "encode", format = "jsonl" },
+  ]`;
+
+scenario("rows read and rejected, and a file that no rule takes", CHECKED + WITH_TOKEN, async (page, site) => {
+  await signIn(page);
+  site.write("in/<b>orders.xls", "");
+  await see(page, "#now li", "unmatched", "<b>orders.xls", "No rule takes it");
+  site.write("in/a.csv", "id,amount\n1,5\n2,five\n3,7\n");
+  await (await see(page, "#runs tr", "succeeded")).getByRole("link").click();
+  await see(page, "#run-facts", "1 row rejected");
+  await see(page, "tr", "a.jsonl", "3 rows read", "1 rejected", "2 written");
+});

@@ -12,9 +12,12 @@ use std::{
 use super::{
     isolated,
     scene::{Case, DISKS, Disposal::*, Scene, Step},
-    tap::Verdict,
+    tap::{self, Verdict},
 };
-use crate::support::Site;
+use crate::{
+    pack::members,
+    support::{BINARY, Site, zip},
+};
 
 const CUTS_PER_CASE: usize = 50;
 const EXT4_IOC_SHUTDOWN: u32 = 0x8004_587d;
@@ -43,13 +46,17 @@ fn mount(disk: &str) -> String {
     format!("mount --mkdir -o loop,noauto_da_alloc images/{disk} {disk}\n")
 }
 
-fn scene(case: Case) -> Scene {
+fn site_on_disks() -> Site {
     let site = Site::empty();
     site.sh("mount --mkdir -t tmpfs tmpfs images");
     for disk in DISKS {
         site.sh(&format!("mkfs.ext4 -q -b 4096 images/{disk} 32M\n{}", mount(disk)));
     }
-    Scene::new(site, case)
+    site
+}
+
+fn scene(case: Case) -> Scene {
+    Scene::new(site_on_disks(), case)
 }
 
 /// The ioctl stops whatever file system holds the descriptor, so this makes sure which that is.
@@ -139,4 +146,57 @@ fn the_same_check_fails_without_durability() {
             scene.site.sh(&format!("umount {}", DISKS.join(" ")));
         }
     });
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_folder_that_is_appended_to_an_archive_survives_a_cut_at_every_flush_and_move() {
+    isolated(|| {
+        let (site, mut round) = (site_on_disks(), 0);
+        for (disposal, moves) in [("'delete'", false), ("{ move = 'far/done/' }", true)] {
+            site.write(
+                "dropwright.toml",
+                format!(
+                    "state-dir = 'state/journal'\n[[rule]]\nname = 'r'\ninput = 'near/in/*/'
+                    settle = '0s'\ntarget = 'target/'\nlimits.min-free-space = 0
+                    on-success = {disposal}
+                    pipeline = [{{ op = 'pack', name = 'all.zip', append = true }}]"
+                ),
+            );
+            for at in 1.. {
+                round += 1;
+                if !cut_while_appending(&site, round, at, moves) {
+                    assert!(at > 12, "a run has only {at} steps");
+                    break;
+                }
+            }
+        }
+        site.sh(&format!("umount {}", DISKS.join(" ")));
+    });
+}
+
+/// Cuts the power at the step of this number, or after the run. Gives whether there was such a step.
+fn cut_while_appending(site: &Site, round: usize, at: usize, moves: bool) -> bool {
+    let text = round.to_string();
+    site.sh("rm -rf far/done");
+    site.write("target/all.zip", zip(&[("old", "0")]));
+    site.write("near/in/run/a", &text).write("near/in/run/sub/b", &text);
+    DISKS.iter().for_each(|disk| rustix::fs::syncfs(open_disk(site, disk)).unwrap());
+    let mut count = 0;
+    tap::run(site.program(BINARY).args(["--once", "--json"]), &site.path(""), false, |call| {
+        count += usize::from(["flush", "rename", "remove"].contains(&call.name));
+        if count >= at { Verdict::Kill } else { Verdict::Allow }
+    });
+    cut_power(site, LUCK[round % LUCK.len()]);
+
+    let whole = ["old=0".to_owned(), format!("run/a={text}"), format!("run/sub/b={text}")];
+    let found = members(site, "target/all.zip");
+    assert!(found == whole || found == whole[..1], "{at}: {found:?}");
+    site.once().ok();
+    assert_eq!(members(site, "target/all.zip"), whole, "{at}");
+    assert_eq!((site.names("near/in"), site.names("target").len()), (vec![], 1), "{at}");
+    if moves {
+        site.assert_files("far/done", &[("run/a", &text), ("run/sub/b", &text)]);
+    }
+    count >= at
 }
