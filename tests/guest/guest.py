@@ -56,7 +56,9 @@ def metrics() -> str:
 
 
 def files(folder: str) -> dict[str, str]:
-    found = (path for path in Path(folder).rglob("*") if path.is_file())
+    """Staging folders are left out, since one outlasts its run's last move by a moment."""
+    visible = (path for path in Path(folder).rglob("*") if ".dropwright-" not in str(path))
+    found = (path for path in visible if path.is_file())
     return {str(path.relative_to(folder)): path.read_text() for path in found}
 
 

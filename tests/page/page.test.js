@@ -255,7 +255,7 @@ const CHECKED = `
   target = "out/"
   pipeline = [
     { op = "decode-csv" },
-    { op = "validate", columns = { amount = "integer" }, rejects = "rejects/\${input_name}" },
+    { op = "validate", columns = { amount = "integer" }, rejects = "rejects/\${entry_stem}.csv" },
     { op = "encode", format = "jsonl" },
   ]`;
 
