@@ -1,6 +1,6 @@
 //! Fixed-width text, XML, checksum lists and typed values. Each parser gets the same bytes.
 
-use regex::Regex;
+use regex::bytes::Regex;
 
 use crate::{
     meter::Limits,
@@ -12,7 +12,8 @@ pub fn any(bytes: &[u8]) {
     let source = crate::source(bytes, Limits::default());
     let has_width = |width: usize| {
         move |row: &mut Row<'_>| {
-            assert_eq!((0..width).map(|column| row.get(column)).count(), row.record.fields.len());
+            assert_eq!(row.record.fields.len(), width);
+            (0..width).for_each(|column| _ = row.get(column));
             Ok(())
         }
     };
@@ -27,7 +28,8 @@ pub fn any(bytes: &[u8]) {
     let _refused = fixed::read(&options, Box::new(bytes), "a", source.meter(), &mut has_width(3));
 
     let options = &xml::Options { records: "r".into(), picks: Vec::new() };
-    let document = xml::Document { source: source.clone(), options, entry: "a", meter: source.meter() };
+    let document =
+        xml::Document { source: source.clone(), options, entry: "a", meter: source.meter() };
     if let Ok(picks) = document.picks() {
         let _refused = document.each(&picks, &mut has_width(picks.len()));
     }
@@ -41,8 +43,18 @@ pub fn any(bytes: &[u8]) {
 fn value(text: &str) {
     let (decimal_mark, date_order) = (Some(DecimalMark::Comma), Some(DateOrder::Mdy));
     let plain = Spelling::default().for_typed();
-    for spelling in [Spelling::default(), Spelling { decimal_mark, date_order, ..Spelling::default() }] {
-        for of in [Type::Integer, Type::Decimal, Type::Float, Type::Boolean, Type::Date, Type::Time, Type::DateTime] {
+    for spelling in
+        [Spelling::default(), Spelling { decimal_mark, date_order, ..Spelling::default() }]
+    {
+        for of in [
+            Type::Integer,
+            Type::Decimal,
+            Type::Float,
+            Type::Boolean,
+            Type::Date,
+            Type::Time,
+            Type::DateTime,
+        ] {
             if let Ok(read) = spelling.read(of, text) {
                 let again = plain.read(of, &read.value.to_string()).ok().map(|again| again.value);
                 assert_eq!(again, Some(read.value), "{text:?}");
