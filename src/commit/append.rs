@@ -3,7 +3,6 @@
 
 use std::{
     cell::RefCell,
-    io::{self, BufReader},
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -13,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::attempt::Attempt;
 use crate::{
     entry::{Body, Entry, Head, Source},
-    fault::{Fault, OnPath, Result},
+    fault::{OnPath, Result},
     fs::{self, Stamp},
     services::Services,
     store::{Kind, Phase, Style, Writer, names},
@@ -53,7 +52,7 @@ impl Appended {
 }
 
 /// Replaces each such staged archive by one that also holds the entries of the one at its target.
-pub fn append_all(services: &Services, attempt: &mut Attempt) -> Result<Vec<Appended>> {
+pub fn append_all(attempt: &mut Attempt) -> Result<Vec<Appended>> {
     let mut appended = Vec::new();
     for archive in std::mem::take(&mut attempt.staged.to_append) {
         let file = &attempt.staged.outputs.list[archive.output];
@@ -69,7 +68,7 @@ pub fn append_all(services: &Services, attempt: &mut Attempt) -> Result<Vec<Appe
         let staged = attempt.staged.outputs.staged_path(archive.output);
         match old.map(|old| old.kind) {
             None => {}
-            Some(Kind::File) => append(services, attempt, archive, &staged, &target)
+            Some(Kind::File) => append(attempt, archive, &staged, &target)
                 .map_err(|fault| fault.about(target.display()))?,
             Some(Kind::Folder) => return Err(names::in_the_way(&target, "folder", "file")),
             Some(Kind::Other) => return Err(names::in_the_way(&target, "link", "file")),
@@ -79,22 +78,14 @@ pub fn append_all(services: &Services, attempt: &mut Attempt) -> Result<Vec<Appe
     Ok(appended)
 }
 
-fn append(
-    services: &Services,
-    attempt: &mut Attempt,
-    archive: ToAppend,
-    staged: &Path,
-    target: &Path,
-) -> Result<()> {
+fn append(attempt: &mut Attempt, archive: ToAppend, staged: &Path, target: &Path) -> Result<()> {
     let ToAppend { output, head, root, style } = archive;
     let Some(how) = head.append.clone() else { return Ok(()) };
     let staging = RefCell::new(&mut attempt.staging);
     let spool = || staging.borrow_mut().spool(&root);
 
-    let mut old = spool()?;
-    let mut reader = BufReader::with_capacity(1 << 20, services.store.open(target)?);
-    io::copy(&mut reader, &mut old).map_err(|error| Fault::io("read", target, error))?;
-    let merged = how.append(old, &Source::of_file(staged, &attempt.meter)?, &spool)?;
+    let open = |path| Source::of_file(path, &attempt.meter);
+    let merged = how.append(&open(target)?, &open(staged)?, &spool)?;
 
     std::fs::remove_file(staged).on("remove", staged)?;
     let mut writer = Writer::new(&attempt.meter, attempt.rule.results_sha256);

@@ -40,8 +40,8 @@ impl Draft {
 }
 
 pub fn plan(services: &Services, attempt: &mut Attempt) -> Result<Draft> {
-    let planned = append_all(services, attempt)
-        .and_then(|appended| Ok((appended, plan_outputs(services, attempt)?)));
+    let planned =
+        append_all(attempt).and_then(|appended| Ok((appended, plan_outputs(services, attempt)?)));
     let (appended, outputs) = match planned {
         Ok(planned) => planned,
         Err(fault) => attempt.fail(fault).map(|()| Default::default())?,

@@ -39,8 +39,8 @@ pub type NewSpool<'a> = &'a dyn Fn() -> Result<Spool>;
 /// How an archive is added to the one that lies at its target. The commit calls it, since only the
 /// commit knows the target and keeps other runs away from it.
 pub trait Append: Debug + Send + Sync {
-    /// Gives an archive with the members of both. `old` is a copy, which may be changed.
-    fn append(&self, old: Spool, new: &Source, spool: NewSpool<'_>) -> Result<Spool>;
+    /// Gives an archive with the members of both.
+    fn append(&self, old: &Source, new: &Source, spool: NewSpool<'_>) -> Result<Spool>;
 }
 
 #[derive(Clone, Debug)]

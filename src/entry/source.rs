@@ -45,7 +45,7 @@ impl Source {
 
     /// A file as it is now. What is read of it counts as input.
     pub fn of_file(path: &Path, meter: &Arc<Meter>) -> Result<Self> {
-        let file = File::open(path).on("read", path)?;
+        let file = crate::fs::open_plain(path).on("read", path)?;
         let size = file.metadata().on("read", path)?.len();
         Ok(Self::of_input(vec![(Arc::new(file), path.to_owned(), size)], Arc::clone(meter)))
     }

@@ -1,6 +1,12 @@
 //! `append`: makes one archive of the one at the target and the one that a run has packed.
 
-use std::{collections::HashSet, sync::Arc};
+use std::{
+    collections::HashSet,
+    io::{self, BufReader},
+    panic::resume_unwind,
+    sync::Arc,
+    thread::JoinHandle,
+};
 
 use jiff::Timestamp;
 use sha2::{Digest, Sha256};
@@ -17,6 +23,7 @@ use crate::{
     entry::{Append, Body, Kind, NewSpool, Source, Spool},
     fault::{Code, Fault, Result},
     pattern::RelPath,
+    pool,
     store::names,
 };
 
@@ -29,7 +36,7 @@ struct Merged<'a> {
 }
 
 impl Append for Recipe {
-    fn append(&self, old: Spool, new: &Source, spool: NewSpool<'_>) -> Result<Spool> {
+    fn append(&self, old: &Source, new: &Source, spool: NewSpool<'_>) -> Result<Spool> {
         let mut added = self.list(new, &|_| true)?;
         added.pop_if(|_| self.manifest.is_some());
         let mut merged = self.take_over(old, &added, spool).map_err(|fault| {
@@ -65,15 +72,20 @@ impl Recipe {
     /// Checks the old archive, and begins the merged one with its members.
     fn take_over<'a>(
         &self,
-        mut old: Spool,
+        old: &Source,
         added: &[Item],
         spool: NewSpool<'a>,
     ) -> Result<Merged<'a>> {
         let meter = Arc::clone(old.meter());
-        let source = Source::of_file(old.path(), &meter)?;
+        // The members of a zip are compressed one by one, so they can stay as they are.
+        let copying = (self.format == Format::Zip).then(|| start_copy(old.clone(), spool()?));
+        let copying = copying.transpose()?;
         // Only a file of the same size can have the same content as a new one.
         let sizes: HashSet<u64> = added.iter().map(|item| item.content.size).collect();
-        let mut kept = self.list(&source, &|size| self.needs_hashes() || sizes.contains(&size))?;
+        let kept = self.list(old, &|size| self.needs_hashes() || sizes.contains(&size));
+        let copy =
+            copying.map(|copying| copying.join().unwrap_or_else(|panic| resume_unwind(panic)));
+        let (mut kept, copy) = (kept?, copy.transpose()?);
         if self.manifest.is_some() && ends_in_its_manifest(&kept) {
             kept.pop();
         }
@@ -81,26 +93,33 @@ impl Recipe {
         let mut packer =
             Packer::new(self.format, self.level, self.zone.clone(), meter).hashing(true);
         let (password, mut contents) = (self.password.as_deref(), Contents::default());
-        // The members of a zip are compressed one by one, so they can stay as they are.
-        if self.format == Format::Zip
+        if let Some(mut copy) = copy
             && let Some(start) =
-                self.reading(|options| read::zip_start(&source, options, kept.len()))?
+                self.reading(|options| read::zip_start(old, options, kept.len()))?
         {
-            old.truncate(start.data_length)?;
-            let id = packer.resume_zip(old, password, start.directory, kept.len() as u64)?;
+            copy.truncate(start.data_length)?;
+            let id = packer.resume_zip(copy, password, start.directory, kept.len() as u64)?;
             kept.into_iter().for_each(|item| contents.push(item));
             return Ok(Merged { packer, id, contents, spool });
         }
         let id = packer.create(spool()?, password)?;
         let mut merged = Merged { packer, id, contents, spool };
         let mut kept = kept.iter();
-        self.read(&source, &mut |member, size, body| match kept.next() {
+        self.read(old, &mut |member, size, body| match kept.next() {
             // The folder `./` has no path of its own.
             Some(_) if !member.path.is_empty() => merged.add(member, (body, size)),
             _ => Ok(()),
         })?;
         Ok(merged)
     }
+}
+
+/// Copying waits for the disk and checking for the processor, so they run side by side.
+fn start_copy(from: Source, mut to: Spool) -> Result<JoinHandle<Result<Spool>>> {
+    pool::spawn("copy", move || {
+        io::copy(&mut BufReader::with_capacity(1 << 20, from.reader()), &mut to)?;
+        Ok(to)
+    })
 }
 
 /// Whether the last member says nothing but the hashes of the others. Any other file of the
