@@ -71,7 +71,7 @@ ZIP_PEERS = (
 TYPED = (
     "{ op = 'validate', columns = { order_id = 'integer', date = 'date', customer = 'text', "
     "email = 'text', region = 'text', sku = 'text', quantity = 'integer', "
-    "status = 'text', note = 'text', unit_price = { type = 'decimal', scale = 2 } } }"
+    "unit_price = { type = 'decimal', scale = 2 }, status = 'text', note = 'text' } }"
 )
 DUCKDB_TYPED = (
     "copy (from read_csv('in/orders.csv', types = {order_id: 'bigint', date: 'date', "

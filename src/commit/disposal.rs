@@ -168,6 +168,7 @@ fn parts_of(
         token: format!("{token}-{number}"),
         to: None,
         part,
+        ignores_mtime: number < own,
     };
     let mut volumes: Vec<Disposal> = parts.into_iter().enumerate().map(disposal).collect();
     let companions = volumes.split_off(own);

@@ -79,6 +79,10 @@ pub struct Disposal {
     pub to: Option<Spot>,
     #[serde(default)]
     pub part: Part,
+    /// The file counts as unchanged if only its mtime differs: a CIFS client shows a time of its own
+    /// until it asks the server again. It is false for a marker, whose new time approves a new upload.
+    #[serde(default)]
+    pub ignores_mtime: bool,
 }
 
 /// What a [`Disposal`] is about. Only a folder input has other parts than files.

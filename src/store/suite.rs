@@ -88,6 +88,7 @@ impl Place<'_> {
             token: "token".into(),
             to: to.map(spot),
             part: Default::default(),
+            ignores_mtime: false,
         }
     }
 

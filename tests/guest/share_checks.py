@@ -16,7 +16,6 @@ from guest import (
     log,
     metrics,
     rule,
-    run,
     sh,
     start,
     until,
@@ -144,7 +143,8 @@ def an_output_that_a_reader_has_open_on_cifs_is_called_in_use() -> None:
 
 def an_automounted_share_rests_between_polls() -> None:
     def is_mounted() -> bool:
-        return run("findmnt -t nfs /mnt/auto").returncode == 0
+        # `findmnt` would look at the folder, which keeps it mounted.
+        return " /mnt/auto nfs " in Path("/proc/mounts").read_text()
 
     sh("systemctl start mnt-auto.automount")
     start(between("auto", "/mnt/auto/in", "/srv/local/auto", 'poll-interval = "1h"'))

@@ -25,7 +25,7 @@ use crate::{
     fault::{Code, Fault, OnPath, Result},
     fs::{self, HIDDEN, Stamp, Writers},
     meter::Meter,
-    store::{Disposal, Flush, FolderMode, Identity, Part, Spot, Style, flush::sync_folder, names},
+    store::{Disposal, Flush, FolderMode, Identity, Spot, Style, flush::sync_folder, names},
 };
 
 /// A stop ends a copy between two pieces, and lets the last one finish.
@@ -39,18 +39,6 @@ impl Identity {
         let found = file.metadata().on("read", path)?;
         let hash = fs::content_hash(&file, path, found.len(), meter)?;
         Ok(Some(Self { stamp: Stamp::of(&found), birth: Stamp::birth(&found), hash }))
-    }
-
-    /// The stamp that the file at `path` has now, if it is this one.
-    fn find(&self, path: &Path, meter: &Meter) -> Result<Option<Stamp>> {
-        let stamp = Stamp::at(path).on("open", path)?.filter(|now| now.looks_like(&self.stamp));
-        if stamp.is_none_or(|now| now == self.stamp) {
-            return Ok(stamp);
-        }
-        let is_same = |now: &Self| {
-            now.hash == self.hash && now.birth.zip(self.birth).is_none_or(|(a, b)| a == b)
-        };
-        Ok(Self::of(path, meter)?.filter(is_same).map(|now| now.stamp))
     }
 }
 
@@ -70,8 +58,8 @@ pub fn move_back(from: &Path, to: &Path, places: &Places) -> Result<()> {
         }
         Err(Errno::XDEV) => {
             let (path, token) = (from.to_owned(), uuid::Uuid::new_v4().simple().to_string());
-            let back =
-                Disposal { path, identity: Identity::default(), token, to: None, part: Part::File };
+            let (identity, to_spot, part, ignores_mtime) = Default::default();
+            let back = Disposal { path, identity, token, to: to_spot, part, ignores_mtime };
             let copy = back.copy(from, to, &Meter::default())?;
             fs::rename_new(&copy, &folder, to).on("move a file to", to)?;
             sync_folder(fs::parent(to))?;
@@ -110,14 +98,14 @@ impl Disposal {
             _ => None,
         };
         let is_ours = match was_left(&held)? {
-            true => self.identity.find(&held, meter)?.is_some(),
-            false => match self.identity.find(&self.path, meter)? {
+            true => self.find(&held, meter)?.is_some(),
+            false => match self.find(&self.path, meter)? {
                 Some(before) => {
                     std_fs::rename(&self.path, &held).on("move", &self.path)?;
                     // A sender may have replaced it in between, also with the same size and mtime.
                     let after = Stamp::at(&held).on("open", &held)?;
                     after.is_some_and(|after| Stamp { ctime: before.ctime, ..after } == before)
-                        || self.identity.find(&held, meter)?.is_some()
+                        || self.find(&held, meter)?.is_some()
                 }
                 None => return self.done_before(places),
             },
@@ -135,6 +123,24 @@ impl Disposal {
             }
         }
         result
+    }
+
+    /// The stamp that the file at `path` has now, if it is the one that was read.
+    fn find(&self, path: &Path, meter: &Meter) -> Result<Option<Stamp>> {
+        let read = &self.identity;
+        let stamp = Stamp::at(path).on("open", path)?.filter(|now| now.size == read.stamp.size);
+        if stamp.is_none_or(|now| now == read.stamp) {
+            return Ok(stamp);
+        }
+        let is_same = |now: &Identity| {
+            let has_mtime = now.stamp.mtime == read.stamp.mtime;
+            let is_same_file = match now.birth.zip(read.birth) {
+                Some((now, then)) => now == then && (has_mtime || self.ignores_mtime),
+                None => has_mtime,
+            };
+            is_same_file && now.hash == read.hash
+        };
+        Ok(Identity::of(path, meter)?.filter(is_same).map(|now| now.stamp))
     }
 
     /// The file is missing. If its share is mounted, an earlier attempt has moved or deleted it.
@@ -220,7 +226,7 @@ impl Disposal {
     /// Whether the file no longer lies where it was dropped.
     pub(super) fn has_begun(&self, places: &Places, meter: &Meter) -> Result<bool> {
         places.check_mounted(fs::parent(&self.path))?;
-        Ok(self.identity.find(&self.path, meter)?.is_none())
+        Ok(self.find(&self.path, meter)?.is_none())
     }
 
     fn hidden(&self, beside: &Path, step: &str) -> PathBuf {

@@ -216,3 +216,22 @@ fn a_failed_input_with_a_very_long_name_gets_an_error_file() {
     assert_eq!(site.names("failed"), [error_file.clone(), name]);
     assert!(site.text(&format!("failed/{error_file}")).contains("status: failed"));
 }
+
+#[test]
+fn an_input_whose_mtime_alone_shifts_as_it_leaves_is_delivered_once() {
+    for (at, watched) in [("its output", "out"), ("itself", "in")] {
+        let site = Site::rule("on-success = 'delete'\noverwrite = 'rename'");
+        site.write("in/a", "1").write("out/other", "2");
+        let shift = |call: &tap::Call| {
+            if call.name == "rename" && call.paths[0].starts_with(watched) && site.exists("in/a") {
+                site.date("in/a", 1000);
+            }
+            tap::Verdict::Allow
+        };
+        let mut once = site.program(BINARY);
+        tap::run(once.args(["--once", "--json"]), &site.path(""), false, shift).succeeded();
+        site.once().did_nothing();
+        site.assert_files("out", &[("a", "1"), ("other", "2")]);
+        assert!(site.names("in").is_empty(), "at the rename of {at}");
+    }
+}

@@ -32,9 +32,9 @@ CREATE TABLE inputs (
     full_bytes BIGINT, remake_of TEXT,
     PRIMARY KEY (rule_id, path)
 ) WITHOUT ROWID;
-INSERT INTO inputs VALUES(1,'{site}/kept/a.txt','done',5,1000000000000,1798719789175272486,10185013,'c9cbc8166703d7b011d9552b2b5188a5',1,1798719789201000,1798719789208,0,0,0,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO inputs VALUES(1,'{site}/kept/b.zip','done',6,2000000000000,1798719789178099542,10185045,'6bbfcce60975af2a39c3f7f9f3c8d363',2,1798719789201001,1798719789208,0,0,0,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO inputs VALUES(2,'{site}/moved/a.txt','running',6,3000000000000,1798719789211272484,10185152,NULL,3,1798719789233000,1798719789233,0,0,0,NULL,NULL,NULL,NULL,NULL);
+INSERT INTO inputs VALUES(1,'{site}/kept/a.txt','done',5,1000000000000,1798721189511201422,10011822,'c9cbc8166703d7b011d9552b2b5188a5',1,1798721189541000,1798721189551,0,0,0,NULL,NULL,NULL,NULL,NULL);
+INSERT INTO inputs VALUES(1,'{site}/kept/b.zip','done',6,2000000000000,1798721189514512610,10011823,'6bbfcce60975af2a39c3f7f9f3c8d363',2,1798721189541001,1798721189550,0,0,0,NULL,NULL,NULL,NULL,NULL);
+INSERT INTO inputs VALUES(2,'{site}/moved/a.txt','running',6,3000000000000,1798721189555201419,10011833,NULL,3,1798721189571000,1798721189571,0,0,0,NULL,NULL,NULL,NULL,NULL);
 CREATE TABLE approvals (
     rule_id BIGINT NOT NULL,
     path TEXT NOT NULL,
@@ -73,9 +73,9 @@ CREATE TABLE runs (
     -- The status that notifications were last queued for.
     told TEXT
 , retrying_since BIGINT, stuck_told BIGINT NOT NULL DEFAULT -1, facts TEXT, rejected_rows BIGINT NOT NULL DEFAULT 0);
-INSERT INTO runs VALUES(1,'20261231-122309-1',1,1798719789201000,'f3b79f529d7a',NULL,1,'succeeded',NULL,1798719789201,7,1,5,0,0,NULL,NULL,-1,NULL,0);
-INSERT INTO runs VALUES(2,'20261231-122309-2',1,1798719789201001,'f3b79f529d7a',NULL,1,'failed','b.zip: cannot detect archive format: the content is not zip, which its name or `format` says; check what was sent, and that `format`, `input` and `when` fit it',1798719789205,3,0,0,0,0,NULL,NULL,-1,NULL,0);
-INSERT INTO runs VALUES(3,'20261231-122309-3',2,1798719789233000,'8907a832fcda',NULL,1,'running',NULL,1798719789233,0,0,0,0,0,NULL,NULL,-1,NULL,0);
+INSERT INTO runs VALUES(1,'20261231-124629-1',1,1798721189541000,'6fdce066cd55',NULL,1,'succeeded',NULL,1798721189541,10,1,5,0,0,NULL,NULL,-1,NULL,0);
+INSERT INTO runs VALUES(2,'20261231-124629-2',1,1798721189541001,'6fdce066cd55',NULL,1,'failed','b.zip: cannot detect archive format: the content is not zip, which its name or `format` says; check what was sent, and that `format`, `input` and `when` fit it',1798721189548,2,0,0,0,0,NULL,NULL,-1,NULL,0);
+INSERT INTO runs VALUES(3,'20261231-124629-3',2,1798721189571000,'7e2ae05d1388',NULL,1,'running',NULL,1798721189571,0,0,0,0,0,NULL,NULL,-1,NULL,0);
 CREATE TABLE run_inputs (
     run_id BIGINT NOT NULL,
     path TEXT NOT NULL,
@@ -90,7 +90,7 @@ CREATE TABLE plans (
     run_id BIGINT PRIMARY KEY,
     plan TEXT NOT NULL
 );
-INSERT INTO plans VALUES(3,'{"rule":"moves","status":"succeeded","error":null,"files":1,"bytes":6,"left_out":0,"rejected_rows":0,"counter":0,"durable":true,"feeds":false,"facts":{"targets":[],"variables":{},"expected":[]},"stagings":[{"path":"{site}/out/.dropwright-8907a832fcda-1","home_birth":null}],"has_open_transactions":false,"outputs":[{"from":"{site}/out/.dropwright-8907a832fcda-1/a.txt","to":"{site}/out/a.txt","trusted":{trusted},"how":{"backup":{"to":"{site}/out/a.txt.~1~"}}}],"appended":[],"reports":[],"markers":[],"inputs":[{"path":"{site}/moved/a.txt","hash":"885b08846244feb4e13dcb4be2a53071","marker":null,"is_delivered":true,"volumes":[{"path":"{site}/moved/a.txt","identity":{"stamp":{"size":6,"mtime":3000000000000,"ctime":1798719789211272484,"inode":10185152},"birth":null,"hash":"885b08846244feb4e13dcb4be2a53071"},"token":"8907a832fcda-3-0-0","to":{"path":"{site}/done/a.txt","trusted":{trusted},"folder_mode":{"at-most":493}},"part":"file"}],"companions":[],"copies":[]}],"still_staged":0}');
+INSERT INTO plans VALUES(3,'{"rule":"moves","status":"succeeded","error":null,"files":1,"bytes":6,"left_out":0,"rejected_rows":0,"counter":0,"durable":true,"feeds":false,"facts":{"targets":[],"variables":{},"expected":[]},"stagings":[{"path":"{site}/out/.dropwright-7e2ae05d1388-1","home_birth":null}],"has_open_transactions":false,"outputs":[{"from":"{site}/out/.dropwright-7e2ae05d1388-1/a.txt","to":"{site}/out/a.txt","trusted":{trusted},"how":{"backup":{"to":"{site}/out/a.txt.~1~"}}}],"appended":[],"reports":[],"markers":[],"inputs":[{"path":"{site}/moved/a.txt","hash":"885b08846244feb4e13dcb4be2a53071","marker":null,"is_delivered":true,"volumes":[{"path":"{site}/moved/a.txt","identity":{"stamp":{"size":6,"mtime":3000000000000,"ctime":1798721189555201419,"inode":10011833},"birth":null,"hash":"885b08846244feb4e13dcb4be2a53071"},"token":"7e2ae05d1388-3-0-0","to":{"path":"{site}/done/a.txt","trusted":{trusted},"folder_mode":{"at-most":493}},"part":"file","ignores_mtime":true}],"companions":[],"copies":[]}],"still_staged":0}');
 CREATE TABLE results (
     run_id BIGINT NOT NULL,
     number BIGINT NOT NULL,
@@ -167,7 +167,7 @@ CREATE TABLE places (
     path TEXT NOT NULL,
     PRIMARY KEY (session, path)
 ) WITHOUT ROWID;
-INSERT INTO places VALUES('8907a832fcda','{site}/out');
+INSERT INTO places VALUES('7e2ae05d1388','{site}/out');
 CREATE TABLE mounts (
     path TEXT PRIMARY KEY
 ) WITHOUT ROWID;
@@ -204,8 +204,8 @@ CREATE TABLE "rules" (
     last_rank BIGINT NOT NULL DEFAULT 0,
     holder TEXT
 , window_opened BIGINT, counter BIGINT, counter_run BIGINT) WITHOUT ROWID;
-INSERT INTO rules VALUES(1,'keeps','{site}/kept/*','{site}/out','../dropwright.toml',1798719789198,1798719789208,0,NULL,NULL,NULL,NULL);
-INSERT INTO rules VALUES(2,'moves','{site}/moved/*','{site}/out','../dropwright.toml',1798719789198,NULL,0,NULL,NULL,NULL,NULL);
+INSERT INTO rules VALUES(1,'keeps','{site}/kept/*','{site}/out','../dropwright.toml',1798721189537,1798721189551,0,NULL,NULL,NULL,NULL);
+INSERT INTO rules VALUES(2,'moves','{site}/moved/*','{site}/out','../dropwright.toml',1798721189537,NULL,0,NULL,NULL,NULL,NULL);
 CREATE TABLE site (
     state_dir TEXT PRIMARY KEY
 ) WITHOUT ROWID;
