@@ -34,7 +34,7 @@ pub fn flush(
     }
     for (attempt, draft) in sent.iter().filter(|(_, draft)| draft.plan.durable) {
         attempt.staging.add_to(&mut flush);
-        draft.staged_paths(attempt).for_each(|file| flush.file(file));
+        flush.files(draft.staged_paths(attempt));
     }
     let flushed = services.store.flush(flush);
     let mut sound = Vec::new();

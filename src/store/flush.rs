@@ -61,11 +61,10 @@ pub struct Flush {
 }
 
 impl Flush {
-    /// The file's system must be named with [`Self::file_system`] first.
-    pub fn file(&mut self, path: PathBuf) {
-        if self.needs_fsync || self.files.len() <= FEW {
-            self.files.push(path);
-        }
+    /// Their file system must be named with [`Self::file_system`] first.
+    pub fn files(&mut self, paths: impl IntoIterator<Item = PathBuf>) {
+        let most = if self.needs_fsync { usize::MAX } else { FEW + 1 };
+        self.files.extend(paths.into_iter().take(most.saturating_sub(self.files.len())));
     }
 
     pub(super) fn folder(&mut self, path: PathBuf) {

@@ -48,7 +48,7 @@ impl Place<'_> {
         staging.seal(Phase::Outputs).unwrap();
         let mut flush = Flush::default();
         staging.add_to(&mut flush);
-        flush.file(from.clone());
+        flush.files([from.clone()]);
         self.store.flush(flush).unwrap();
         staging.check_complete(&mut [from.clone()].into_iter()).unwrap();
         (staging, Move { from, to, trusted, how })

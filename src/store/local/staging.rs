@@ -1,12 +1,12 @@
 //! The local implementation of [`Staging`].
 
 use std::{
-    os::fd::OwnedFd,
+    ffi::OsString,
     path::{Path, PathBuf},
     sync::Arc,
 };
 
-use rustix::fs::{AtFlags, Mode, OFlags};
+use foldhash::{HashMap, HashSet};
 
 use super::{
     places::sentinel, spellings::Spellings, staging_folders::StagingFolders, survey::LocalSurvey,
@@ -71,21 +71,20 @@ impl Staging for LocalStaging {
     }
 
     fn check_complete(&self, files: &mut dyn Iterator<Item = PathBuf>) -> Result<()> {
-        // Most files lie in the folder of the one before, which saves looking up the whole path.
-        let mut last: Option<(PathBuf, OwnedFd)> = None;
+        // Listing a folder once is several times faster than looking up each of its files.
+        let mut listings = HashMap::<OsString, HashSet<OsString>>::default();
         for file in self.hidden.folders().map(sentinel).chain(files) {
             let (folder, name) = (fs::parent(&file), file.file_name().unwrap_or_default());
-            let open = match last.take().filter(|(path, _)| path.as_os_str() == folder) {
-                Some(same) => same,
-                None => {
-                    let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
-                    let open = fs::optional(rustix::fs::open(folder, flags, Mode::empty()));
-                    (folder.to_owned(), open.on("open", folder)?.ok_or_else(|| removed(&file))?)
-                }
-            };
-            let found = rustix::fs::statat(&open.1, name, AtFlags::SYMLINK_NOFOLLOW);
-            fs::optional(found).on("open", &file)?.ok_or_else(|| removed(&file))?;
-            last = Some(open);
+            if !listings.contains_key(folder.as_os_str()) {
+                let entries = folder.read_dir().into_iter().flatten().map_while(|entry| entry.ok());
+                listings.insert(folder.into(), entries.map(|entry| entry.file_name()).collect());
+            }
+            // A share may list a name in another spelling, and a folder may not be readable.
+            if !listings[folder.as_os_str()].contains(name)
+                && !fs::exists(&file).on("open", &file)?
+            {
+                return Err(removed(&file));
+            }
         }
         Ok(())
     }

@@ -198,7 +198,7 @@ impl StagingFolders {
     pub fn flush_with(&self, flush: &mut Flush) {
         for hidden in &self.hidden {
             flush.file_system(hidden.inherited.mount.device, hidden.handle.clone());
-            flush.file(sentinel(&hidden.path));
+            flush.files([sentinel(&hidden.path)]);
             flush.folder(hidden.path.clone());
             flush.folder(fs::parent(&hidden.path).to_owned());
         }
