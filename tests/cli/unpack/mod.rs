@@ -10,6 +10,7 @@ pub mod make;
 mod names;
 mod parts;
 mod peers;
+mod rar4;
 
 use serde_json::Value;
 

@@ -1,6 +1,9 @@
-//! RAR 1.5 to 7, parsed and decoded by the `rars` crate.
+//! RAR 1.5 to 7. The `rars` crate parses the headers.
 
+mod any_version;
 mod feed;
+mod outlet;
+mod rar3;
 mod volumes;
 
 use memchr::memmem;
@@ -47,8 +50,10 @@ pub fn read(source: &Source, options: &Options<'_>, visitor: &mut dyn Visitor) -
     Feed::with(&volumes, |feed| {
         for (member, stored) in members.iter().zip(&stored) {
             let is_wanted = visitor.wants(member)?;
-            if has_data(stored) {
-                feed.lend(is_wanted.then_some(&mut *visitor), member)?;
+            if has_data(stored) && is_wanted {
+                feed.lend(visitor, member)?;
+            } else if has_data(stored) {
+                feed.skip().map_err(|fault| fault.about(&member.name))?;
             } else if is_wanted {
                 let target = redirection(stored).map(|link| link.target_name.clone());
                 visitor.take(Body::Bytes(target.unwrap_or_default()))?;

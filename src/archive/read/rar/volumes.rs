@@ -1,13 +1,10 @@
 //! Parses the headers of all volumes, finds their password, and makes sure that none is missing.
 
-use std::{
-    io::{self, Write},
-    sync::Arc,
-};
+use std::sync::Arc;
 
 use rars::{Archive, ArchiveReadOptions, ArchiveReader, Error, rar15_40, rar50};
 
-use super::{LONGEST_STUB, MAGIC, cut, fault, start_in};
+use super::{LONGEST_STUB, MAGIC, cut, fault, feed::Feed, start_in};
 use crate::{
     archive::read::{Options, bad_password, fields::bytes_at, stray_volume, stream::Witness},
     entry::Source,
@@ -23,6 +20,8 @@ const SHORTEST: u64 = 17;
 
 pub struct Volumes {
     pub archives: Vec<Archive>,
+    /// The bytes of each of those.
+    pub sources: Vec<Source>,
     password: Option<String>,
     pub witness: Witness,
     pub meter: Arc<Meter>,
@@ -53,10 +52,14 @@ impl Volumes {
         Err(bad_password(passwords.len()))
     }
 
+    pub fn password(&self) -> Option<&[u8]> {
+        self.password.as_deref().map(str::as_bytes)
+    }
+
     pub fn options(&self) -> ArchiveReadOptions<'_> {
         let limits = &self.meter.limits;
         let memory = limits.max_decoder_memory.0;
-        ArchiveReadOptions::with_optional_password(self.password.as_deref().map(str::as_bytes))
+        ArchiveReadOptions::with_optional_password(self.password())
             // Comments, access lists and streams have headers of their own.
             .with_max_header_count(limits.max_entries.saturating_mul(3).saturating_add(8))
             .with_max_header_bytes(memory)
@@ -66,8 +69,8 @@ impl Volumes {
 
     fn parse(source: &Source, is_numbered: bool, password: Option<&String>) -> Result<Self> {
         let (witness, meter) = (Witness::default(), Arc::clone(source.meter()));
-        let mut volumes =
-            Self { archives: Vec::new(), password: password.cloned(), witness, meter };
+        let (archives, sources) = Default::default();
+        let mut volumes = Self { archives, sources, password: password.cloned(), witness, meter };
         let files = source.volumes().unwrap_or_default().into_iter().map(|(_, range)| range);
         let mut files: Vec<_> =
             files.filter_map(|at| source.slice(at.start, at.end - at.start)).collect();
@@ -94,6 +97,7 @@ impl Volumes {
                 return Err(cut());
             }
             volumes.archives.push(archive);
+            volumes.sources.push(file);
         }
         check_set(&volumes.archives).map(|()| volumes)
     }
@@ -144,20 +148,8 @@ impl Volumes {
         let members = rars::volume_members(&self.archives).map_err(|error| fault(&error))?;
         let mut files = members.iter().filter(|member| super::has_data(member));
         let first = files.position(|file| file.meta.is_encrypted && file.meta.unpacked_size > 0);
-        let mut left = first.map_or(0, |first| first + 1);
-        let decoded =
-            rars::extract_volumes_to_with_options(&self.archives, self.options(), |meta| {
-                left = left.checked_sub(usize::from(!meta.is_directory)).ok_or(Error::Cancelled)?;
-                Ok(Box::new(Discard(Arc::clone(&self.meter))))
-            });
-        match decoded {
-            Ok(()) => Ok(()),
-            Err(error) if *error.root_cause() == Error::Cancelled => Ok(()),
-            Err(error) => {
-                self.meter.unpacked(0)?;
-                Err(self.witness.explain(fault(&error)))
-            }
-        }
+        let count = first.map_or(0, |first| first + 1);
+        Feed::with(self, |feed| (0..count).try_for_each(|_| feed.skip()))
     }
 }
 
@@ -166,19 +158,6 @@ fn without_program(file: &Source) -> Result<Source> {
     let is_plain = bytes_at(file, 0, MAGIC.len())? == MAGIC;
     let start = if is_plain { 0 } else { start_in(&bytes_at(file, 0, LONGEST_STUB)?).unwrap_or(0) };
     file.slice(start as u64, file.len() - start as u64).ok_or_else(cut)
-}
-
-struct Discard(Arc<Meter>);
-
-impl Write for Discard {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.0.unpacked(bytes.len() as u64)?;
-        Ok(bytes.len())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
 }
 
 /// `rars` takes the end of the file for the end of the archive.
