@@ -15,6 +15,7 @@ mod journal;
 mod last_copy;
 mod meter;
 mod notify;
+mod parallel;
 mod pattern;
 mod pause;
 mod pgp;

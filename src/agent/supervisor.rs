@@ -318,7 +318,7 @@ mod tests {
         fn attributes(&self, _: &Path) -> Result<Attributes> {
             Ok(Attributes::default())
         }
-        fn writers(&self, _: &Path) -> Writers {
+        fn writers(&self, _: &[&Path]) -> Writers {
             Writers::None
         }
         fn verify(&self, file: &Path, _: &Stamp) -> Result<()> {

@@ -40,7 +40,7 @@ impl Unmatched {
         let latest = Timestamp::now().checked_sub(rule.intake.settle.unwrap_or(SETTLE));
         let has_settled = |path: &Path, stamp: &Stamp| {
             latest.as_ref().is_ok_and(|latest| stamp.changed() <= *latest)
-                && services.source.writers(path) != Writers::Some
+                && services.source.writers(&[path]) != Writers::Some
         };
         let due = self.unsettled.iter().filter(|(path, stamp)| has_settled(path, stamp));
         for (path, stamp) in due.map(|(path, stamp)| (path.clone(), *stamp)).collect::<Vec<_>>() {

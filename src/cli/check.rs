@@ -161,7 +161,7 @@ impl Findings {
         }
         warn_if_deleting_a_marker_with_content(rule, &tracker);
         let is_blind =
-            |file: &Path| !url::is_remote(file) && source.writers(file) == Writers::Unknown;
+            |file: &Path| !url::is_remote(file) && source.writers(&[file]) == Writers::Unknown;
         let mut blind = tracker.files().take(100).any(is_blind);
         for folder in rule
             .intake

@@ -140,7 +140,7 @@ fn parts_of(
     token: &str,
 ) -> Result<(Vec<Disposal>, Vec<Disposal>)> {
     let candidate = &input.ready.candidate;
-    let files = candidate.files.iter().zip(&input.identities);
+    let files = candidate.files.iter().zip(input.hashes.identities());
     let mut parts: Vec<_> =
         files.map(|(file, identity)| (&*file.0, identity.clone(), Part::File)).collect();
     if let Some(contents) = &candidate.contents {

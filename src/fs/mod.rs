@@ -39,12 +39,13 @@ pub enum System {
     Network,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// The answer for several files is the greatest of theirs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Writers {
     None,
-    Some,
     /// The kernel will not tell: a network mount, or neither `CAP_LEASE` nor ownership.
     Unknown,
+    Some,
 }
 
 impl System {

@@ -82,8 +82,8 @@ impl Candidate {
     }
 
     /// Stands for its content, given the identity of each of its files. In a folder, the names count too.
-    pub fn hash(&self, identities: &[Identity]) -> String {
-        let hashes: String = identities.iter().map(|identity| identity.hash.as_str()).collect();
+    pub fn hash<'a>(&self, identities: impl Iterator<Item = &'a Identity>) -> String {
+        let hashes: String = identities.map(|identity| identity.hash.as_str()).collect();
         match &self.contents {
             Some(contents) => format!(
                 "{:032x}",

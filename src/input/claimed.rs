@@ -2,7 +2,7 @@
 
 use std::{path::Path, sync::Arc};
 
-use super::ready::Ready;
+use super::{hashes::Hashes, ready::Ready};
 use crate::{
     entry::{Head, RunValues},
     store::Identity,
@@ -16,8 +16,7 @@ pub struct Claimed {
     pub ready: Ready,
     /// The input as the first step of the pipeline sees it.
     pub head: Head,
-    /// One for each of its files. It is empty until the input has been hashed.
-    pub identities: Vec<Identity>,
+    pub hashes: Hashes,
     /// Only for `duplicates = "skip"`.
     pub companion_identities: Vec<Identity>,
     /// It is a duplicate of an input of which some entry was skipped.
@@ -28,8 +27,8 @@ impl Claimed {
     /// `index` is its place among the inputs of its run.
     pub fn new(index: usize, ready: Ready) -> Self {
         let head = Head::of_input(index as u32, Arc::clone(&ready.candidate.input));
-        let (identities, companion_identities) = Default::default();
-        Self { ready, head, identities, companion_identities, is_partly_delivered: false }
+        let (hashes, companion_identities) = (Hashes::new(&ready), Vec::new());
+        Self { ready, head, hashes, companion_identities, is_partly_delivered: false }
     }
 
     pub fn path(&self) -> &Path {
@@ -41,7 +40,7 @@ impl Claimed {
     }
 
     pub fn hash(&self) -> String {
-        self.ready.candidate.hash(&self.identities)
+        self.ready.candidate.hash(self.hashes.identities())
     }
 
     /// The subfolder and the hash, which `duplicates = "skip"` compares.

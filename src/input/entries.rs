@@ -45,10 +45,10 @@ impl Claimed {
         }
         let head =
             if companions.is_empty() { self.head.clone() } else { self.member(0, input.path()) };
-        put(Member::Entry(self.open(head, &input.files, meter)?))?;
+        put(Member::Entry(self.open(head, &input.files, Some(0), meter)?))?;
         (1..).zip(companions).try_for_each(|(index, file)| {
             let head = self.member(index, &file.0);
-            put(Member::Entry(self.open(head, std::slice::from_ref(file), meter)?))
+            put(Member::Entry(self.open(head, std::slice::from_ref(file), None, meter)?))
         })
     }
 
@@ -65,15 +65,22 @@ impl Claimed {
         // The folders that other users cannot enter, so that they cannot read what is in them.
         let mut closed = HashSet::new();
         let all = [(self.path(), Item::Folder)].into_iter().chain(contents.iter());
+        let (files, mut files_seen) = (&self.ready.candidate.files, 0);
         for (index, (path, item)) in (0..).zip(all) {
             meter.check()?;
+            files_seen += usize::from(item.stamp().is_some());
             let mut head = self.member(index, path);
             let mut entry = match item {
                 Item::File(_) if let Some(volumes) = sets.get(path) => {
-                    self.open(head, volumes, meter)?
+                    self.open(head, volumes, None, meter)?
                 }
                 Item::File(_) if in_sets.contains(path) => continue,
-                Item::File(stamp) => self.open(head, &[(path.to_owned(), stamp)], meter)?,
+                Item::File(_) => self.open(
+                    head,
+                    &files[files_seen - 1..files_seen],
+                    Some(files_seen - 1),
+                    meter,
+                )?,
                 Item::Folder | Item::Other => {
                     let found = source.attributes(path)?;
                     (head.mode, head.mtime) = (found.mode, found.mtime.unwrap_or(head.mtime));
@@ -83,7 +90,7 @@ impl Claimed {
                     }
                     head.kind = match found.link.as_deref().map(Path::to_str) {
                         Some(Some(to)) => Kind::Link(to.to_owned()),
-                        None if item == Item::Folder && contents.below(path).next().is_some() => {
+                        None if item == Item::Folder && contents.has_any_in(path) => {
                             continue;
                         }
                         None if item == Item::Folder => Kind::Folder,
@@ -119,17 +126,22 @@ impl Claimed {
         Head { source_entry: path.to_string(), ..self.head.child(index, path) }
     }
 
-    /// One entry of a file, or of the volumes of a set.
+    /// One entry of a file, or of the volumes of a set. `first` is their place among the input's
+    /// files, if they follow each other there.
     fn open(
         &self,
         mut head: Head,
         files: &[(PathBuf, Stamp)],
+        first: Option<usize>,
         meter: &Arc<Meter>,
     ) -> Result<Entry<'static>> {
         let mut volumes = Vec::new();
-        for (path, stamp) in files {
+        for (number, stamped @ (path, stamp)) in files.iter().enumerate() {
             let file = self.ready.candidate.source.open(path, stamp, meter)?;
             let found = file.metadata().on("read", path)?;
+            if let Some(first) = first {
+                self.hashes.add_open(first + number, stamped, (&file, &found), meter)?;
+            }
             head.mode = Some(head.mode.unwrap_or(0o777) & found.permissions().mode());
             volumes.push((Arc::new(file), path.clone(), stamp.size));
         }

@@ -1,34 +1,29 @@
 //! Whether an input is still the version that was found ready.
 
-use std::path::PathBuf;
-
 use super::ready::Ready;
-use crate::{
-    fault::{OnPath, Result},
-    fs::{self, Stamp},
-    meter::Meter,
-    store::Identity,
-};
+use crate::{fault::Result, meter::Meter, store::Events};
 
-/// Fails if the input has changed since it was found ready, or a writer has opened it.
+/// Fails if the input has changed since it was found ready, or a writer has opened a file input.
 pub fn verify(ready: &Ready) -> Result<()> {
     let input = &ready.candidate;
     input.check_contents(&Meter::default())?;
-    let mut files = input.files.iter().chain(&ready.companions);
+    // The listing of a local folder has shown every change. A share may answer from its cache
+    // until a file is opened.
+    let is_listed_afresh =
+        input.contents.is_some() && input.source.features(input.path()).events == Events::All;
+    verify_files(ready, if is_listed_afresh { 0 } else { input.files.len() })
+}
+
+/// As [`verify`], but of a folder it looks at one file only. That shows whether the folder has been
+/// taken away, and any other change shows when its run reads it.
+pub fn verify_in_place(ready: &Ready) -> Result<()> {
+    let input = &ready.candidate;
+    verify_files(ready, if input.contents.is_some() { 1 } else { input.files.len() })
+}
+
+/// Verifies the first `count` files of the input, and its companions.
+fn verify_files(ready: &Ready, count: usize) -> Result<()> {
+    let input = &ready.candidate;
+    let mut files = input.files[..count].iter().chain(&ready.companions);
     files.try_for_each(|(path, stamp)| input.source.verify(path, stamp))
-}
-
-/// Hashes each file of the input, so that its disposal knows it again.
-pub fn identify(ready: &Ready, meter: &Meter) -> Result<Vec<Identity>> {
-    ready.candidate.files.iter().map(|file| identity(ready, file, meter)).collect()
-}
-
-pub fn identify_companions(ready: &Ready, meter: &Meter) -> Result<Vec<Identity>> {
-    ready.companions.iter().map(|file| identity(ready, file, meter)).collect()
-}
-
-fn identity(ready: &Ready, (path, stamp): &(PathBuf, Stamp), meter: &Meter) -> Result<Identity> {
-    let file = ready.candidate.source.open(path, stamp, meter)?;
-    let birth = Stamp::birth(&file.metadata().on("read", path)?);
-    Ok(Identity { stamp: *stamp, birth, hash: fs::content_hash(&file, path, stamp.size, meter)? })
 }

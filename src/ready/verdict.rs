@@ -14,6 +14,7 @@ use crate::{
     input::{Candidate, Finder, Ready, identify},
     journal::{Handover, Known, State},
     meter::Meter,
+    parallel,
     rule::{Companion, Rule, is_unfinished},
     services::Services,
     store::Item,
@@ -22,6 +23,9 @@ use crate::{
 /// The defaults of `settle`: where open writers can be seen, and where they cannot.
 pub const SETTLE: Duration = Duration::from_secs(2);
 pub const SETTLE_UNSEEN: Duration = Duration::from_secs(60);
+
+/// So many files are asked for their writers in one call.
+const WRITER_BATCH: usize = 128;
 
 pub const UNSEEN_WRITERS: &str = "the kernel cannot tell here whether a file is still open for writing (that \
     takes a local file system that is not exported by NFS, and CAP_LEASE or ownership of the file), so an upload \
@@ -170,15 +174,18 @@ impl<'a> Check<'a> {
             if left.is_zero() || is_whole() { Ok(()) } else { Err(Wait::Settle(left)) }
         };
         settle(SETTLE)?;
-        let mut is_unchecked = false;
-        for (file, _) in files {
-            self.meter.beat();
-            match source.writers(file) {
-                Writers::Some => return Err(Wait::Writer),
-                Writers::Unknown => is_unchecked = !intake.selector().is_vouched_for(),
-                Writers::None => {}
-            }
-        }
+        let by_folder = files.chunk_by(|a, b| fs::parent(&a.0).as_os_str() == fs::parent(&b.0));
+        let batches: Vec<_> = by_folder.flat_map(|files| files.chunks(WRITER_BATCH)).collect();
+        let meter = self.meter;
+        let found = parallel::map(parallel::for_local_files(), &batches, |batch| {
+            meter.beat();
+            Ok(source.writers(&batch.iter().map(|file| &*file.0).collect::<Vec<_>>()))
+        });
+        let is_unchecked = match found.map_err(Wait::Fault)?.into_iter().max() {
+            Some(Writers::Some) => return Err(Wait::Writer),
+            Some(Writers::Unknown) => !intake.selector().is_vouched_for(),
+            Some(Writers::None) | None => false,
+        };
         if is_unchecked { settle(SETTLE_UNSEEN).map(|()| true) } else { Ok(false) }
     }
 
@@ -246,7 +253,8 @@ impl<'a> Check<'a> {
 
     /// A `chmod`, a remount and a rewrite with the old size and mtime differ only in the content.
     fn has_content(&self, ready: &Ready, hash: &str) -> Result<bool> {
-        let found = ready.candidate.hash(&identify(ready, self.meter)?);
+        let input = &ready.candidate;
+        let found = input.hash(identify(&*input.source, &input.files, self.meter)?.iter());
         let (journal, rule) = (&self.services.journal, self.rule.id);
         for (file, stamp) in ready.candidate.files.iter().filter(|_| found == hash) {
             self.services.source.release(file, stamp, true)?;

@@ -6,7 +6,7 @@ use crate::{
     commit::Attempt,
     fault::{Code, Fault, Result},
     fs,
-    input::{Claimed, LONGEST_CHAIN, checksum, identify, identify_companions, missing},
+    input::{Claimed, LONGEST_CHAIN, checksum, identify, missing},
     meter::Meter,
     rule::Rule,
     services::Services,
@@ -22,17 +22,13 @@ pub enum Halt {
     CopyOf(usize),
 }
 
-/// Checks each input, and hashes it if `wants_hash`. Gives the indexes of those that go no further.
-pub fn admit(
-    services: &Services,
-    attempt: &mut Attempt,
-    wants_hash: bool,
-) -> Result<Vec<(usize, Halt)>> {
+/// Checks each input. Gives the indexes of those that go no further.
+pub fn admit(services: &Services, attempt: &mut Attempt) -> Result<Vec<(usize, Halt)>> {
     let Attempt { rule, meter, inputs, .. } = attempt;
     let (mut halted, mut first_with_content) = (Vec::new(), HashMap::new());
     for (index, input) in inputs.iter_mut().enumerate() {
         let available = services.store.check_input_folder(fs::parent(input.path()));
-        if let Err(fault) = available.and_then(|()| check(input, rule, meter, wants_hash)) {
+        if let Err(fault) = available.and_then(|()| check(input, rule, meter)) {
             halted.push((index, Halt::Fault(fault)));
         } else if rule.skips_duplicates && !input.ready.was_asked_for() {
             let (subdir, hash) = input.content();
@@ -49,7 +45,7 @@ pub fn admit(
     Ok(halted)
 }
 
-fn check(input: &mut Claimed, rule: &Rule, meter: &Meter, wants_hash: bool) -> Result<()> {
+fn check(input: &mut Claimed, rule: &Rule, meter: &Meter) -> Result<()> {
     let ready = &input.ready;
     let crashes = ready.known.as_ref().map_or(0, |known| known.crashes);
     if crashes > u64::from(rule.limits.max_crashes) {
@@ -75,11 +71,12 @@ fn check(input: &mut Claimed, rule: &Rule, meter: &Meter, wants_hash: bool) -> R
         let cause = format!("the disk at {} was full after {}", folder.display(), Size(*needed));
         return Err(Fault::new(Code::DiskFull, cause, "free more space than that"));
     }
-    if wants_hash {
-        input.identities = identify(ready, meter)?;
+    // In a batch, this finds an input that cannot be read before it holds up the others.
+    if rule.skips_duplicates || rule.collect.is_some() {
+        input.hashes.finish(ready, meter)?;
     }
     if rule.skips_duplicates {
-        input.companion_identities = identify_companions(ready, meter)?;
+        input.companion_identities = identify(&*ready.candidate.source, &ready.companions, meter)?;
     }
     ready.checksums.iter().try_for_each(|list| checksum::verify(&ready.candidate, list, meter))
 }

@@ -123,7 +123,9 @@ impl Pass<'_> {
                     }
                 });
             let put = put.or_else(|fault| self.absorb(&input.head.origin, None, fault));
-            match put.and_then(|()| verify(&input.ready)) {
+            // The commit verifies every input. In a batch, one that has changed must leave before that.
+            let is_alone = self.inputs.len() == 1;
+            match put.and_then(|()| if is_alone { Ok(()) } else { verify(&input.ready) }) {
                 Err(fault) if fault.code() == Code::Changed => {
                     self.lessons.borrow_mut().failed_inputs.insert(input.index(), fault);
                 }

@@ -8,7 +8,7 @@ use super::stage::stage;
 use crate::{
     commit::{Attempt, Committer, Ended, Outcome, Report, account_for},
     fault::{Code, Result},
-    input::{Claimed, Ready, verify},
+    input::{Claimed, Ready, verify_in_place},
     meter::Meter,
     rule::{Disposition, Rule},
     services::Services,
@@ -72,7 +72,9 @@ impl Runner {
     fn claim(&self, mut inputs: Vec<Ready>, meter: &Arc<Meter>) -> Result<Option<Attempt>> {
         // An input may have waited long. If it is unchanged now, and its turn is still to come at
         // the claim, no other agent has dealt with it in between.
-        inputs.retain(|input| !verify(input).is_err_and(|fault| fault.code() == Code::Changed));
+        inputs.retain(|input| {
+            !verify_in_place(input).is_err_and(|fault| fault.code() == Code::Changed)
+        });
         let counter = self
             .rule
             .counter_start

@@ -10,19 +10,14 @@ use super::{
 use crate::{
     commit::{Attempt, Outcome, ResultRow, Staged, check_targets, give_up},
     fault::{Blame, Code, Fault, Result, contained},
-    input::identify,
     input::{Claimed, Ready},
-    journal::RunKey,
-    journal::{Action, Status},
+    journal::{Action, RunKey, Status},
     meter::Meter,
     rule::Rule,
     services::Services,
     steps::Trace,
     store::changed,
 };
-
-/// A larger input is hashed on a thread of its own while the pipeline runs.
-const HASH_ASIDE: u64 = 4 << 20;
 
 /// Gives the attempts that are ready to be committed, as a success or as a failure. There are
 /// several if inputs have left a `collect` batch, since each of those gets a run of its own.
@@ -114,28 +109,21 @@ fn run_pipeline(
     attempt: &mut Attempt,
     halted: &mut BTreeMap<usize, Halt>,
 ) -> Result<()> {
-    let first = attempt.inputs[0].ready.clone();
-    let hashes_aside = attempt.rule.collect.is_none()
-        && !attempt.rule.skips_duplicates
-        && first.candidate.stamp.size > HASH_ASIDE;
-    halted.extend(admit(services, attempt, !hashes_aside)?);
+    halted.extend(admit(services, attempt)?);
     if halted.len() == attempt.inputs.len() {
         return Ok(());
     }
     // The passes leave out what is listed here. Its fault is never shown, since `halted` has the reason.
-    let failed_inputs = halted.keys().map(|index| (*index, changed(first.path()))).collect();
+    let failed_inputs =
+        halted.keys().map(|index| (*index, changed(attempt.inputs[*index].path()))).collect();
     let lessons = RefCell::new(Lessons { failed_inputs, ..Lessons::default() });
     let meter = Arc::clone(&attempt.meter);
-    let (result, identities) = thread::scope(|scope| {
-        // If no thread can start, `set_status` hashes the input afterwards.
-        let hash = || thread::Builder::new().spawn_scoped(scope, || identify(&first, &meter)).ok();
-        let hashing = hashes_aside.then(hash).flatten();
-        let result = repeat_passes(services, attempt, &lessons);
-        (result, hashing.and_then(|hashing| hashing.join().ok()?.ok()))
+    let hashing = attempt.inputs[0].hashes.of_large_files(&attempt.inputs[0].ready);
+    let result = thread::scope(|scope| {
+        // If no thread can start, `set_status` hashes the files afterwards.
+        _ = hashing.map(|hash| thread::Builder::new().spawn_scoped(scope, || hash(&meter)));
+        repeat_passes(services, attempt, &lessons)
     });
-    if let Some(identities) = identities {
-        attempt.inputs[0].identities = identities;
-    }
 
     let Lessons { failed_entries, mut failed_inputs, .. } = lessons.into_inner();
     for (listed, fault) in failed_entries.into_values() {
@@ -241,8 +229,5 @@ fn set_status(attempt: &mut Attempt, halt: Option<Halt>, batch: &str) -> Result<
             };
         }
     }
-    for input in attempt.inputs.iter_mut().filter(|input| input.identities.is_empty()) {
-        input.identities = identify(&input.ready, &attempt.meter)?;
-    }
-    Ok(())
+    attempt.inputs.iter().try_for_each(|input| input.hashes.finish(&input.ready, &attempt.meter))
 }

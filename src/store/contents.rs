@@ -1,18 +1,17 @@
 //! All that lies in a folder which is one input.
 
 use std::{
-    collections::BTreeMap,
-    ops::Bound::{Excluded, Unbounded},
+    collections::HashMap,
     path::{Path, PathBuf},
 };
 
 use super::source::{Item, Source};
-use crate::{fault::Result, fs::Stamp, meter::Meter};
+use crate::{fault::Result, fs::Stamp, meter::Meter, parallel};
 
-/// Every file, folder and link below one folder, by its absolute path. A folder comes directly
-/// before what is in it.
+/// Every file, folder and link below one folder, in the order of their absolute paths. A folder
+/// comes directly before what is in it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Contents(BTreeMap<PathBuf, Item>);
+pub struct Contents(Vec<(PathBuf, Item)>);
 
 impl Contents {
     /// `visit` is called for each folder before it is listed.
@@ -22,22 +21,43 @@ impl Contents {
         meter: &Meter,
         visit: &mut dyn FnMut(&Path),
     ) -> Result<Self> {
-        let (mut items, mut queue) = (Vec::new(), vec![top.to_owned()]);
-        while let Some(folder) = queue.pop() {
-            visit(&folder);
-            let listed = source.list(&folder, &mut |_| {
+        let list = |folder: &PathBuf| {
+            let mut listed = source.list(folder, &mut |_| {
                 meter.beat();
                 true
             })?;
-            let folders = listed.iter().filter(|(_, item)| *item == Item::Folder);
-            queue.extend(folders.map(|(path, _)| path.clone()));
-            items.extend(listed);
+            listed.sort_unstable_by(|a, b| a.0.as_os_str().cmp(b.0.as_os_str()));
+            Ok(listed)
+        };
+        let (mut listings, mut level) = (HashMap::new(), vec![top.to_owned()]);
+        while !level.is_empty() {
+            level.iter().for_each(|folder| visit(folder));
+            let listed = parallel::map(parallel::for_local_files(), &level, list)?;
+            let folders = listed.iter().flatten().filter(|(_, item)| *item == Item::Folder);
+            let next = folders.map(|(path, _)| path.clone()).collect();
+            listings.extend(std::mem::replace(&mut level, next).into_iter().zip(listed));
         }
-        Ok(Self(items.into_iter().collect()))
+        let mut items = Vec::with_capacity(listings.values().map(Vec::len).sum());
+        let mut open: Vec<_> = listings.remove(top).into_iter().map(Vec::into_iter).collect();
+        while let Some(listing) = open.last_mut() {
+            match listing.next() {
+                Some((path, Item::Folder)) => {
+                    open.extend(listings.remove(&path).map(Vec::into_iter));
+                    items.push((path, Item::Folder));
+                }
+                Some(other) => items.push(other),
+                None => _ = open.pop(),
+            }
+        }
+        Ok(Self(items))
+    }
+
+    fn position(&self, path: &Path) -> Option<usize> {
+        self.0.binary_search_by(|(other, _)| other.as_path().cmp(path)).ok()
     }
 
     pub fn get(&self, path: &Path) -> Option<Item> {
-        self.0.get(path).copied()
+        self.position(path).map(|index| self.0[index].1)
     }
 
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = (&Path, Item)> {
@@ -48,10 +68,10 @@ impl Contents {
         self.iter().filter_map(|(path, item)| Some((path, item.stamp()?)))
     }
 
-    /// What lies in `folder`, at any depth.
-    pub fn below(&self, folder: &Path) -> impl Iterator<Item = &Path> {
-        let after = self.0.range::<Path, _>((Excluded(folder), Unbounded)).map(|(path, _)| &**path);
-        after.take_while(move |path| path.starts_with(folder))
+    /// Whether anything lies in `folder`, which is the top folder or one below it.
+    pub fn has_any_in(&self, folder: &Path) -> bool {
+        let next = self.position(folder).map_or(0, |index| index + 1);
+        self.0.get(next).is_some_and(|(path, _)| path.starts_with(folder))
     }
 
     /// One stamp for the folder `top`, which changes when any file or name in it does.

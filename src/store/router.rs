@@ -238,8 +238,8 @@ impl Source for SourceRouter {
         self.of(path).attributes(path)
     }
 
-    fn writers(&self, file: &Path) -> Writers {
-        self.of(file).writers(file)
+    fn writers(&self, files: &[&Path]) -> Writers {
+        files.first().map_or(Writers::None, |file| self.of(file).writers(files))
     }
 
     fn verify(&self, file: &Path, stamp: &Stamp) -> Result<()> {

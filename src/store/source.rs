@@ -57,8 +57,8 @@ pub trait Source: fmt::Debug + Send + Sync {
     /// Describes a folder, or something that is neither a file nor a folder, in a folder input.
     fn attributes(&self, path: &Path) -> Result<Attributes>;
 
-    /// Whether someone is still writing the file.
-    fn writers(&self, file: &Path) -> Writers;
+    /// Whether someone is still writing any of these files, which lie in one folder.
+    fn writers(&self, files: &[&Path]) -> Writers;
 
     /// Fails with [`changed`] unless the file is still this version, and has no writer.
     fn verify(&self, file: &Path, stamp: &Stamp) -> Result<()>;

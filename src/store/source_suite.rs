@@ -39,7 +39,7 @@ fn only_the_version_that_was_seen_is_read(source: &dyn Source, folder: &Path, pu
     let (file, meter) = (folder.join("a"), Meter::default());
     put(&file, Some("first"));
     let first = source.stamp(&file).unwrap().unwrap();
-    assert_ne!(source.writers(&file), Writers::Some);
+    assert_ne!(source.writers(&[&file]), Writers::Some);
     for _ in 0..2 {
         let mut text = String::new();
         source.open(&file, &first, &meter).unwrap().read_to_string(&mut text).unwrap();

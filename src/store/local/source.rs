@@ -143,16 +143,19 @@ impl Source for LocalSource {
         })
     }
 
-    fn writers(&self, path: &Path) -> Writers {
-        // FUSE grants a lease, and knows nothing of the writers behind it.
-        let is_local = || System::of(path).is_ok_and(|system| system == System::Local);
-        match fs::open_plain(path).map(|file| fs::writers(&file)) {
-            Ok(Writers::None) if !is_local() || self.is_exported(path) => Writers::Unknown,
-            Ok(writers) => writers,
+    fn writers(&self, files: &[&Path]) -> Writers {
+        let of_one = |path: &&Path| match fs::open_plain(path) {
+            Ok(file) => Some(fs::writers(&file)),
             // Samba holds a write lease for its client.
-            Err(error) if error.kind() == io::ErrorKind::WouldBlock => Writers::Some,
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => Some(Writers::Some),
             // The file's run reports why it cannot be opened.
-            Err(_) => Writers::None,
+            Err(_) => None,
+        };
+        // FUSE grants a lease, and knows nothing of the writers behind it.
+        let is_local = || System::of(files[0]).is_ok_and(|system| system == System::Local);
+        match files.iter().filter_map(of_one).max() {
+            Some(Writers::None) if !is_local() || self.is_exported(files[0]) => Writers::Unknown,
+            writers => writers.unwrap_or(Writers::None),
         }
     }
 

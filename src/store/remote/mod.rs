@@ -12,7 +12,6 @@
 mod dispose;
 mod downloads;
 mod ledger;
-mod parallel;
 mod pool;
 mod publish;
 mod s3;

@@ -112,8 +112,9 @@ impl Source for Remote {
         Ok(self.look_at_file(path)?.and_then(Item::stamp))
     }
 
-    fn writers(&self, file: &Path) -> Writers {
-        if Abilities::of(file).shows_partial_files { Writers::Unknown } else { Writers::None }
+    fn writers(&self, files: &[&Path]) -> Writers {
+        let may_be_partial = files.iter().any(|file| Abilities::of(file).shows_partial_files);
+        if may_be_partial { Writers::Unknown } else { Writers::None }
     }
 
     fn verify(&self, file: &Path, stamp: &Stamp) -> Result<()> {

@@ -10,7 +10,6 @@ use std::{
 };
 
 use super::{
-    parallel,
     server::text_on_server,
     spools,
     store::Remote,
@@ -22,6 +21,7 @@ use crate::{
     fault::{OnPath, Result},
     fs::{self, url},
     meter::Meter,
+    parallel,
     store::{Flush, Move, Phase, Staging, StagingFolder, Style, Survey, flush::honours_syncfs},
 };
 

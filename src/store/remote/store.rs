@@ -14,7 +14,6 @@ use parking_lot::{Mutex, RwLock};
 use super::{
     downloads::Busy,
     ledger::{self, Ledger},
-    parallel,
     publish::{Publication, sentinel_name},
     servers::{Location, Servers},
     spools::{self, Spools},
@@ -26,6 +25,7 @@ use crate::{
     fault::{OnPath, Result},
     fs,
     meter::Meter,
+    parallel,
     store::{
         Found, How, Late, Move, Staging, Style,
         style::OWNER,

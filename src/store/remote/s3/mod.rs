@@ -20,7 +20,6 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use self::request::{Client, Part, Payload, Refusal, Request, element};
 use super::{
-    parallel,
     pool::Pool,
     server::{Completion, Content, Server, Upload, text_on_server},
 };
@@ -28,6 +27,7 @@ use crate::{
     fault::{Code, Fault, OnPath, Result},
     fs::Stamp,
     meter::Meter,
+    parallel,
     store::{Found, Kind},
 };
 

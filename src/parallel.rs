@@ -1,10 +1,15 @@
-//! Keeps several requests under way, so that the distance to the server does not set the speed.
+//! Does the same work for each item of a list, on several threads.
 
 use std::thread;
 
 use parking_lot::Mutex;
 
 use crate::fault::{Result, contained};
+
+/// How many threads look at the files of one folder input.
+pub fn for_local_files() -> usize {
+    crate::pool::cores().min(4)
+}
 
 /// Does the work for each item, on at most `threads` threads, and gives the results in order. No
 /// item is begun after one has failed.

@@ -1,0 +1,95 @@
+//! Hashes the files of an input, so that its disposal knows them again.
+
+use std::{
+    fs::{File, Metadata},
+    path::PathBuf,
+    sync::{Arc, OnceLock},
+};
+
+use super::ready::Ready;
+use crate::{
+    fault::{OnPath, Result},
+    fs::{self, Stamp},
+    meter::Meter,
+    store::{Identity, Source},
+};
+
+/// A larger file is hashed on another thread while the pipeline runs.
+const LARGEST_IN_LINE: u64 = 4 << 20;
+
+/// The identities that a run has found so far, one place for each file of its input.
+pub struct Hashes(Arc<[OnceLock<Identity>]>);
+
+impl Hashes {
+    pub fn new(ready: &Ready) -> Self {
+        Self(ready.candidate.files.iter().map(|_| OnceLock::new()).collect())
+    }
+
+    /// Hashes the file with this index if it is small, since the pipeline has it open anyway.
+    pub(super) fn add_open(
+        &self,
+        index: usize,
+        stamped: &(PathBuf, Stamp),
+        (file, found): (&File, &Metadata),
+        meter: &Meter,
+    ) -> Result<()> {
+        if stamped.1.size <= LARGEST_IN_LINE && self.0[index].get().is_none() {
+            _ = self.0[index].set(identity_of_open(stamped, (file, found), meter)?);
+        }
+        Ok(())
+    }
+
+    /// The work of hashing the large files, if there are any. A fault is left for [`Self::finish`] to find.
+    pub fn of_large_files(&self, ready: &Ready) -> Option<impl FnOnce(&Meter) + Send + use<>> {
+        let files = ready.candidate.files.iter().enumerate();
+        let is_due = |(index, file): &(usize, &(PathBuf, Stamp))| {
+            file.1.size > LARGEST_IN_LINE && self.0[*index].get().is_none()
+        };
+        let large: Vec<_> =
+            files.filter(is_due).map(|(index, file)| (index, file.clone())).collect();
+        let (source, places) = (Arc::clone(&ready.candidate.source), Arc::clone(&self.0));
+        (!large.is_empty()).then_some(move |meter: &Meter| {
+            for (index, file) in large {
+                let Ok(identity) = identity(&*source, &file, meter) else { return };
+                _ = places[index].set(identity);
+            }
+        })
+    }
+
+    /// Hashes the files that are left.
+    pub fn finish(&self, ready: &Ready, meter: &Meter) -> Result<()> {
+        for (place, file) in self.0.iter().zip(&ready.candidate.files) {
+            if place.get().is_none() {
+                _ = place.set(identity(&*ready.candidate.source, file, meter)?);
+            }
+        }
+        Ok(())
+    }
+
+    /// In the order of the files, once [`Self::finish`] has been called.
+    pub fn identities(&self) -> impl Iterator<Item = &Identity> {
+        self.0.iter().map_while(OnceLock::get)
+    }
+}
+
+pub fn identify(
+    source: &dyn Source,
+    files: &[(PathBuf, Stamp)],
+    meter: &Meter,
+) -> Result<Vec<Identity>> {
+    files.iter().map(|file| identity(source, file, meter)).collect()
+}
+
+fn identity(source: &dyn Source, stamped: &(PathBuf, Stamp), meter: &Meter) -> Result<Identity> {
+    let file = source.open(&stamped.0, &stamped.1, meter)?;
+    identity_of_open(stamped, (&file, &file.metadata().on("read", &stamped.0)?), meter)
+}
+
+fn identity_of_open(
+    (path, stamp): &(PathBuf, Stamp),
+    (file, found): (&File, &Metadata),
+    meter: &Meter,
+) -> Result<Identity> {
+    let hash = fs::content_hash(file, path, stamp.size, meter)?;
+    Ok(Identity { stamp: *stamp, birth: Stamp::birth(found), hash })
+}
