@@ -59,6 +59,11 @@ impl Services {
         self.remote.use_servers(servers);
     }
 
+    /// How many connections the server of `folder` may get. `None` for a local folder.
+    pub fn connections(&self, folder: &Path) -> Option<usize> {
+        self.remote.location(folder).ok().map(|location| location.connections)
+    }
+
     pub fn is_stopping(&self) -> bool {
         self.stop.load(Relaxed)
     }

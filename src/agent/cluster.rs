@@ -26,9 +26,7 @@ pub struct Role {
 impl Role {
     /// Whether it is time to ask the journal what the other agents have done.
     pub fn is_due(&mut self, journal: &Journal, now: Instant) -> bool {
-        let is_due = journal.is_shared()
-            && !journal.is_read_only()
-            && self.next_look.is_none_or(|next| next <= now);
+        let is_due = journal.agent().is_some() && self.next_look.is_none_or(|next| next <= now);
         if is_due {
             self.next_look = Some(now + INTERVAL);
         }

@@ -85,6 +85,10 @@ impl<T: Clone + Send + 'static> Executor<T> {
         Arc::new(Self { state: Mutex::new(state), changed: Condvar::new() })
     }
 
+    pub fn limit(&self) -> usize {
+        self.state.lock().limit
+    }
+
     pub fn set_limit(self: &Arc<Self>, limit: usize) {
         self.state.lock().limit = limit;
         self.tick();

@@ -18,11 +18,15 @@ use crate::{
     fault::{Code, Fault},
     journal::Names,
     retention,
+    rule::Rule,
     services::Services,
 };
 
-/// While one group waits for the disk, the next can be planned.
+/// While one group waits for the disk, the next can be planned. A rule on a server gets this many
+/// for each connection.
 const THREADS_PER_QUEUE: usize = 2;
+/// On a server the runs of a group wait for each other's round trips, so groups are small there.
+const LARGEST_REMOTE_GROUP: usize = 4;
 /// Paths may nest deeply.
 const STACK: usize = 16 << 20;
 
@@ -42,6 +46,8 @@ pub struct Receipt(mpsc::Receiver<()>);
 struct Queue {
     services: Arc<Services>,
     report: Report,
+    most_threads: usize,
+    largest_group: usize,
     state: Mutex<State>,
     /// Held while a group is formed, so that no run overtakes an earlier one that wants its names.
     forming: Mutex<()>,
@@ -62,10 +68,15 @@ struct Waiting {
 
 impl Committer {
     /// `report` hears of each input of each submitted run exactly once.
-    pub fn new(services: &Arc<Services>, report: &Report) -> Self {
+    pub fn new(services: &Arc<Services>, rule: &Rule, report: &Report) -> Self {
+        let connections =
+            rule.folders().into_iter().filter_map(|at| services.connections(at)).max();
+        let most_threads = THREADS_PER_QUEUE * connections.unwrap_or(1);
+        let largest_group = connections.map_or(usize::MAX, |_| LARGEST_REMOTE_GROUP);
         let queue = || {
             let (services, report) = (Arc::clone(services), Arc::clone(report));
-            Arc::new(Queue { services, report, state: Mutex::default(), forming: Mutex::default() })
+            let (state, forming) = Default::default();
+            Arc::new(Queue { services, report, most_threads, largest_group, state, forming })
         };
         Self { small: queue(), large: queue() }
     }
@@ -89,7 +100,7 @@ impl Queue {
     fn push(self: &Arc<Self>, run: Waiting) {
         let mut state = self.state.lock();
         state.waiting.push(run);
-        if state.threads == THREADS_PER_QUEUE {
+        if state.threads == self.most_threads {
             return;
         }
         let queue = Arc::clone(self);
@@ -122,14 +133,20 @@ impl Queue {
         !state.waiting.is_empty()
     }
 
+    /// The waiting runs with the lowest ranks, in that order.
+    fn take_next_runs(&self) -> Vec<Waiting> {
+        let waiting = &mut self.state.lock().waiting;
+        waiting.sort_by_key(|run| run.attempt.key.rank);
+        waiting.drain(..self.largest_group.min(waiting.len())).collect()
+    }
+
     fn commit_next_group(&self) {
         let services = &*self.services;
         let forming = self.forming.lock();
-        let mut runs = std::mem::take(&mut self.state.lock().waiting);
+        let runs = self.take_next_runs();
         if runs.is_empty() {
             return;
         }
-        runs.sort_by_key(|run| run.attempt.key.rank);
         let Turn { reservation, granted, mut busy, lost, fault } =
             reserve::take_turn(services, runs, |run| (&run.attempt.key, &run.names));
         let stopped = if services.is_stopping() { std::mem::take(&mut busy) } else { Vec::new() };

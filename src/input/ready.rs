@@ -83,9 +83,16 @@ impl Ready {
     }
 
     /// What the journal needs to give this input to a run.
-    pub fn claim(&self) -> Claim<'_> {
+    pub fn claim(&self) -> Claim {
         let (stamp, rank, depth) = (self.candidate.stamp, self.rank, self.depth);
-        let volumes = self.candidate.further_files().collect();
-        Claim { path: self.path(), volumes, stamp, rank, depth, insist: self.known.is_some() }
+        let volumes = self.candidate.further_files().map(Path::to_owned).collect();
+        Claim {
+            path: self.path().to_owned(),
+            volumes,
+            stamp,
+            rank,
+            depth,
+            insist: self.known.is_some(),
+        }
     }
 }

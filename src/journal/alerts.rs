@@ -77,7 +77,7 @@ impl Journal {
         let sql = "INSERT INTO unmatched (path, mtime, seen) VALUES (?1, ?2, ?3)
             ON CONFLICT (path) DO UPDATE SET mtime = ?2, seen = ?3 WHERE unmatched.mtime <> ?2";
         let is_known = "SELECT 1 FROM unmatched WHERE path = ?1 AND mtime = ?2";
-        if self.read(|tx| tx.any(is_known, params![path, stamp.mtime]))? {
+        if self.look_up(|tx| tx.any(is_known, params![path, stamp.mtime]))? {
             return Ok(false);
         }
         self.write(false, |tx| {

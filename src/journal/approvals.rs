@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use super::{
     Journal, RuleId, Tx,
     db::{json, params},
+    lock_order,
 };
 use crate::{fault::Result, fs::Stamp};
 
@@ -20,6 +21,8 @@ impl Journal {
         }
         let sql = "INSERT INTO approvals (rule_id, path, stamp, marker) VALUES (?1, ?2, ?3, ?4)
             ON CONFLICT (rule_id, path) DO UPDATE SET stamp = ?3, marker = ?4";
+        let mut approvals: Vec<_> = approvals.iter().collect();
+        approvals.sort_by_key(|approval| lock_order(approval.0));
         self.write(false, |tx| {
             approvals.iter().try_for_each(|(path, Approval { input, marker })| {
                 tx.send(sql, params![rule.0, *path, json(input)?, json(marker)?])
@@ -44,15 +47,17 @@ impl Journal {
     ) -> Result<()> {
         let sql = "SELECT path FROM approvals WHERE rule_id = ?1";
         let mut paths: Vec<PathBuf> =
-            self.read(|tx| tx.all(sql, params![rule.0], |row| row.get(0)))?;
+            self.look_up(|tx| tx.all(sql, params![rule.0], |row| row.get(0)))?;
         paths.retain(|path| !is_there(path));
         if paths.is_empty() {
             return Ok(());
         }
-        self.write(false, |tx| paths.iter().try_for_each(|path| forget(tx, rule, path)))
+        self.write(false, |tx| forget(tx, paths.iter().map(|path| (rule, &**path)).collect()))
     }
 }
 
-pub(super) fn forget(tx: &mut Tx<'_>, rule: RuleId, path: &Path) -> Result<()> {
-    tx.send("DELETE FROM approvals WHERE rule_id = ?1 AND path = ?2", params![rule.0, path])
+pub(super) fn forget(tx: &mut Tx<'_>, mut inputs: Vec<(RuleId, &Path)>) -> Result<()> {
+    let sql = "DELETE FROM approvals WHERE rule_id = ?1 AND path = ?2";
+    inputs.sort_by_key(|input| lock_order(input.1));
+    inputs.into_iter().try_for_each(|(rule, path)| tx.send(sql, params![rule.0, path]))
 }

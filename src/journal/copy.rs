@@ -41,7 +41,7 @@ impl Journal {
     pub fn copy_from(&self, source: &Self) -> Result<u64> {
         source.read(|from| {
             let tables = sqlite::tables(from)?;
-            self.write(true, |to| {
+            self.write_alone(true, |to| {
                 if to.any("SELECT 1 FROM rules UNION SELECT 1 FROM agents", &[])? {
                     let cause = "an agent has used that journal already";
                     return Err(Fault::new(Code::Clash, cause, "copy into a new, empty database"));

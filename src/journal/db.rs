@@ -16,7 +16,14 @@ use crate::{
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Mode {
     Read,
-    Write { durable: bool },
+    /// On a server, other agents may write at the same time.
+    Write {
+        durable: bool,
+    },
+    /// No one else writes meanwhile.
+    WriteAlone {
+        durable: bool,
+    },
 }
 
 #[derive(Clone, Debug)]

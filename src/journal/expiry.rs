@@ -81,7 +81,7 @@ const SELECT: &str = "SELECT path, input, run_id, size, mtime FROM expiries
 
 impl Journal {
     pub fn has_expiries(&self) -> Result<bool> {
-        self.read(|tx| tx.any("SELECT 1 FROM expiries LIMIT 1", &[]))
+        self.look_up(|tx| tx.any("SELECT 1 FROM expiries LIMIT 1", &[]))
     }
 
     /// Up to `limit` files of the rule that were written at least `age` ago, after the first `skip`.
@@ -103,13 +103,13 @@ impl Journal {
     /// The files of the inputs that the rule has moved: the newest first, and those of one input together.
     pub fn moved_inputs(&self, rule: RuleId) -> Result<Vec<Expiring>> {
         let sql = format!("{SELECT} ORDER BY written DESC, run_id DESC, input DESC");
-        self.read(|tx| tx.all(&sql, params![rule.0, true], Expiring::read))
+        self.look_up(|tx| tx.all(&sql, params![rule.0, true], Expiring::read))
     }
 
     /// Whether no run has delivered the file again since it was listed.
     pub fn is_still_expiring(&self, file: &Expiring) -> Result<bool> {
         let sql = "SELECT 1 FROM expiries WHERE path = ?1 AND run_id = ?2";
-        self.read(|tx| tx.any(sql, params![&*file.path, file.run]))
+        self.look_up(|tx| tx.any(sql, params![&*file.path, file.run]))
     }
 
     pub fn forget_expiry(&self, path: &Path) -> Result<()> {

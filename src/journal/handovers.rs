@@ -57,7 +57,7 @@ impl Journal {
             return Ok(());
         }
         let (gone, there): (Vec<_>, Vec<_>) = old.iter().partition(|(path, _)| is_gone(path));
-        self.write(false, |tx| {
+        self.write_alone(false, |tx| {
             let now = tx.now()?;
             let sql = format!("UPDATE {table} SET seen = ?2 WHERE path = ?1");
             there.iter().try_for_each(|(path, _)| tx.send(&sql, params![&**path, now]))?;

@@ -106,7 +106,7 @@ impl Journal {
         let sql = format!(
             "SELECT {ROW} FROM results WHERE run_id = ?1 AND number >= ?2 ORDER BY number LIMIT ?3"
         );
-        self.read(|tx| tx.all(&sql, params![run, from, limit], row))
+        self.look_up(|tx| tx.all(&sql, params![run, from, limit], row))
     }
 
     /// The latest run that published at `target`, and its row for it.
@@ -124,7 +124,7 @@ impl Journal {
     /// Whether a run has loaded rows in `append` mode.
     pub fn has_appended_rows(&self, run: i64) -> Result<bool> {
         let sql = "SELECT 1 FROM results WHERE run_id = ?1 AND action = ?2 LIMIT 1";
-        self.read(|tx| tx.any(sql, params![run, Action::Loaded]))
+        self.look_up(|tx| tx.any(sql, params![run, Action::Loaded]))
     }
 
     /// How many files and bytes a run's table lists at or below `target`.
@@ -133,7 +133,7 @@ impl Journal {
             "SELECT count(*), CAST(coalesce(sum(size), 0) AS BIGINT) FROM results WHERE {AT_OR_BELOW}"
         );
         let read = |row: &Columns<'_>| Ok((row.get(0)?, row.get(1)?));
-        Ok(self.read(|tx| tx.one(&sql, params![run, target], read))?.unwrap_or_default())
+        Ok(self.look_up(|tx| tx.one(&sql, params![run, target], read))?.unwrap_or_default())
     }
 
     /// The latest run that took an input from `path`, or moved one there.
@@ -150,7 +150,7 @@ impl Journal {
     pub fn prune(&self, age: Duration) -> Result<bool> {
         // A run stays while an earlier input of its rule is outstanding, which it may supersede.
         let ended = Status::list(|status| !matches!(status, Status::Running | Status::Retrying));
-        self.write(false, |tx| {
+        self.write_alone(false, |tx| {
             let sql = format!(
                 "SELECT id FROM runs WHERE status IN ({ended}) AND started < ?1 AND {}
                 AND started + duration_ms < ?1 AND NOT EXISTS (SELECT 1 FROM runs AS earlier

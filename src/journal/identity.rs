@@ -42,7 +42,7 @@ impl Journal {
                 .collect());
         }
         // Not durable by itself: whatever comes to depend on it is.
-        self.write(false, |tx| {
+        self.write_alone(false, |tx| {
             let found = recognize(rules, self.stored_rules(tx)?);
             let store = |(rule, old)| self.store_rule(tx, rule, old);
             let ids: Vec<RuleId> = rules.iter().zip(found).map(store).collect::<Result<_>>()?;

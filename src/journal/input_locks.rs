@@ -15,13 +15,13 @@ use crate::{
 const MOST_LOCKS: usize = 16;
 
 /// Locks the inputs of a run. Fails if a run in another journal has one of them.
-pub(super) fn take(claims: &[Claim<'_>]) -> Result<Arc<[NameLock]>> {
+pub(super) fn take(claims: &[Claim]) -> Result<Arc<[NameLock]>> {
     // With the mtime, so that the next file of a name need not wait for the run of the last.
-    let hash = |claim: &Claim<'_>| {
+    let hash = |claim: &Claim| {
         let name = claim.path.file_name().unwrap_or_default().as_encoded_bytes();
         xxh3_64_with_seed(name, claim.stamp.mtime.cast_unsigned())
     };
-    let mut inputs: Vec<_> = claims.iter().map(|claim| (hash(claim), claim.path)).collect();
+    let mut inputs: Vec<_> = claims.iter().map(|claim| (hash(claim), &*claim.path)).collect();
     inputs.sort_unstable();
     let mut locks = Vec::new();
     for (hash, path) in inputs.into_iter().take(MOST_LOCKS) {

@@ -77,7 +77,7 @@ impl Journal {
     ) -> Result<Vec<(Option<Known>, Option<Handover>)>> {
         self.read(|tx| {
             let mut handovers = handovers::at(tx, paths)?.into_iter();
-            let known = known(tx, rule, paths)?.into_iter();
+            let known = known(tx, paths.iter().map(|path| (rule, *path)))?.into_iter();
             Ok(known.map(|known| (known, handovers.next().flatten())).collect())
         })
     }
@@ -122,11 +122,11 @@ impl Journal {
             "SELECT id, path FROM runs JOIN run_inputs ON run_id = id WHERE {UNDECIDED} AND rule_id + 0 = ?1 ORDER BY id"
         );
         let inputs: Vec<(i64, PathBuf)> =
-            self.read(|tx| tx.all(&sql, params![rule.0], |row| Ok((row.get(0)?, row.get(1)?))))?;
+            self.look_up(|tx| tx.all(&sql, params![rule.0], |row| Ok((row.get(0)?, row.get(1)?))))?;
         for run in inputs.chunk_by(|a, b| a.0 == b.0) {
             if !run.iter().any(|(_, path)| is_there(path)) {
                 let sql = format!("SELECT 1 FROM runs WHERE id = ?1 AND {UNDECIDED}");
-                self.write(false, |tx| match tx.any(&sql, params![run[0].0])? {
+                self.write_alone(false, |tx| match tx.any(&sql, params![run[0].0])? {
                     true => super::history::erase(tx, run[0].0),
                     false => Ok(()),
                 })?;
@@ -137,7 +137,7 @@ impl Journal {
 
     pub fn has_seen_folder(&self, rule: RuleId, folder: &Path) -> Result<bool> {
         let sql = "SELECT 1 FROM folders WHERE rule_id = ?1 AND path = ?2";
-        self.read(|tx| tx.any(sql, params![rule.0, folder]))
+        self.look_up(|tx| tx.any(sql, params![rule.0, folder]))
     }
 
     /// Notes the rule's first sight of a folder, and the files there that it leaves alone.
@@ -147,7 +147,7 @@ impl Journal {
         folder: &Path,
         ignored: &[(&Path, Stamp)],
     ) -> Result<()> {
-        self.write(!ignored.is_empty(), |tx| {
+        self.write_alone(!ignored.is_empty(), |tx| {
             let sql = "INSERT INTO folders (rule_id, path) VALUES (?1, ?2) ON CONFLICT DO NOTHING";
             if tx.execute(sql, params![rule.0, folder])? == 0 {
                 return Ok(());
@@ -172,7 +172,7 @@ impl Journal {
     }
 
     pub fn keep_sightings(&self, rule: RuleId, seen: &[(PathBuf, Stamp, Duration)]) -> Result<()> {
-        self.write(false, |tx| {
+        self.write_alone(false, |tx| {
             let now = tx.now()?;
             tx.execute("DELETE FROM sightings WHERE rule_id = ?1", params![rule.0])?;
             let sql = "INSERT INTO sightings (rule_id, path, stamp, since) VALUES (?1, ?2, ?3, ?4)";
@@ -187,7 +187,7 @@ impl Journal {
     /// Asks for another run of an input, in the place in the order that it had in run `run` or, with
     /// `as_new`, behind all inputs so far.
     pub fn ask(&self, run: i64, path: &Path, stamp: &Stamp, as_new: bool) -> Result<()> {
-        self.write(true, |tx| {
+        self.write_alone(true, |tx| {
             let Stamp { size, mtime, ctime, inode } = *stamp;
             let sql = "INSERT INTO inputs (rule_id, path, state, size, mtime, ctime, inode, rank, since, asked)
                 SELECT rule_id, ?2, 'waiting', ?3, ?4, ?5, ?6, NULLIF(rank * ?8, 0), ?7, 1 FROM runs WHERE id = ?1
@@ -205,28 +205,31 @@ impl Journal {
     pub fn is_latest(&self, run: i64, path: &Path) -> Result<bool> {
         let sql = "SELECT 1 FROM inputs WHERE rule_id = (SELECT rule_id FROM runs WHERE id = ?1)
             AND path = ?2 AND run_id = ?1";
-        self.read(|tx| tx.any(sql, params![run, path]))
+        self.look_up(|tx| tx.any(sql, params![run, path]))
     }
 
     /// The state of the input at `path`, for the rule of run `run`.
     pub fn state_after(&self, run: i64, path: &Path) -> Result<Option<State>> {
         let sql = "SELECT CASE WHEN asked = 1 THEN 'waiting' ELSE state END FROM inputs
             WHERE rule_id = (SELECT rule_id FROM runs WHERE id = ?1) AND path = ?2";
-        self.read(|tx| tx.one(sql, params![run, path], |row| row.get(0)))
+        self.look_up(|tx| tx.one(sql, params![run, path], |row| row.get(0)))
     }
 
     /// The inputs that `retry` has asked for.
     pub fn asked(&self, rule: RuleId) -> Result<Vec<PathBuf>> {
         let sql = "SELECT path FROM inputs WHERE asked = 1 AND rule_id = ?1";
-        self.read(|tx| tx.all(sql, params![rule.0], |row| row.get(0)))
+        self.look_up(|tx| tx.all(sql, params![rule.0], |row| row.get(0)))
     }
 }
 
-pub(super) fn known(tx: &mut Tx<'_>, rule: RuleId, paths: &[&Path]) -> Result<Vec<Option<Known>>> {
+pub(super) fn known<'a>(
+    tx: &mut Tx<'_>,
+    inputs: impl Iterator<Item = (RuleId, &'a Path)>,
+) -> Result<Vec<Option<Known>>> {
     let sql = "SELECT state, size, mtime, ctime, inode, hash, run_id, rank, since, crashes, asked,
         marker, checksum, full_folder, full_bytes, remake_of FROM inputs WHERE rule_id = ?1 AND path = ?2";
     let (now, is_shared) = (tx.now()?, tx.is_shared());
-    let sets: Vec<_> = paths.iter().map(|path| params![rule.0, *path].to_vec()).collect();
+    let sets: Vec<_> = inputs.map(|(rule, path)| params![rule.0, path].to_vec()).collect();
     tx.one_each(sql, &sets, |row| {
         Ok(Known {
             state: row.get(0)?,

@@ -7,18 +7,18 @@ use crate::{fault::Result, fs::Stamp};
 
 impl Journal {
     pub fn has_last_copies(&self) -> Result<bool> {
-        self.read(|tx| tx.any("SELECT 1 FROM last_copies LIMIT 1", &[]))
+        self.look_up(|tx| tx.any("SELECT 1 FROM last_copies LIMIT 1", &[]))
     }
 
     pub fn is_last_copy(&self, path: &Path) -> Result<bool> {
-        self.read(|tx| tx.any("SELECT 1 FROM last_copies WHERE path = ?1", params![path]))
+        self.look_up(|tx| tx.any("SELECT 1 FROM last_copies WHERE path = ?1", params![path]))
     }
 
     /// Whether the file is a last copy that the retention of `rule` was not going to delete.
     pub fn is_kept_for_good(&self, rule: RuleId, path: &Path) -> Result<bool> {
         let sql = "SELECT 1 FROM last_copies WHERE path = ?1
             AND NOT EXISTS (SELECT 1 FROM expiries WHERE path = ?1 AND rule_id = ?2)";
-        self.read(|tx| tx.any(sql, params![path, rule.0]))
+        self.look_up(|tx| tx.any(sql, params![path, rule.0]))
     }
 
     /// Whether some rule has processed or ignored the input at `path`, and left it where it lies,
@@ -26,14 +26,14 @@ impl Journal {
     pub fn is_dealt_with(&self, path: &Path, stamp: &Stamp) -> Result<bool> {
         let sql = "SELECT 1 FROM inputs WHERE rule_id IN (SELECT id FROM rules) AND path = ?1
             AND state IN ('done', 'ignored') AND (size = ?2 AND mtime = ?3 OR size > ?2 AND ctime >= ?4) LIMIT 1";
-        self.read(|tx| tx.any(sql, params![path, stamp.size, stamp.mtime, stamp.ctime]))
+        self.look_up(|tx| tx.any(sql, params![path, stamp.size, stamp.mtime, stamp.ctime]))
     }
 
     /// The name of the rule that last published at `path`, unless that is `own`.
     pub fn other_publisher(&self, own: RuleId, path: &Path) -> Result<Option<String>> {
         let sql = "SELECT name FROM rules WHERE id <> ?1 AND id = (SELECT rule_id FROM runs
             WHERE id = (SELECT max(run_id) FROM results WHERE target = ?2))";
-        self.read(|tx| tx.one(sql, params![own.0, path], |row| row.get(0)))
+        self.look_up(|tx| tx.one(sql, params![own.0, path], |row| row.get(0)))
     }
 }
 

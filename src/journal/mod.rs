@@ -5,6 +5,7 @@ mod action;
 mod active;
 mod alerts;
 mod approvals;
+mod batch;
 mod claims;
 mod cluster;
 mod copy;
@@ -76,10 +77,13 @@ use crate::fault::Result;
 /// The database that remembers inputs, runs and plans. It is a SQLite file for one agent, or a
 /// PostgreSQL database for several, and the same queries serve both.
 ///
-/// Each method is one transaction, unless it says otherwise. All threads share one connection. The
-/// methods lie in the files of this folder, one for each subject.
+/// Each method is one transaction, unless it says otherwise. All threads share one connection, and
+/// on a server a second one for claims. The methods lie in the files of this folder, one for each subject.
 pub struct Journal {
     db: Mutex<Box<dyn Db>>,
+    /// On a server, so that a free worker does not wait for the commits of other runs.
+    db_for_claims: Option<Mutex<Box<dyn Db>>>,
+    claims: claims::Queue,
     /// Names this process in the journal and in the names of its staging folders.
     session: String,
     /// A dry run reads the journal and leaves it as it is.
@@ -143,14 +147,18 @@ impl Journal {
 
     fn at(server: &Server) -> Self {
         let (session, reach) = (new_session(), Arc::default());
-        let db = Postgres::new(&server.address, &session, server.lease, &reach);
-        Self::new(Box::new(db), session, Some((server.clone(), reach)))
+        let connection =
+            || Box::new(Postgres::new(&server.address, &session, server.lease, &reach)) as _;
+        let (db, db_for_claims) = (connection(), Some(Mutex::new(connection())));
+        Self { db_for_claims, ..Self::new(db, session, Some((server.clone(), reach))) }
     }
 
     fn new(db: Box<dyn Db>, session: String, server: Option<(Server, Arc<Reach>)>) -> Self {
-        let (last_rank, active, reserved, member) = Default::default();
+        let (last_rank, active, reserved, member, claims) = Default::default();
         Self {
             db: Mutex::new(db),
+            db_for_claims: None,
+            claims,
             session,
             read_only: false,
             last_rank,
@@ -167,7 +175,7 @@ impl Journal {
         schema::migrate(&mut **self.db.lock())?;
         let sql =
             "SELECT max(rank) FROM (SELECT rank FROM runs ORDER BY id DESC LIMIT 1000) AS latest";
-        let last = self.read(|tx| tx.one(sql, &[], |row| row.get::<Option<i64>>(0)))?;
+        let last = self.look_up(|tx| tx.one(sql, &[], |row| row.get::<Option<i64>>(0)))?;
         self.last_rank.store(last.flatten().unwrap_or(0), Relaxed);
         Ok(self)
     }
@@ -206,19 +214,50 @@ impl Journal {
         Tx::run(&mut **self.db.lock(), Mode::Read, work)
     }
 
+    /// As [`Self::read`], for a single statement. That needs no transaction.
+    fn look_up<T>(&self, work: impl FnOnce(&mut Tx<'_>) -> Result<T>) -> Result<T> {
+        work(&mut Tx(&mut **self.db.lock()))
+    }
+
     /// Once this returns, the change survives a killed process and, if `durable`, a power cut.
+    ///
+    /// Other agents may write meanwhile, so `work` must not act on what it has read unless it has
+    /// locked that, or it belongs to this agent's own runs.
     fn write<T: Default>(
         &self,
         durable: bool,
         work: impl FnOnce(&mut Tx<'_>) -> Result<T>,
     ) -> Result<T> {
+        self.write_on(&self.db, Mode::Write { durable }, work)
+    }
+
+    /// As [`Self::write`], while all other agents wait.
+    fn write_alone<T: Default>(
+        &self,
+        durable: bool,
+        work: impl FnOnce(&mut Tx<'_>) -> Result<T>,
+    ) -> Result<T> {
+        self.write_on(&self.db, Mode::WriteAlone { durable }, work)
+    }
+
+    fn write_on<T: Default>(
+        &self,
+        db: &Mutex<Box<dyn Db>>,
+        mode: Mode,
+        work: impl FnOnce(&mut Tx<'_>) -> Result<T>,
+    ) -> Result<T> {
         if self.read_only {
             return Ok(T::default());
         }
-        let mut db = self.db.lock();
+        let mut db = db.lock();
         self.check_file()?;
-        Tx::run(&mut **db, Mode::Write { durable }, work)
+        Tx::run(&mut **db, mode, work)
     }
+}
+
+/// The order in which rows that are keyed by a path are locked.
+fn lock_order(path: &std::path::Path) -> &std::ffi::OsStr {
+    path.as_os_str()
 }
 
 fn new_session() -> String {

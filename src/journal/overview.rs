@@ -17,7 +17,7 @@ pub struct Tally {
 impl Journal {
     pub fn row_count(&self, run: i64) -> Result<u64> {
         let sql = "SELECT coalesce(max(number) + 1, 0) FROM results WHERE run_id = ?1";
-        Ok(self.read(|tx| tx.one(sql, params![run], |row| row.get(0)))?.unwrap_or(0))
+        Ok(self.look_up(|tx| tx.one(sql, params![run], |row| row.get(0)))?.unwrap_or(0))
     }
 
     /// One tally for the time between each two neighbours of `bounds`.

@@ -34,19 +34,21 @@ impl Journal {
     pub fn deserted_places(&self) -> Result<Vec<(String, PathBuf)>> {
         let sql = "SELECT session, path FROM places
             WHERE session <> ?1 AND session NOT IN (SELECT session FROM agents)";
-        self.read(|tx| tx.all(sql, params![self.session()], |row| Ok((row.get(0)?, row.get(1)?))))
+        self.look_up(|tx| {
+            tx.all(sql, params![self.session()], |row| Ok((row.get(0)?, row.get(1)?)))
+        })
     }
 
     /// The stored plans. What `session` has staged so far, and none of them names, will never be needed.
     pub fn plans_before_sweep<P: DeserializeOwned>(&self, session: &str) -> Result<Vec<P>> {
-        // As a writer, to wait for a commit whose answer was lost with its connection.
+        // As the only writer, to wait for a commit whose answer was lost with its connection.
         let plans = |tx: &mut Tx<'_>| {
             if !self.may_sweep(tx, session)? {
                 return Err(Fault::new(Code::Stopped, "their agent is back", "it removes them"));
             }
             tx.all("SELECT plan FROM plans", &[], |row| row.json(0))
         };
-        if self.is_shared() { self.write(false, plans) } else { self.read(plans) }
+        if self.is_shared() { self.write_alone(false, plans) } else { self.read(plans) }
     }
 
     /// False for another agent that was evicted, has come back, and may be using its places again.
@@ -56,7 +58,7 @@ impl Journal {
     }
 
     pub fn mounts(&self) -> Result<Vec<PathBuf>> {
-        self.read(|tx| tx.all("SELECT path FROM mounts", &[], |row| row.get(0)))
+        self.look_up(|tx| tx.all("SELECT path FROM mounts", &[], |row| row.get(0)))
     }
 
     pub fn note_mount(&self, point: &Path) -> Result<()> {

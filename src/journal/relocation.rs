@@ -29,7 +29,8 @@ struct Relocation<'a> {
 impl Journal {
     pub(super) fn follow_site(&self, rules: &[RuleKey<'_>]) -> Result<()> {
         let Some(folder) = &self.folder else { return Ok(()) };
-        let noted = self.read(|tx| tx.one("SELECT state_dir FROM site", &[], |row| row.get(0)))?;
+        let noted =
+            self.look_up(|tx| tx.one("SELECT state_dir FROM site", &[], |row| row.get(0)))?;
         let former = match noted {
             Some(noted) if noted == folder.state_dir => return Ok(()),
             Some(noted) => Some(noted),
@@ -47,7 +48,7 @@ impl Journal {
             None => {}
         }
         // Not durable by itself: whatever comes to depend on it is.
-        Tx::run(&mut **db, Mode::Write { durable: false }, |tx| {
+        Tx::run(&mut **db, Mode::WriteAlone { durable: false }, |tx| {
             relocation.iter().try_for_each(|relocation| relocation.apply(tx))?;
             tx.send("DELETE FROM site", &[])?;
             tx.send("INSERT INTO site (state_dir) VALUES (?1)", params![&*folder.state_dir])

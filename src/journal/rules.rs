@@ -29,7 +29,7 @@ impl Journal {
         let sql = "SELECT birth, earlier_birth FROM roots WHERE path = ?1 AND rule_id = ?2";
         let read = |row: &super::db::Columns<'_>| Ok((row.get(0)?, row.get(1)?));
         let births: Option<(Option<i64>, Option<i64>)> =
-            self.read(|tx| tx.one(sql, params![root, rule.0], read))?;
+            self.look_up(|tx| tx.one(sql, params![root, rule.0], read))?;
         Ok(births.is_some_and(|(latest, earlier)| {
             birth.is_none() || latest.is_none() || birth == latest || birth == earlier
         }))
@@ -38,7 +38,7 @@ impl Journal {
     /// Whether any run of the rule has a higher rank, without which nothing can be superseded.
     pub fn has_later_run(&self, rule: RuleId, rank: i64) -> Result<bool> {
         let sql = "SELECT 1 FROM runs WHERE rule_id = ?1 AND rank > ?2 LIMIT 1";
-        self.read(|tx| tx.any(sql, params![rule.0, rank]))
+        self.look_up(|tx| tx.any(sql, params![rule.0, rank]))
     }
 
     /// Whether a run of the rule with a higher rank has published the file or root at `path`.
@@ -48,6 +48,8 @@ impl Journal {
             (SELECT run_id FROM results WHERE target = ?3 ORDER BY run_id DESC LIMIT 64) LIMIT 1";
         let root = "SELECT 1 FROM roots WHERE rule_id = ?1 AND rank > ?2 AND path = ?3";
         let params = params![rule.0, rank, path];
-        self.read(|tx| Ok(tx.any(file, params)? || tx.any(root, params)?))
+        self.look_up(|tx| {
+            tx.any(&format!("SELECT 1 FROM ({file}) AS file UNION ALL {root}"), params)
+        })
     }
 }

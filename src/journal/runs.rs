@@ -163,15 +163,12 @@ impl Journal {
     /// those that have been taken over, and so are not for this process to end.
     pub fn end(&self, durable: bool, endings: &[Ending<'_>]) -> Result<Vec<i64>> {
         self.write(durable, |tx| {
-            let (now, mut lost) = (tx.now()?, Vec::new());
             let keys: Vec<&RunKey> = endings.iter().map(|ending| ending.run).collect();
-            for (ending, is_held) in endings.iter().zip(held(tx, self.session(), &keys)?) {
-                match is_held {
-                    true => ending.store(tx, self.session(), now)?,
-                    false => lost.push(ending.run.id),
-                }
-            }
-            Ok(lost)
+            let (now, held) = (tx.now()?, held(tx, self.session(), &keys)?);
+            let (own, lost): (Vec<_>, Vec<_>) = endings.iter().zip(held).partition(|run| run.1);
+            approvals::forget(tx, own.iter().flat_map(|run| run.0.used_approvals()).collect())?;
+            own.iter().try_for_each(|run| run.0.store(tx, self.session(), now))?;
+            Ok(lost.iter().map(|run| run.0.run.id).collect())
         })
     }
 
@@ -225,7 +222,8 @@ impl Journal {
     /// The value of `${counter}` for the rule's next run, which is at least `start`.
     pub fn next_counter(&self, rule: RuleId, start: u64) -> Result<u64> {
         let sql = "SELECT counter + 1 FROM rules WHERE id = ?1 AND counter IS NOT NULL";
-        let next: Option<u64> = self.read(|tx| tx.one(sql, params![rule.0], |row| row.get(0)))?;
+        let next: Option<u64> =
+            self.look_up(|tx| tx.one(sql, params![rule.0], |row| row.get(0)))?;
         Ok(next.map_or(start, |next| next.max(start)))
     }
 
@@ -261,7 +259,7 @@ impl Journal {
         &self,
         open: &Open,
     ) -> Result<Option<(RunKey, Option<P>, bool)>> {
-        self.write(false, |tx| {
+        self.write_alone(false, |tx| {
             if self.active.contains(open.id) {
                 return Ok(None);
             }
@@ -337,6 +335,12 @@ impl<P: Serialize> Decision<'_, P> {
 }
 
 impl Ending<'_> {
+    /// An incomplete input may grow under the marker that it has: its format tells when it is whole.
+    fn used_approvals(&self) -> impl Iterator<Item = (RuleId, &Path)> {
+        let inputs = self.inputs.iter().filter(|(_, fate)| !matches!(fate, Fate::Retrying { .. }));
+        inputs.map(|(path, _)| (self.run.rule, *path))
+    }
+
     fn store(&self, tx: &mut Tx<'_>, session: &str, now: i64) -> Result<()> {
         let (id, duration) = (self.run.id, self.duration_ms);
         let sql =
@@ -373,10 +377,6 @@ impl Ending<'_> {
         let id = self.run.id;
         let this_input = format!("rule_id = {RULE} AND path = ?2");
         let stamp = |stamp: &Option<Stamp>| stamp.as_ref().map(json).transpose();
-        // An incomplete input may grow under the marker that it has: its format tells when it is whole.
-        if !matches!(fate, Fate::Retrying { .. }) {
-            approvals::forget(tx, self.run.rule, path)?;
-        }
         match fate {
             Fate::Left(moved) => {
                 // Unless it is about the next file of that name already.

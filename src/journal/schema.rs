@@ -13,7 +13,7 @@ pub fn migrate(db: &mut dyn Db) -> Result<()> {
     if Tx::run(db, Mode::Read, |tx| tx.0.version())? == FORMAT {
         return Ok(());
     }
-    Tx::run(db, Mode::Write { durable: true }, |tx| {
+    Tx::run(db, Mode::WriteAlone { durable: true }, |tx| {
         // Another process may have migrated it since.
         let version = tx.0.version()?;
         let due = MIGRATIONS.get(version..).ok_or_else(|| {

@@ -164,7 +164,7 @@ impl rusqlite::ToSql for Value<'_> {
 
 impl Db for Sqlite {
     fn begin(&mut self, mode: Mode) -> Result<()> {
-        let Mode::Write { durable } = mode else {
+        let (Mode::Write { durable } | Mode::WriteAlone { durable }) = mode else {
             return self.execute("BEGIN", &[]).map(drop);
         };
         if durable != self.durable {

@@ -39,7 +39,7 @@ impl Journal {
         let sql = "SELECT path, started + duration_ms FROM runs JOIN run_inputs ON run_id = id
             WHERE rule_id = ?1 AND status = 'succeeded' ORDER BY id DESC LIMIT ?2";
         let params = params![rule.0, SEARCHED_INPUTS];
-        self.read(|tx| tx.all(sql, params, |row| Ok((row.get(0)?, row.get(1)?))))
+        self.look_up(|tx| tx.all(sql, params, |row| Ok((row.get(0)?, row.get(1)?))))
     }
 
     /// Notes a glob that is new in `expect`, with its last success so far.

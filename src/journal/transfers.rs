@@ -8,16 +8,16 @@ use crate::{fault::Result, store::remote::Ledger};
 impl Ledger for Journal {
     fn upload(&self, owner: &str, name: &str) -> Result<Option<String>> {
         let sql = "SELECT record FROM uploads WHERE owner = ?1 AND name = ?2";
-        self.read(|tx| tx.one(sql, params![owner, name], |row| row.get(0)))
+        self.look_up(|tx| tx.one(sql, params![owner, name], |row| row.get(0)))
     }
 
     fn uploads(&self, owner: &str) -> Result<Vec<String>> {
         let sql = "SELECT record FROM uploads WHERE owner = ?1";
-        self.read(|tx| tx.all(sql, params![owner], |row| row.get(0)))
+        self.look_up(|tx| tx.all(sql, params![owner], |row| row.get(0)))
     }
 
     fn upload_owners(&self) -> Result<Vec<String>> {
-        self.read(|tx| tx.all("SELECT DISTINCT owner FROM uploads", &[], |row| row.get(0)))
+        self.look_up(|tx| tx.all("SELECT DISTINCT owner FROM uploads", &[], |row| row.get(0)))
     }
 
     fn swap_upload(
@@ -43,7 +43,7 @@ impl Ledger for Journal {
 
     fn download(&self, name: &str) -> Result<Option<String>> {
         let sql = "SELECT record FROM downloads WHERE name = ?1";
-        self.read(|tx| tx.one(sql, params![name], |row| row.get(0)))
+        self.look_up(|tx| tx.one(sql, params![name], |row| row.get(0)))
     }
 
     fn downloads(&self, path: Option<&Path>) -> Result<Vec<String>> {
@@ -74,13 +74,13 @@ impl Ledger for Journal {
 
     fn has_ended(&self, session: &str) -> Result<bool> {
         let sql = "SELECT 1 FROM agents WHERE session = ?1";
-        Ok(session != self.session() && !self.read(|tx| tx.any(sql, params![session]))?)
+        Ok(session != self.session() && !self.look_up(|tx| tx.any(sql, params![session]))?)
     }
 
     fn keeps_stamp_of(&self, path: &Path) -> Result<bool> {
         let sql =
             "SELECT 1 FROM expiries WHERE path = ?1 UNION SELECT 1 FROM handovers WHERE path = ?1";
-        self.read(|tx| tx.any(sql, params![path]))
+        self.look_up(|tx| tx.any(sql, params![path]))
     }
 
     fn set_mtime_of(&self, path: &Path, mtime: Option<i64>) -> Result<()> {

@@ -31,7 +31,7 @@ pub struct Runner {
 impl Runner {
     /// `report` hears of each input that is given to [`Self::run`] exactly once.
     pub fn new(services: &Arc<Services>, rule: &Arc<Rule>, report: Report) -> Self {
-        let committer = Committer::new(services, &report);
+        let committer = Committer::new(services, rule, &report);
         Self { services: Arc::clone(services), rule: Arc::clone(rule), report, committer }
     }
 
@@ -82,7 +82,7 @@ impl Runner {
         let counter = counter.transpose()?.unwrap_or(0);
         let claims: Vec<_> = inputs.iter().map(Ready::claim).collect();
         let takes_away = !matches!(self.rule.on_success, Disposition::Keep);
-        let Some((key, held)) = self.services.journal.claim(self.rule.id, &claims, takes_away)?
+        let Some((key, held)) = self.services.journal.claim(self.rule.id, claims, takes_away)?
         else {
             return Ok(None);
         };

@@ -1,6 +1,7 @@
 //! The state of each of a rule's inputs, and which of them run next.
 
 mod once;
+mod portion;
 #[cfg(test)]
 mod tests;
 
@@ -11,6 +12,7 @@ use std::{
 };
 
 pub use once::Once;
+pub use portion::Portion;
 
 use jiff::Timestamp;
 
@@ -100,8 +102,9 @@ struct Index {
     timers: BTreeSet<(Instant, PathBuf)>,
     /// Pairs of a file that is waited for, such as a marker, and an input that waits for it.
     awaited: BTreeSet<(PathBuf, PathBuf)>,
-    /// By rank.
-    queued: BTreeSet<(i64, PathBuf)>,
+    portion: Portion,
+    /// By rank, and those in the portions of other agents last.
+    queued: BTreeSet<(bool, i64, PathBuf)>,
     failed: BTreeSet<(i64, PathBuf)>,
     running: BTreeSet<PathBuf>,
     /// Inputs that are held by a run which this scheduler did not start, or which awaits its replay.
@@ -123,6 +126,14 @@ impl Policy {
 impl Scheduler {
     pub fn new(policy: Policy, once: Option<Once>) -> Self {
         Self { policy, once, ..Self::default() }
+    }
+
+    pub fn set_portion(&mut self, portion: Portion) {
+        if std::mem::replace(&mut self.index.portion, portion) != portion {
+            let queued = std::mem::take(&mut self.index.queued).into_iter();
+            self.index.queued =
+                queued.map(|(_, rank, path)| (portion.leaves_out(&path), rank, path)).collect();
+        }
     }
 
     pub fn recheck(&mut self, paths: impl IntoIterator<Item = PathBuf>) {
@@ -231,7 +242,7 @@ impl Scheduler {
 
     /// The inputs of a run that may start now. `is_batch_due` says that the `collect` window has closed.
     pub fn next_run(&mut self, is_batch_due: bool, now: Instant) -> Option<Vec<Ready>> {
-        let (_, first) = self.index.queued.first().filter(|_| self.may_start())?;
+        let (.., first) = self.index.queued.first().filter(|_| self.may_start())?;
         let paths =
             if self.policy.collects { self.batch(is_batch_due) } else { vec![first.clone()] };
         let inputs: Vec<Ready> = paths.iter().filter_map(|path| self.start(path, now)).collect();
@@ -240,8 +251,11 @@ impl Scheduler {
 
     /// Whether [`Self::next_run`] waits for nothing but the `collect` window.
     pub fn may_start(&self) -> bool {
-        let Index { queued, failed, running, held, .. } = &self.index;
-        let Some((first, _)) = queued.first() else { return false };
+        let Index { queued, failed, running, held, portion, .. } = &self.index;
+        let Some((is_for_other, first, _)) = queued.first() else { return false };
+        if *is_for_other && !portion.may_help(running.len()) {
+            return false;
+        }
         let is_behind = !held.is_empty() || failed.first().is_some_and(|(rank, _)| rank < first);
         // A run from before a reload counts too.
         let is_other_running = held.first().is_some_and(|(has_failed, _)| !has_failed);
@@ -338,7 +352,7 @@ impl Scheduler {
     /// The inputs of the next `collect` run. Those that were in one before do not wait for another.
     fn batch(&self, is_due: bool) -> Vec<PathBuf> {
         let is_due = is_due || self.index.queued.len() >= LARGEST_BATCH;
-        let queued = self.index.queued.iter().filter_map(|(_, path)| match self.state(path)? {
+        let queued = self.index.queued.iter().filter_map(|(.., path)| match self.state(path)? {
             State::Queued(ready) if is_due || ready.known.is_some() => Some(ready),
             _ => None,
         });
@@ -412,7 +426,10 @@ impl Index {
             State::Waiting { wait, .. } if let Some(file) = wait.file() => {
                 put(&mut self.awaited, (file.to_owned(), path()), is_listed);
             }
-            State::Queued(ready) => put(&mut self.queued, (ready.rank, path()), is_listed),
+            State::Queued(ready) => {
+                let is_for_other = self.portion.leaves_out(ready.path());
+                put(&mut self.queued, (is_for_other, ready.rank, path()), is_listed);
+            }
             State::Running { .. } => put(&mut self.running, path(), is_listed),
             State::Waiting { .. } | State::Retrying { .. } | State::PartOfRun => {}
         }

@@ -136,3 +136,25 @@ fn once_tries_a_version_once_and_waits_only_for_a_short_settle() {
     scheduler.wait("quick".as_ref(), Wait::Settle(SECOND), now);
     assert_eq!(scheduler.next_timer(), Some(now + SECOND));
 }
+
+#[test]
+fn agents_begin_with_different_inputs_and_each_takes_all_in_the_end() {
+    let names: Vec<String> = (0..40).map(|number| number.to_string()).collect();
+    let begun_by = |index| {
+        let mut scheduler = Scheduler::new(Policy { most_running: 100, ..PARALLEL }, None);
+        (1..).zip(&names).for_each(|(rank, name)| scheduler.offer(name, rank, Instant::now()));
+        scheduler.set_portion(Portion { index, agents: 2, workers: 1 });
+        let (first, mut count) = (scheduler.runs(false), 0);
+        let mut running = first.clone();
+        while let Some(name) = running.pop() {
+            scheduler.end(&name, End::Finished);
+            running.extend(scheduler.runs(false));
+            count += 1;
+        }
+        assert_eq!(count, names.len());
+        first
+    };
+    let mut first = [begun_by(0), begun_by(1)].concat();
+    first.sort_by_key(|name| name.parse::<u32>().unwrap());
+    assert_eq!(first, names);
+}

@@ -39,15 +39,15 @@ impl Journal {
         if suspects.is_empty() && !has_notices {
             return Ok(());
         }
-        // One that froze in the middle of a statement still has its turn to write. An agent that
+        // One that froze in the middle of a statement still holds its locks. An agent that
         // runs as another user may not end it, and waits for the server to.
         let sql = "SELECT pg_terminate_backend(pid) FROM pg_stat_activity
             WHERE application_name = ?1 AND xact_start IS NOT NULL AND wait_event_type = 'Client'";
         for (session, ..) in &suspects {
-            let _ = self.read(|tx| tx.any(sql, params![Postgres::name_of(session)]));
+            let _ = self.look_up(|tx| tx.any(sql, params![Postgres::name_of(session)]));
         }
-        let evicted = self.write(true, |tx| {
-            // A renewal waits for no turn, so the rows are locked against it.
+        let evicted = self.write_alone(true, |tx| {
+            // A renewal does not wait for this transaction to begin, so the rows are locked against it.
             let agents = gone(tx, "FOR UPDATE")?;
             agents.iter().try_for_each(|(session, ..)| remove(tx, session))?;
             tx.send(

@@ -48,7 +48,7 @@ impl Journal {
             return Ok(());
         }
         let sql = "UPDATE rules SET holder = NULL WHERE id = ?1 AND holder = ?2";
-        let released: Vec<RuleId> = self.write(false, |tx| {
+        let released: Vec<RuleId> = self.write_alone(false, |tx| {
             let rules: Vec<RuleId> = member.holds.lock().keys().copied().collect();
             let unwanted: Vec<RuleId> =
                 rules.into_iter().filter(|rule| !member.wants(*rule)).collect();

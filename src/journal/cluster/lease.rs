@@ -67,7 +67,7 @@ impl Member {
 
     pub(super) fn enrol(&self, db: &mut dyn Db) -> Result<()> {
         let asked = uptime();
-        let (agent, expires) = Tx::run(db, Mode::Write { durable: true }, |tx| {
+        let (agent, expires) = Tx::run(db, Mode::WriteAlone { durable: true }, |tx| {
             if self.has_left.load(Relaxed) {
                 return Err(Fault::new(Code::Stopped, "the agent is stopping", "start it again"));
             }

@@ -31,9 +31,10 @@ use parking_lot::Mutex;
 pub use holds::Hold;
 pub use lease::Term;
 pub(super) use reservations::release as release_names;
+pub(super) use turns::{Turn, use_turn};
 
 use super::{
-    Journal, RuleId, Server, Tx,
+    Journal, RuleId, Server,
     db::params,
     postgres::{Postgres, Reach},
 };
@@ -79,7 +80,7 @@ impl Journal {
         });
         self.evict(member, true)?;
         member.enrol(&mut **self.db.lock())?;
-        // On a connection of its own: the lease must not wait for a turn to write.
+        // On a connection of its own: the lease must not wait for other transactions.
         let mut own = Postgres::new(&server.address, &self.session, server.lease, reach)
             .impatient(server.lease / 2);
         let mut is_away = false;
@@ -158,17 +159,6 @@ impl Journal {
     pub(super) fn term(&self) -> Option<Arc<Term>> {
         self.member.get().map(Member::term)
     }
-
-    /// Whether this process may begin a run of the rule.
-    pub(super) fn may_begin(&self, tx: &mut Tx<'_>, rule: RuleId) -> Result<bool> {
-        if !self.is_shared() {
-            return Ok(true);
-        }
-        let sql = "SELECT 1 FROM agents WHERE session = ?1
-            AND (?3 = 0 OR session = (SELECT holder FROM rules WHERE id = ?2))";
-        let needs_hold = self.member.get().is_some_and(|member| member.wants(rule));
-        tx.any(sql, params![self.session(), rule.0, needs_hold])
-    }
 }
 
 impl Member {
@@ -182,8 +172,9 @@ impl Drop for Membership {
         let Some(member) = self.0.member.get() else { return };
         member.has_left.store(true, Relaxed);
         let (journal, (done, wait)) = (Arc::clone(&self.0), mpsc::channel());
-        let leave =
-            move || done.send(journal.write(true, |tx| eviction::remove(tx, journal.session())));
+        let leave = move || {
+            done.send(journal.write_alone(true, |tx| eviction::remove(tx, journal.session())))
+        };
         // A stop must not wait for a server that is away. The lease ends by itself.
         if thread::Builder::new().spawn(leave).is_ok() {
             let _ = wait.recv_timeout(Duration::from_millis(600));

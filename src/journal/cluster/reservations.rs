@@ -1,15 +1,13 @@
 //! The names that are reserved on the server, against the runs of other agents. A run keeps them
 //! until it ends or is postponed.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use crate::{
     fault::Result,
     journal::{Journal, Names, RunKey, Tx, Verdict, db::params, runs::held},
 };
 
-/// A list of numbers, which travels as text.
-const NAMES: &str = "CAST(?1 AS BIGINT[])";
 /// How long a name stays reserved for something that is no run, if it cannot be given back.
 const BRIEFLY: i64 = 60_000;
 
@@ -26,19 +24,34 @@ impl Journal {
             return Ok(());
         }
         let keys: Vec<&RunKey> = asking.iter().map(|((run, _), _)| *run).collect();
+        let wanted = |(run, names): &(&RunKey, &Names)| {
+            names.all().map(|name| (name, run.id)).collect::<Vec<_>>()
+        };
         self.write(false, |tx| {
-            let owners = owners(tx, asking.iter().flat_map(|((_, names), _)| names.all()))?;
-            let is_free =
-                |name| owners.get(&name).is_none_or(|id| keys.iter().any(|k| k.id == *id));
-            let held = held(tx, self.session(), &keys)?;
-            for (((run, names), verdict), is_held) in asking.into_iter().zip(held) {
-                if !is_held {
-                    *verdict = Verdict::Lost;
-                } else if names.all().all(is_free) {
-                    self.insert(tx, &names.all().collect::<Vec<_>>(), run.id, None)?;
-                } else {
-                    *verdict = Verdict::Busy;
+            let all = asking.iter().flat_map(|(request, _)| wanted(request)).collect();
+            let new = self.insert_missing(tx, all, None)?;
+            let names = asking.iter().flat_map(|((_, names), _)| names.all());
+            // A run that is being replayed may have its names from before.
+            let owners = owners(tx, names.filter(|name| !new.contains(name)).collect())?;
+            let is_ours = |name| {
+                new.contains(&name) || keys.iter().any(|key| owners.get(&name) == Some(&key.id))
+            };
+            let (mut granted, mut is_any_refused) = (Vec::new(), false);
+            for ((request, verdict), is_held) in
+                asking.into_iter().zip(held(tx, self.session(), &keys)?)
+            {
+                match (is_held, request.1.all().all(is_ours)) {
+                    (true, true) => granted.push(request),
+                    (true, false) => *verdict = Verdict::Busy,
+                    (false, _) => *verdict = Verdict::Lost,
                 }
+                is_any_refused |= *verdict != Verdict::Granted;
+            }
+            if is_any_refused {
+                // No one else can take a name that is deleted here before this transaction ends.
+                let sql = "DELETE FROM reservations WHERE name = ANY(CAST(?1 AS BIGINT[]))";
+                tx.send(sql, params![list(new.iter().copied())])?;
+                self.insert_missing(tx, granted.into_iter().flat_map(wanted).collect(), None)?;
             }
             Ok(())
         })
@@ -53,11 +66,11 @@ impl Journal {
         if !self.is_shared() {
             return work().map(Some);
         }
-        let is_ours = self.write(false, |tx| {
-            let (is_free, until) = (owners(tx, [name])?.is_empty(), tx.now()? + BRIEFLY);
-            is_free.then(|| self.insert(tx, &[name], 0, Some(until))).transpose()
+        let new = self.write(false, |tx| {
+            let until = tx.now()? + BRIEFLY;
+            self.insert_missing(tx, vec![(name, 0)], Some(until))
         })?;
-        if is_ours.is_none() {
+        if new.is_empty() {
             return Ok(None);
         }
         let result = work();
@@ -66,13 +79,27 @@ impl Journal {
         result.map(Some)
     }
 
-    fn insert(&self, tx: &mut Tx<'_>, names: &[u64], run: i64, until: Option<i64>) -> Result<()> {
-        let sql = format!(
-            "INSERT INTO reservations (name, run_id, session, expires)
-            SELECT DISTINCT unnest({NAMES}), ?2, ?3, CAST(?4 AS BIGINT)
-            ON CONFLICT (name) DO UPDATE SET run_id = ?2, session = ?3, expires = excluded.expires"
-        );
-        tx.send(&sql, params![list(names.iter().copied()), run, self.session(), until])
+    /// Reserves each name that is free for the run beside it, and gives those names. The unique key
+    /// decides between agents that ask at the same time.
+    fn insert_missing(
+        &self,
+        tx: &mut Tx<'_>,
+        mut names: Vec<(u64, i64)>,
+        until: Option<i64>,
+    ) -> Result<HashSet<u64>> {
+        let expired = "DELETE FROM reservations WHERE name IN (SELECT name FROM reservations
+            WHERE run_id = 0 AND expires < ?1 FOR UPDATE SKIP LOCKED)";
+        let now = tx.now()?;
+        tx.send(expired, params![now])?;
+        let sql = "INSERT INTO reservations (name, run_id, session, expires)
+            SELECT name, run, ?3, CAST(?4 AS BIGINT)
+            FROM unnest(CAST(?1 AS BIGINT[]), CAST(?2 AS BIGINT[])) AS wanted (name, run)
+            ON CONFLICT DO NOTHING RETURNING name";
+        names.sort_unstable();
+        let runs = list(names.iter().map(|(_, run)| run.cast_unsigned()));
+        let params =
+            params![list(names.iter().map(|(name, _)| *name)), runs, self.session(), until];
+        Ok(tx.all(sql, params, |row| row.get(0))?.into_iter().collect())
     }
 }
 
@@ -84,15 +111,16 @@ pub fn release(tx: &mut Tx<'_>, run: i64) -> Result<()> {
 }
 
 /// The run that has each of these names, for those that are reserved.
-fn owners(tx: &mut Tx<'_>, names: impl IntoIterator<Item = u64>) -> Result<HashMap<u64, i64>> {
-    let sql = format!(
-        "SELECT name, run_id FROM reservations WHERE name = ANY({NAMES}) AND coalesce(expires, ?2) >= ?2"
-    );
-    let now = tx.now()?;
-    let rows = tx.all(&sql, params![list(names), now], |row| Ok((row.get(0)?, row.get(1)?)))?;
+fn owners(tx: &mut Tx<'_>, names: Vec<u64>) -> Result<HashMap<u64, i64>> {
+    if names.is_empty() {
+        return Ok(HashMap::new());
+    }
+    let sql = "SELECT name, run_id FROM reservations WHERE name = ANY(CAST(?1 AS BIGINT[]))";
+    let rows = tx.all(sql, params![list(names)], |row| Ok((row.get(0)?, row.get(1)?)))?;
     Ok(rows.into_iter().collect())
 }
 
+/// A list of numbers travels as text.
 fn list(names: impl IntoIterator<Item = u64>) -> String {
     let names: Vec<String> = names.into_iter().map(|name| name.cast_signed().to_string()).collect();
     format!("{{{}}}", names.join(","))

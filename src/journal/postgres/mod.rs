@@ -1,7 +1,11 @@
 //! The journal on a PostgreSQL server.
 //!
-//! Writers take turns under one advisory lock, as they do in SQLite, so every query means the same
-//! on both. Statements whose results are not needed travel with the next one, which keeps each turn short.
+//! The agents write at the same time. They meet only at rows: the turn of an input when they claim
+//! it, the names that they reserve, and a rule's own row. Whoever locks several rows of one table
+//! takes them in sorted order. The rare changes that touch many runs, such as an eviction or a
+//! migration, shut all other writers out instead.
+//!
+//! Statements whose results are not needed travel with the next one, which saves round trips.
 //!
 //! Every commit is durable: a server can crash and lose the others while its agents live on.
 
@@ -24,12 +28,12 @@ use crate::{
 
 /// The database's clock, in milliseconds.
 pub const CLOCK: &str = "CAST(floor(extract(epoch FROM clock_timestamp()) * 1000) AS BIGINT)";
-/// One lock for each schema. The first number spells "drop".
-const TAKE_TURN: &str =
-    "SELECT 1 FROM pg_advisory_xact_lock(1685221232, hashtext(current_schema()))";
+/// Names the lock that [`Mode::WriteAlone`] holds alone, and all other writers together. There is one
+/// for each schema. The first number spells "drop".
+const WRITERS: &str = "1685221232, hashtext(current_schema())";
 /// At most this many statements are under way at once.
 const PIPELINE: usize = 1000;
-/// A turn may come only after another agent has stored a plan of a million files.
+/// An answer may come only after another agent has stored a plan of a million files.
 const PATIENCE: Duration = Duration::from_secs(300);
 
 pub struct Postgres {
@@ -190,9 +194,11 @@ fn fault(trouble: &Trouble, address: &Address) -> Fault {
 
 impl Db for Postgres {
     fn begin(&mut self, mode: Mode) -> Result<()> {
+        let lock = |function: &str| format!("SELECT 1 FROM {function}({WRITERS})");
         let opening: &[&str] = match mode {
             Mode::Read => &["BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"],
-            Mode::Write { .. } => &["BEGIN", TAKE_TURN],
+            Mode::Write { .. } => &["BEGIN", &lock("pg_advisory_xact_lock_shared")],
+            Mode::WriteAlone { .. } => &["BEGIN", &lock("pg_advisory_xact_lock")],
         };
         let begun = self.afresh(|db| {
             opening.iter().try_for_each(|sql| db.queue(sql, &[]))?;

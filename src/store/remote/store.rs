@@ -58,7 +58,7 @@ impl Remote {
         *self.servers.write() = Arc::clone(servers);
     }
 
-    pub(super) fn location(&self, path: &Path) -> Result<Arc<Location>> {
+    pub fn location(&self, path: &Path) -> Result<Arc<Location>> {
         self.servers.read().of(path)
     }
 

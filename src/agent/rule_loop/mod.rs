@@ -1,5 +1,8 @@
 //! The work of one rule, a step at a time.
 
+mod health;
+mod other_agents;
+
 use std::{
     collections::{BTreeSet, HashSet},
     path::{Path, PathBuf},
@@ -11,7 +14,7 @@ use parking_lot::Mutex;
 
 use super::{
     Agent, TICK,
-    board::{Health, Waiting},
+    board::Health,
     checker::{Checker, JournalFault},
     cluster::Role,
     inbox::{Inbox, Message, Post},
@@ -40,8 +43,6 @@ const SECOND: Duration = Duration::from_secs(1);
 const MINUTE: Duration = Duration::from_secs(60);
 /// How often the rule's shares are looked up and asked whether they answer.
 const PING: Duration = Duration::from_secs(10);
-/// `--once` names this many of the inputs that it leaves.
-const MOST_NAMED: usize = 100;
 
 /// Scans a rule's folders, checks its inputs, starts its runs, recovers them, and deletes its old files.
 ///
@@ -149,7 +150,7 @@ impl RuleLoop {
             self.check_inputs();
             self.start_runs();
         }
-        self.publish();
+        self.update_health();
         self.next()
     }
 
@@ -235,21 +236,6 @@ impl RuleLoop {
         false
     }
 
-    /// True while a shared journal is away. What failed meanwhile is then tried again at once.
-    fn sits_out_outage(&mut self) -> bool {
-        let outage = self.agent.services.journal.outage();
-        let was_in_outage = std::mem::replace(&mut self.is_in_outage, outage.is_some());
-        if let Some(fault) = outage {
-            self.link.health.lock().set_problems(vec![fault.to_string()], None);
-        } else if was_in_outage {
-            self.journal_fault = None;
-            self.role.look_at_once();
-            self.scheduler.resume(|_| true, Instant::now());
-            self.scheduler.recheck_all();
-        }
-        self.is_in_outage
-    }
-
     fn scan(&mut self) {
         let services = Arc::clone(&self.agent.services);
         let is_first = self.scanner.first_scan.is_none();
@@ -274,7 +260,8 @@ impl RuleLoop {
         if self.scanner.problems.is_empty() {
             // Another agent may have found a file that came after this one's scan.
             let is_there = |path: &Path| {
-                self.scanner.tracker.has_file(path) || journal.is_shared() && source.exists(path)
+                self.scanner.tracker.has_file(path)
+                    || journal.agent().is_some() && source.exists(path)
             };
             // All are tried again after the next scan.
             let _ = journal.drop_stale_retries(self.rule.id, &is_there);
@@ -332,42 +319,6 @@ impl RuleLoop {
         self.scheduler.recheck_held();
     }
 
-    /// False if the rule is for another agent to run now.
-    fn takes_part(&mut self) -> bool {
-        if self.role.is_due(&self.agent.services.journal, Instant::now())
-            && let Err(fault) = self.look_at_other_agents()
-        {
-            self.agent.report_fault(fault);
-        }
-        if self.role.stands_by {
-            self.scheduler.forget_waiting();
-            self.scanner.tracker.take_changed().for_each(drop);
-            self.window = Window::Unknown;
-        }
-        !self.role.stands_by
-    }
-
-    fn look_at_other_agents(&mut self) -> Result<()> {
-        let services = Arc::clone(&self.agent.services);
-        let open = services.journal.open_runs(|rule| rule == self.rule.id)?;
-        if open.iter().any(|run| !run.is_put_off) {
-            self.recover();
-        } else if !open.is_empty() {
-            self.recovery.get_or_insert(Pause::after(None));
-        }
-        let (intake, tracker) = (&self.rule.intake, &self.scanner.tracker);
-        // An agent that has lost its share must not keep the rule from those that have it.
-        let is_wanted = || {
-            self.scheduler.has_runs()
-                || intake.missing_requirement(&*services.source).is_none()
-                    && intake.selector().folders().iter().any(|folder| tracker.has_folder(folder))
-        };
-        if self.role.update(&services.journal, &self.rule, is_wanted)? {
-            self.scheduler.recheck(tracker.files().map(Path::to_owned));
-        }
-        Ok(())
-    }
-
     fn check_inputs(&mut self) {
         let checker = Checker {
             services: &self.agent.services,
@@ -413,54 +364,6 @@ impl RuleLoop {
         }
     }
 
-    /// Brings the rule's health up to date, and logs what is new in it.
-    fn publish(&mut self) {
-        let rule = self.rule.name.as_str();
-        let changes = self.scheduler.take_changes().into_iter().map(|path| {
-            let waiting = self.scheduler.reason(&path).map(|(reason, since)| {
-                tracing::debug!(rule, "{path:?} waits: {reason:?}");
-                Waiting { reason, since }
-            });
-            (path, waiting)
-        });
-        let changes: Vec<_> = changes.collect();
-        let failure = self.journal_fault.as_ref().map(|known| known.fault.clone());
-        let failure = failure.or_else(|| self.agent.workers.refusal()).map(|f| f.to_string());
-
-        let mut problems = self.scanner.problems.clone();
-        for trouble in
-            self.shares.iter().filter_map(|share| self.agent.services.source.trouble(share))
-        {
-            problems
-                .extend(Some(trouble.to_string()).filter(|trouble| !problems.contains(trouble)));
-        }
-        let mut health = self.link.health.lock();
-        for (path, waiting) in changes {
-            _ = match waiting {
-                Some(waiting) => health.waiting.insert(path, waiting),
-                None => health.waiting.remove(&path),
-            };
-        }
-        if let Some(unmatched) = self.unmatched.take_changes() {
-            health.unmatched = unmatched;
-        }
-        health.holder.clone_from(&self.role.holder);
-        let earlier = health.set_problems(problems, failure.clone());
-        let problems = health.problems.clone();
-        drop(health);
-        for problem in problems.iter().filter(|problem| !earlier.contains(problem)) {
-            match failure.as_ref() == Some(problem) {
-                // An outage is logged once for all rules.
-                true if self.agent.services.journal.outage().is_some() => {}
-                true => tracing::error!(rule, "{}", printable(problem)),
-                false => tracing::warn!(rule, "{}", printable(problem)),
-            }
-        }
-        if problems.is_empty() && !earlier.is_empty() {
-            tracing::info!(rule, "it is available again");
-        }
-    }
-
     fn next(&self) -> Next {
         let timer = self.scheduler.next_timer();
         if self.agent.is_stopping() {
@@ -478,22 +381,6 @@ impl RuleLoop {
             self.scanner.tracker.next_read(),
         ];
         Next::At(timers.into_iter().flatten().fold(self.next_retries, Instant::min))
-    }
-
-    /// Names the inputs that `--once` leaves, and remembers for how long they have been unchanged.
-    fn report_inputs_left(&self) {
-        let (rule, mut paths) = (self.rule.name.as_str(), self.scheduler.paths());
-        paths.sort();
-        let untried = paths.iter().filter(|path| !self.scheduler.is_left_as_expected(path));
-        let mut untried = untried.filter_map(|path| Some((path, self.scheduler.reason(path)?.0)));
-        for (path, reason) in untried.by_ref().take(MOST_NAMED) {
-            tracing::warn!(rule, "{}", printable(&format!("left {}: {reason}", path.display())));
-        }
-        if let more @ 1.. = untried.count() {
-            tracing::warn!(rule, "left {more} more inputs");
-        }
-        let seen = self.scanner.tracker.sightings(paths, Instant::now());
-        self.warn_of(self.agent.services.journal.keep_sightings(self.rule.id, &seen));
     }
 
     /// Gives whether it went well.
