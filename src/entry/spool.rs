@@ -10,11 +10,9 @@ use std::{
 
 use crate::{
     fault::{OnPath, Result},
+    fs::WriteBehind,
     meter::Meter,
 };
-
-/// Write-back is started at this interval, so that the flush at the end finds little left to do.
-const WRITE_BACK: u64 = 2 << 20;
 
 /// Unbuffered. Its errors carry a fault, and its bytes count towards `max-unpacked-size`.
 pub struct Spool {
@@ -23,8 +21,8 @@ pub struct Spool {
     file: Option<File>,
     position: u64,
     len: u64,
-    /// How far write-back has been started; `None` if the run flushes nothing.
-    written_back: Option<u64>,
+    /// `None` if the run flushes nothing.
+    write_behind: Option<WriteBehind>,
     meter: Arc<Meter>,
     kept: bool,
 }
@@ -32,13 +30,13 @@ pub struct Spool {
 impl Spool {
     pub fn create(path: PathBuf, mode: u32, durable: bool, meter: Arc<Meter>) -> Result<Self> {
         let file = Some(create(&path, mode)?);
-        let written_back = durable.then_some(0);
-        Ok(Self { path, mode, file, position: 0, len: 0, written_back, meter, kept: false })
+        let write_behind = durable.then(WriteBehind::default);
+        Ok(Self { path, mode, file, position: 0, len: 0, write_behind, meter, kept: false })
     }
 
     /// For a file that is only read back, and so need never reach the disk.
     pub fn scratch(mut self) -> Self {
-        self.written_back = None;
+        self.write_behind = None;
         self
     }
 
@@ -64,7 +62,6 @@ impl Spool {
         let file = self.take_file()?;
         self.file.insert(file).set_len(len).on("write", &self.path)?;
         (self.position, self.len) = (len, len);
-        self.written_back = self.written_back.map(|done| done.min(len));
         Ok(())
     }
 
@@ -73,7 +70,7 @@ impl Spool {
         self.close()?;
         fs::remove_file(&self.path).on("remove", &self.path)?;
         self.file = Some(create(&self.path, self.mode)?);
-        (self.position, self.len, self.written_back) = (0, 0, self.written_back.and(Some(0)));
+        (self.position, self.len) = (0, 0);
         Ok(())
     }
 
@@ -103,12 +100,7 @@ impl Write for Spool {
         file.write_all_at(bytes, self.position).on("write", &self.path)?;
         self.position = end;
         self.len = self.len.max(end);
-        if let Some(from) = self.written_back.filter(|from| self.len - from >= WRITE_BACK) {
-            // The last page is still being filled, and writing it twice would stall on the first.
-            let to = self.len & !0xffff;
-            crate::fs::start_write_back(file, from..to);
-            self.written_back = Some(to);
-        }
+        self.write_behind.iter_mut().for_each(|behind| behind.follow(file, self.len));
         Ok(bytes.len())
     }
 

@@ -5,11 +5,11 @@ mod real;
 mod stamp;
 pub mod text;
 pub mod url;
+mod write_behind;
 
 use std::{
     fs::{File, OpenOptions},
     io,
-    ops::Range,
     os::{
         fd::{AsFd, AsRawFd, IntoRawFd},
         unix::fs::{MetadataExt, OpenOptionsExt},
@@ -25,6 +25,7 @@ use rustix::{
 pub use name_lock::NameLock;
 pub use real::RealPaths;
 pub use stamp::{Stamp, content_hash};
+pub use write_behind::WriteBehind;
 
 /// Every hidden file and folder that dropwright makes in users' folders starts with this.
 pub const HIDDEN: &str = ".dropwright-";
@@ -114,13 +115,6 @@ pub fn close(file: File) -> io::Result<()> {
         0 => Ok(()),
         _ => Err(io::Error::last_os_error()),
     }
-}
-
-/// Asks the kernel to begin writing `range` to disk. Only a hint: a later flush reports errors.
-pub fn start_write_back(file: &File, range: Range<u64>) {
-    let (offset, length) = (range.start as i64, (range.end - range.start) as i64);
-    // SAFETY: the call takes no pointers, and the descriptor is open.
-    unsafe { libc::sync_file_range(file.as_raw_fd(), offset, length, libc::SYNC_FILE_RANGE_WRITE) };
 }
 
 /// Whether any process has the file open for writing: only then is a read lease refused.

@@ -19,7 +19,7 @@ use crate::{
 /// One source serves all rules of a process. As with a store, every method takes the absolute path
 /// that it is about, so a source for a server can stand beside the local one and be chosen by the
 /// start of the path. All methods but [`Self::share`] may block for as long as the place is away.
-/// `source_suite.rs` tests this contract on local folders, and `tests/cli/remote/` on servers.
+/// `source_suite.rs` tests this contract on local folders and on servers.
 pub trait Source: fmt::Debug + Send + Sync {
     fn features(&self, folder: &Path) -> Features;
 

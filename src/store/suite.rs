@@ -9,7 +9,7 @@ use std::{
 
 use super::{
     Applied, Disposal, Flush, FolderMode, How, Kind, Late, Move, Phase, Sentinel, Spot, Staging,
-    Store, Style,
+    StagingFolder, Store, Style,
 };
 use crate::meter::Meter;
 
@@ -20,7 +20,7 @@ pub fn run(store: &dyn Store, root: &Path) {
         a_replay_publishes_nothing_twice,
         only_a_move_that_says_so_replaces_a_file,
         a_replay_leaves_what_a_later_input_has_published,
-        the_sentinel_tells_a_removed_staging_from_a_published_one,
+        a_removed_staging_is_told_from_a_published_one,
         an_input_is_moved_once_and_can_come_back,
         an_input_that_has_changed_is_not_deleted,
     ];
@@ -29,6 +29,12 @@ pub fn run(store: &dyn Store, root: &Path) {
         place.put("first", "makes the folder");
         check(&place);
     }
+}
+
+/// Publishes one file, and makes the folders on its way.
+pub fn put(store: &dyn Store, path: &Path, text: &str) {
+    let name = path.file_name().unwrap().to_str().unwrap();
+    Place { store, folder: path.parent().unwrap().to_owned() }.put(name, text);
 }
 
 /// A folder of the store that one check has to itself.
@@ -46,12 +52,14 @@ impl Place<'_> {
         let from = staging.add_folder(Phase::Outputs, &self.folder, trusted).unwrap().join(name);
         std::fs::write(&from, text).unwrap();
         staging.seal(Phase::Outputs).unwrap();
+        let step = Move { from: from.clone(), to, trusted, how };
+        staging.send(&[&step]).unwrap();
         let mut flush = Flush::default();
         staging.add_to(&mut flush);
         flush.files([from.clone()]);
         self.store.flush(flush).unwrap();
-        staging.check_complete(&mut [from.clone()].into_iter()).unwrap();
-        (staging, Move { from, to, trusted, how })
+        staging.check_complete(&mut [from].into_iter()).unwrap();
+        (staging, step)
     }
 
     /// With `is_superseded`, this is a replay that gets that answer.
@@ -61,6 +69,14 @@ impl Place<'_> {
         let applied = self.store.publish(std::slice::from_ref(step), replay, &mut flush).unwrap();
         self.store.flush(flush).unwrap();
         applied
+    }
+
+    /// Whether a replay would conclude that this move has been made.
+    fn counts_as_published(&self, step: &Move, folders: &[StagingFolder]) -> bool {
+        let (moves, replay) = (std::slice::from_ref(step), &|_: &Path| Ok(false));
+        let is_present = |at| matches!(self.store.sentinel(at).unwrap(), Sentinel::Present);
+        let applied = self.store.publish(moves, Some(replay), &mut Flush::default());
+        applied.is_ok_and(|applied| !applied.has_missing || folders.iter().all(is_present))
     }
 
     fn put(&self, name: &str, text: &str) {
@@ -107,8 +123,9 @@ fn nothing_is_visible_before_it_is_published(place: &Place<'_>) {
 
 fn a_dropped_staging_leaves_nothing(place: &Place<'_>) {
     let (staging, step) = place.stage("a", "1", How::Replace);
+    let folders = staging.folders().unwrap();
     drop(staging);
-    assert!(place.publish(&step, Some(false)).has_missing);
+    assert!(!place.counts_as_published(&step, &folders));
     assert_eq!(place.read("a"), None);
 }
 
@@ -140,17 +157,14 @@ fn a_replay_leaves_what_a_later_input_has_published(place: &Place<'_>) {
     assert_eq!(place.read("a").unwrap(), "later");
 }
 
-fn the_sentinel_tells_a_removed_staging_from_a_published_one(place: &Place<'_>) {
+fn a_removed_staging_is_told_from_a_published_one(place: &Place<'_>) {
     let (staging, step) = place.stage("a", "1", How::Replace);
     let folders = staging.folders().unwrap();
     staging.keep();
     place.publish(&step, None);
-    assert!(!folders.is_empty());
-    for folder in &folders {
-        assert!(matches!(place.store.sentinel(folder).unwrap(), Sentinel::Present));
-        place.store.remove_staging(folder).unwrap();
-        assert!(matches!(place.store.sentinel(folder).unwrap(), Sentinel::Removed));
-    }
+    assert!(!folders.is_empty() && place.counts_as_published(&step, &folders));
+    folders.iter().for_each(|folder| place.store.remove_staging(folder).unwrap());
+    assert!(!place.counts_as_published(&step, &folders));
 }
 
 fn an_input_is_moved_once_and_can_come_back(place: &Place<'_>) {

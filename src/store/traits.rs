@@ -34,7 +34,7 @@ pub type IsSuperseded<'a> = &'a dyn Fn(&Path) -> Result<bool>;
 ///
 /// One store serves all runs of a process. Each attempt at a run gets a [`Staging`] from it. All
 /// that happens after the decision takes only the stored plan, so that another process can do it.
-/// `suite.rs` tests this contract on local folders, and `tests/cli/remote/` on servers.
+/// `suite.rs` tests this contract on local folders and on servers.
 pub trait Store: Send + Sync {
     /// Begins the staging of one attempt. Nothing is made until the first file is added.
     fn stage(&self, style: &Arc<Style>, meter: &Arc<Meter>) -> Box<dyn Staging>;

@@ -157,7 +157,14 @@ impl Remote {
         let partial = folder.join(format!("{HIDDEN}partial"));
         let file = File::options().write(true).create_new(true).mode(mode).open(&partial);
         let file = file.on("create", &partial)?;
-        let mut out = NewCopy { file, partial: &partial, whole: &copy, stamp };
+        let mut out = NewCopy {
+            file,
+            length: 0,
+            write_back: fs::WriteBehind::default(),
+            partial: &partial,
+            whole: &copy,
+            stamp,
+        };
         let downloaded = server.download(path, stamp, &mut out, meter);
         // A whole copy stays even if the connection broke at the end.
         if !is_on_record && !self.has_copy(path, stamp)? {
@@ -199,6 +206,8 @@ impl Remote {
 /// A copy that is being downloaded. Flushing it makes it durable, and gives it its name.
 struct NewCopy<'a> {
     file: File,
+    length: u64,
+    write_back: fs::WriteBehind,
     partial: &'a Path,
     whole: &'a Path,
     stamp: &'a Stamp,
@@ -206,7 +215,10 @@ struct NewCopy<'a> {
 
 impl Write for NewCopy<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        Ok(self.file.write(bytes).on("write", self.partial)?)
+        let count = self.file.write(bytes).on("write", self.partial)?;
+        self.length += count as u64;
+        self.write_back.follow(&self.file, self.length);
+        Ok(count)
     }
 
     fn flush(&mut self) -> io::Result<()> {

@@ -23,6 +23,8 @@ mod spools;
 mod staging;
 mod store;
 mod survey;
+#[cfg(test)]
+mod tests;
 mod uploads;
 
 pub(super) use dispose::Mover;

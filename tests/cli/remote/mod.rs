@@ -144,6 +144,23 @@ fn keeps_a_file_that_the_server_deletes_on_reading(server: &Server) {
     assert_eq!(site.names(".dropwright/downloads"), [""; 0]);
 }
 
+#[test]
+#[ignore = "needs root and servers"]
+fn a_large_file_arrives_whole_whether_or_not_it_can_go_in_parts() {
+    isolated(|| {
+        let large: String = (0..15_000_000).map(|number| format!("{number:07x}\n")).collect();
+        // The second umask takes the right to write away, so the file must go in one part.
+        for options in ["", "-u 0222"] {
+            let server = Server::openssh(options, "");
+            server.put("out/other", "");
+            server.site("target = 'far:out/'").write("in/large", &large).once().succeeded();
+            let mut files = server.files("out");
+            assert!(files.remove("large").as_ref() == Some(&large));
+            assert_eq!(Vec::from_iter(files.into_keys()), ["other"]);
+        }
+    });
+}
+
 macro_rules! servers {
     ($($name:ident: $server:expr;)*) => {$(
         #[test]

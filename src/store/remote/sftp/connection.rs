@@ -33,6 +33,8 @@ pub struct Connection {
     pub timeout: Duration,
     pub replaces_by_rename: bool,
     pub can_flush: bool,
+    /// OpenSSH lets a file be opened again and written anywhere. Many other servers do not.
+    pub is_openssh: bool,
     /// The most bytes in one read or write.
     pub chunk: u64,
     pub state: State,
@@ -181,18 +183,23 @@ impl Connection {
         }
     }
 
-    /// Makes the renames in a folder survive a power cut of the server. OpenSSH can do that; on a
-    /// server that refuses, nothing can.
-    pub async fn flush_folder(&self, folder: &Path) -> Result<()> {
+    /// Has the server store an open file or folder durably. OpenSSH can do that; on a server that
+    /// cannot, nothing can.
+    pub async fn flush(&self, handle: &str) -> Result<Answer<()>> {
+        match self.can_flush {
+            true => Ok(self.ask(self.sftp.fsync(handle)).await?.map(drop)),
+            false => Ok(Ok(())),
+        }
+    }
+
+    /// Opens a folder for [`Self::flush`], which makes the renames in it survive a power cut.
+    /// Gives `None` if the server has no use for that.
+    pub async fn open_to_flush(&self, folder: &Path) -> Result<Option<String>> {
         if !self.can_flush {
-            return Ok(());
+            return Ok(None);
         }
         let open = self.sftp.open(name(folder)?, OpenFlags::READ, FileAttributes::default());
-        if let Ok(handle) = self.open(open).await? {
-            _ = self.ask(self.sftp.fsync(&handle)).await?;
-            _ = self.close(&handle).await?;
-        }
-        Ok(())
+        Ok(self.open(open).await?.ok())
     }
 }
 

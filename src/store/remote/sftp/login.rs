@@ -14,7 +14,7 @@ use russh_sftp::{client::RawSftpSession, extensions};
 use super::{
     connection::{Connection, POSIX_RENAME, State},
     host_keys::{Checker, HostKeys},
-    transfer::WINDOW,
+    window::WINDOW,
 };
 use crate::{
     fault::{Code, Fault},
@@ -208,6 +208,7 @@ async fn start_sftp(account: &Account, ssh: Handle<Checker>) -> Result<Connectio
         timeout: account.timeout,
         replaces_by_rename: has(POSIX_RENAME),
         can_flush: has(extensions::FSYNC),
+        is_openssh: has("lsetstat@openssh.com"),
         chunk: if chunk == 0 { USUAL_CHUNK } else { chunk.min(LARGEST_CHUNK) },
         state: State::default(),
         ssh,

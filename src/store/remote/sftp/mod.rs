@@ -1,39 +1,47 @@
 //! [`Server`] for SFTP. An upload is a file with a hidden name, and a rename completes it.
 
 mod connection;
+mod download;
 mod host_keys;
 mod login;
-mod transfer;
+mod upload;
+mod window;
 
 use std::{
     io::Write,
     path::{Path, PathBuf},
 };
 
+use futures_util::future::join;
 pub use host_keys::HostKeys;
 pub use login::Account;
 use russh_sftp::protocol::{FileAttributes, StatusCode};
 
-use self::connection::{Connection, is_denied, refusal};
+use self::{
+    connection::{Connection, is_denied, refusal},
+    upload::Sending,
+};
 use super::{
     pool::Pool,
     server::{Completion, Content, Server, Upload, text_on_server},
 };
 use crate::{
-    fault::{Fault, Result},
+    fault::{Fault, OnPath, Result},
     fs::{self, HIDDEN, Stamp, url},
     meter::Meter,
+    parallel,
     store::{Found, Kind},
 };
 
 pub struct Sftp {
     account: Account,
+    connections: usize,
     pool: Pool<Connection>,
 }
 
 impl Sftp {
     pub fn new(account: Account, connections: usize) -> Self {
-        Self { account, pool: Pool::new(connections) }
+        Self { account, connections, pool: Pool::new(connections) }
     }
 
     fn with<T>(&self, work: impl AsyncFnOnce(&Connection) -> Result<T>) -> Result<T> {
@@ -98,7 +106,7 @@ impl Server for Sftp {
         out: &mut dyn Write,
         meter: &Meter,
     ) -> Result<bool> {
-        self.with(async |connection| transfer::download(connection, path, stamp, out, meter).await)
+        self.with(async |connection| download::download(connection, path, stamp, out, meter).await)
     }
 
     fn begin(&self, target: &Path, staging: &Path) -> Result<Upload> {
@@ -108,10 +116,16 @@ impl Server for Sftp {
     }
 
     fn send(&self, upload: &mut Upload, content: &Content<'_>, meter: &Meter) -> Result<()> {
-        let (temporary, target) = (temporary(upload), &upload.target);
-        self.with(async |connection| {
-            transfer::upload(connection, &temporary, target, content, meter).await
-        })
+        let (temporary, target) = (&temporary(upload), &upload.target);
+        let local = content.file.metadata().on("read", content.path)?;
+        let file = Sending { temporary, target, content, local, meter };
+        let parts = self.with(async |connection| file.begin(connection).await)?;
+        let send = |part: &std::ops::Range<u64>| {
+            self.with(async |connection| file.send(connection, part.clone()).await)
+        };
+        let Some((last, between)) = parts.split_last() else { return Ok(()) };
+        parallel::map(self.connections, between, send)?;
+        send(last)
     }
 
     fn is_pending(&self, upload: &Upload) -> Result<bool> {
@@ -120,11 +134,14 @@ impl Server for Sftp {
 
     fn complete(&self, upload: &Upload, replaces: bool) -> Result<Completion> {
         self.with(async |connection| {
-            let completion = complete(connection, upload, replaces).await?;
-            if matches!(completion, Completion::Done) {
-                connection.flush_folder(fs::parent(&upload.target)).await?;
+            let opening = connection.open_to_flush(fs::parent(&upload.target));
+            let (folder, completion) = join(opening, complete(connection, upload, replaces)).await;
+            if let Some(folder) = folder? {
+                let (flushed, closed) =
+                    join(connection.flush(&folder), connection.close(&folder)).await;
+                _ = (flushed?, closed?);
             }
-            Ok(completion)
+            completion
         })
     }
 
