@@ -1,42 +1,67 @@
 #!/usr/bin/env python3
-"""Forward one port of loopback to another, with 15 ms of delay each way.
+"""Forward one port of loopback to another, with half of the delay each way.
 
-usage: delay.py FROM TO
+usage: delay.py FROM TO MILLISECONDS
 """
 
 import asyncio
-import contextlib
 import sys
+from collections import deque
 
-DELAY = 0.015
+DELAY = float(sys.argv[3]) / 2000
 
 
-async def forward(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-    loop = asyncio.get_running_loop()
-    queue: asyncio.Queue[tuple[float, bytes]] = asyncio.Queue(maxsize=256)
+class End(asyncio.Protocol):
+    """One end of a forwarded connection. What it receives leaves the other end after the delay."""
 
-    async def send() -> None:
-        while (piece := await queue.get())[1]:
-            await asyncio.sleep(piece[0] - loop.time())
-            writer.write(piece[1])
-            with contextlib.suppress(ConnectionError):
-                await writer.drain()
-        writer.close()
+    transport: asyncio.Transport
+    other: "End"
 
-    sending = asyncio.create_task(send())
-    with contextlib.suppress(ConnectionError):
-        while data := await reader.read(1 << 20):
-            await queue.put((loop.time() + DELAY, data))
-    await queue.put((0, b""))
-    await sending
+    def __init__(self) -> None:
+        # An empty piece stands for the end of the connection.
+        self.pieces: deque[bytes] = deque()
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        assert isinstance(transport, asyncio.Transport)
+        self.transport = transport
+
+    def data_received(self, data: bytes) -> None:
+        self.pieces.append(data)
+        asyncio.get_running_loop().call_later(DELAY, self.forward)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.data_received(b"")
+
+    def forward(self) -> None:
+        if piece := self.pieces.popleft():
+            self.other.transport.write(piece)
+        else:
+            self.other.transport.close()
+
+
+class Near(End):
+    """The client's end, which is not read until the server's is connected."""
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        super().connection_made(transport)
+        self.transport.pause_reading()
+        self.connecting = asyncio.create_task(self.connect())
+
+    async def connect(self) -> None:
+        self.other = End()
+        self.other.other = self
+        try:
+            loop = asyncio.get_running_loop()
+            await loop.create_connection(lambda: self.other, "127.0.0.1", int(sys.argv[2]))
+        except ConnectionError:
+            self.other = self
+            self.transport.close()
+        self.transport.resume_reading()
 
 
 async def main() -> None:
-    async def serve(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        far = await asyncio.open_connection("127.0.0.1", int(sys.argv[2]), limit=1 << 20)
-        await asyncio.gather(forward(reader, far[1]), forward(far[0], writer))
-
-    server = await asyncio.start_server(serve, "127.0.0.1", int(sys.argv[1]), limit=1 << 20)
+    loop = asyncio.get_running_loop()
+    server = await loop.create_server(Near, "127.0.0.1", int(sys.argv[1]))
     await server.serve_forever()
 
 

@@ -38,6 +38,8 @@ class Job:
     is_released: bool = False
     # A workload that is copied to `out/` before the clock starts.
     existing: str | None = None
+    # It takes minutes, and no cache helps it. So its first round is timed, and is the only one.
+    runs_once: bool = False
 
 
 def library(name: str, job: str) -> Peer:
@@ -184,7 +186,14 @@ RELEASED = [
 ]
 AGAIN = [variant(job, "again", "over existing files", again=True) for job in (LARGE, TAR_GZ, SMALL)]
 
+RAR_PEERS = (
+    Peer("UnRAR", "unrar", "unrar x -inul in/* out/"),
+    BSDTAR,
+)
+
 NEW = [
+    Job("rar4", "`part4.rar`, RAR 4", "part4.rar", UNPACK, RAR_PEERS),
+    Job("rar5", "`part5.rar`, RAR 5", "part5.rar", UNPACK, RAR_PEERS),
     Job(
         "append",
         "1 MB appended to `month.zip`, of 1 GB",

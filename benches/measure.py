@@ -67,7 +67,7 @@ def run_job(bench: Bench, job: Job, repeat: int) -> Result:
         result.peers.insert(0, builds[-1])
     contenders = [ours, *result.peers]
     expected: content.Content | None = None
-    for round_number in range(repeat + 1):
+    for round_number in range(1 if job.runs_once else repeat + 1):
         turn = round_number % len(contenders)
         for samples in contenders[turn:] + contenders[:turn]:
             site = prepare(bench, job)
@@ -82,7 +82,7 @@ def run_job(bench: Bench, job: Job, repeat: int) -> Result:
                 samples.output_bytes = size
             elif abs(size - samples.output_bytes) > size / 100:
                 sys.exit(f"{job.name}: the output of {samples.peer.name} changed in size")
-            else:
+            if round_number > 0 or job.runs_once:
                 samples.seconds.append(seconds)
                 samples.peak_kib = max(samples.peak_kib, peak_kib)
             release(site)

@@ -3,7 +3,7 @@
 
 dropwright runs with its journal and flushes its output, so each peer is followed by `sync -f`.
 The outputs must agree. Peers are found on PATH; one that is missing is reported as such.
-Needs GNU time, gzip, lzip, 7zz and LibreOffice, and about 15 GB of free space. Below
+Needs GNU time, gzip, lzip, 7zz, LibreOffice, `cargo install rars-cli`, and about 15 GB of free space. Below
 `benches/with-servers` it also runs the jobs that need a server.
 """
 
@@ -73,6 +73,22 @@ def make_workloads(folder: Path) -> None:
     (folder / "part").rename(folder / "part.tar")
 
 
+def make_rar(folder: Path, version: int) -> None:
+    """`rars` is the one open-source program that writes RAR. Up to level 2 it uses no PPMd."""
+    name = f"part{version}.rar"
+    if (folder / name).exists():
+        return
+    with tempfile.TemporaryDirectory(dir=folder) as scratch:
+        subprocess.run(["tar", "-xf", folder / "part.tar"], cwd=scratch, check=True)
+        pack = ["rars", "add", "--format", f"rar{version}0", "--level", "2", "--no-filter", name]
+        subprocess.run([*pack, *os.listdir(scratch)], cwd=scratch, check=True, capture_output=True)
+        if version == 4:
+            # `rars` leaves the end marker out, without which a cut archive looks whole.
+            with Path(scratch, name).open("ab") as archive:
+                archive.write(bytes.fromhex("c43d7b00400700"))
+        Path(scratch, name).rename(folder / name)
+
+
 def make_workbook(binary: Path, folder: Path) -> None:
     """LibreOffice saves it again, so that it has shared strings as Excel's files do."""
     if (folder / "orders.xlsx").exists():
@@ -106,6 +122,9 @@ def main() -> None:
     binary, workloads = (args.binary or release_build()).resolve(), args.workloads.resolve()
     make_workloads(workloads)
     make_workbook(binary, workloads)
+    for version in (4, 5):
+        if f"rar{version}" in args.jobs:
+            make_rar(workloads, version)
     os.environ["DROPWRIGHT"] = str(binary)
     os.environ["PATH"] += f":{binary.parent / 'examples'}"
     with tempfile.TemporaryDirectory(prefix="runs-", dir=workloads) as scratch:

@@ -1,6 +1,7 @@
 """The jobs that need the servers of `benches/with-servers`."""
 
 import os
+from dataclasses import replace
 
 import content
 from jobs import TYPED, Job, Peer
@@ -31,6 +32,7 @@ def sftp(name: str, title: str, port: int, workload: str, *, fetches: bool = Fal
         glob="far:in/*" if fetches else "in/*",
         target="out/" if fetches else "far:out/",
         top=f"locations.far = {{ url = 'sftp://root@127.0.0.1:{port}SITE', {login} }}",
+        runs_once=workload == "burst",
     )
 
 
@@ -48,9 +50,17 @@ def s3(name: str, title: str, port: int, workload: str) -> Job:
         target="far:out/",
         top=f"locations.far = {{ url = 's3://bucket', {endpoint} }}",
         after=f"rclone move {far(9000)} out",
+        runs_once=workload == "burst",
     )
 
 
+def collected(job: Job) -> Job:
+    name, title = f"{job.name}-collect", f"{job.title}, with `collect`"
+    return replace(job, name=name, title=title, rule="collect = '1h'")
+
+
+SFTP_SMALL = sftp("sftp-small", "2,000 small files to SFTP, 30 ms away", 2223, "burst")
+S3_SMALL = s3("s3-small", "2,000 small files to S3, 30 ms away", 9001, "burst")
 SERVER_JOBS = [
     Job(
         "load",
@@ -77,7 +87,9 @@ SERVER_JOBS = [
     sftp("sftp-put", "1 GB to SFTP", 2222, "month.zip"),
     sftp("sftp-get-far", "1 GB from SFTP, 30 ms away", 2223, "month.zip", fetches=True),
     sftp("sftp-put-far", "1 GB to SFTP, 30 ms away", 2223, "month.zip"),
-    sftp("sftp-small", "2,000 small files to SFTP, 30 ms away", 2223, "burst"),
+    SFTP_SMALL,
+    collected(SFTP_SMALL),
     s3("s3-put", "1 GB to S3", 9000, "month.zip"),
-    s3("s3-small", "2,000 small files to S3, 30 ms away", 9001, "burst"),
+    S3_SMALL,
+    collected(S3_SMALL),
 ]

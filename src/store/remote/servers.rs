@@ -19,6 +19,13 @@ pub struct Location {
     pub connections: usize,
 }
 
+impl Location {
+    /// How many threads keep the connections busy. Between its requests, each waits for the journal.
+    pub fn threads(&self) -> usize {
+        2 * self.connections
+    }
+}
+
 /// Finds the location that a path belongs to. Making one opens no connection. A reload makes a new
 /// one, which ends the pause after a refused login.
 #[derive(Default)]

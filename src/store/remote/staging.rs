@@ -80,7 +80,7 @@ impl RemoteStaging {
         let (remote, meter, first) = (&*self.remote, &*self.meter, &moves[0].to);
         let (location, manner) = (remote.location(first)?, self.manner(first));
         remote.send_sentinel(&spools::owner(spool), first, &manner, meter)?;
-        let sent = parallel::map(location.connections, moves, |step| {
+        let sent = parallel::map(location.threads(), moves, |step| {
             let (server, (owner, name)) =
                 (&remote.location(&step.to)?.server, spools::record_of(&step.from));
             Tracked::begin(&*remote.ledger, (&owner, &name), &**server, &step.to, manner.clone())?

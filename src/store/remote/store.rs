@@ -151,7 +151,7 @@ impl Remote {
         let steps = moves.iter().map(|step| Ok((*step, is_superseded(step)?)));
         let steps: Vec<_> = steps.collect::<Result<_>>()?;
         let Some(first) = moves.first() else { return Ok(Vec::new()) };
-        let threads = self.location(&first.to)?.connections;
+        let threads = self.location(&first.to)?.threads();
         let used = parallel::map(threads, &steps, |&(step, is_superseded)| {
             let (owner, name) = spools::record_of(&step.from);
             let (ledger, server) = (&*self.ledger, &*self.location(&step.to)?.server);
