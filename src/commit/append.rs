@@ -90,7 +90,7 @@ fn append(attempt: &mut Attempt, archive: ToAppend, staged: &Path, target: &Path
     std::fs::remove_file(staged).on("remove", staged)?;
     let mut writer = Writer::new(&attempt.meter, attempt.rule.results_sha256);
     let entry = Entry { head, body: Body::Spool(merged) };
-    let mut done = writer.write(output, staged.to_owned(), entry, &style)?;
+    let mut done = writer.write(output, (staged.to_owned(), &root), entry, &style)?;
     done.extend(writer.drain()?);
     for (_, written) in done {
         let written = written?;

@@ -1,6 +1,11 @@
 //! Decrypts a message and checks its signature, in one pass and in flat memory.
 
-use std::io::{self, BufRead, Read, Write};
+use std::{
+    io::{self, BufRead, Read, Write},
+    panic::resume_unwind,
+    sync::mpsc,
+    thread,
+};
 
 use pgp::{
     armor::Dearmor,
@@ -19,11 +24,12 @@ use super::{
 };
 use crate::{
     entry::{Ahead, Source},
-    fault::{Blame, Code, Fault, Result},
+    fault::{Blame, Code, Fault, Result, contained},
     meter::Meter,
 };
 
 const PIECE: u64 = 256 << 10;
+const PIECES_AHEAD: usize = 16;
 /// The content is hashed once for each signature.
 const MOST_SIGNATURES: usize = 16;
 /// The library reads a cleartext message whole.
@@ -51,7 +57,7 @@ struct Layers {
 
 impl Reader<'_> {
     /// Writes the content of the message. Until this has returned `Ok`, nothing of it can be trusted.
-    pub fn read(&self, source: &Source, out: &mut dyn Write) -> Result<()> {
+    pub fn read(&self, source: &Source, out: &mut (dyn Write + Send)) -> Result<()> {
         let (part, is_armored) = match armor::find(source)? {
             Form::Binary(part) => (part, false),
             Form::Armored(part) => (part, true),
@@ -87,7 +93,7 @@ impl Reader<'_> {
         &self,
         layers: &mut Layers,
         meter: &Meter,
-        out: &mut dyn Write,
+        out: &mut (dyn Write + Send),
     ) -> Result<Message<'static>> {
         let mut layer = layers.packets.clone();
         let mut message = layer.message()?;
@@ -156,7 +162,7 @@ impl Reader<'_> {
         Ok(layers.decrypted.insert(Layer::new(Ahead::new(Box::new(stream))?)).clone())
     }
 
-    fn read_cleartext(&self, part: &Source, out: &mut dyn Write) -> Result<()> {
+    fn read_cleartext(&self, part: &Source, out: &mut (dyn Write + Send)) -> Result<()> {
         if self.senders.is_empty() {
             return Err(needs_sender());
         }
@@ -211,7 +217,7 @@ fn copy_literal(
     message: &mut Message<'_>,
     layer: &Layer,
     meter: &Meter,
-    out: &mut dyn Write,
+    out: &mut (dyn Write + Send),
 ) -> Result<()> {
     let Some(header) = message.literal_data_header().map_err(complaint)? else {
         let cause = "the message is encrypted twice, or was signed after it was encrypted";
@@ -233,16 +239,26 @@ fn copy_literal(
     } else {
         Box::new(message)
     };
-    let mut piece = Vec::with_capacity(PIECE as usize);
-    loop {
-        piece.clear();
-        layer.allow_more();
-        if content.by_ref().take(PIECE).read_to_end(&mut piece).map_err(complaint)? == 0 {
-            return Ok(());
-        }
-        meter.unpacked(piece.len() as u64)?;
-        out.write_all(&piece)?;
-    }
+    // Hashing for the signature keeps this thread busy, so another one writes.
+    let (sender, pieces) = mpsc::sync_channel::<Vec<u8>>(PIECES_AHEAD);
+    thread::scope(|scope| {
+        let write =
+            move || contained(|| pieces.iter().try_for_each(|piece| Ok(out.write_all(&piece)?)));
+        let writer = thread::Builder::new().spawn_scoped(scope, write).map_err(Fault::no_thread)?;
+        let mut read = move || loop {
+            let mut piece = Vec::with_capacity(PIECE as usize);
+            layer.allow_more();
+            content.by_ref().take(PIECE).read_to_end(&mut piece).map_err(complaint)?;
+            meter.unpacked(piece.len() as u64)?;
+            // Only a writer that has failed stops listening.
+            if piece.is_empty() || sender.send(piece).is_err() {
+                return Ok(());
+            }
+        };
+        let result = read();
+        drop(read);
+        writer.join().unwrap_or_else(|panic| resume_unwind(panic)).and(result)
+    })
 }
 
 /// A stream that is a function, which makes its last checks when it comes to its end.

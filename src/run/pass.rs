@@ -206,13 +206,13 @@ impl Pass<'_> {
             made.outputs.add(&mut **staging, style, &to, overwrite, head.mtime)?;
         if appends {
             let (head, style) = (head.clone(), Arc::clone(style));
-            made.to_append.push(ToAppend { output, head, root: to.root, style });
+            made.to_append.push(ToAppend { output, head, root: to.root.clone(), style });
         }
         let number = made.rows.len();
         let (output, location) = (Some(output), target.location.clone());
         made.rows.push(ResultRow { output, location, ..self.listed(head) });
         drop((made, staging));
-        let done = self.writer.borrow_mut().write(number, staged, entry, style)?;
+        let done = self.writer.borrow_mut().write(number, (staged, &to.root), entry, style)?;
         self.note_written(done)
     }
 

@@ -65,6 +65,7 @@ struct NewFile {
     /// The permission bits of the entry.
     mode: Option<u32>,
     style: Arc<Style>,
+    writes_behind: bool,
 }
 
 impl Writer {
@@ -79,17 +80,19 @@ impl Writer {
         }
     }
 
-    /// Writes a file or link, now or later. Gives the files that have been finished since the last call.
+    /// Writes a file or link at `path`, now or later, that is meant for the root `target`. Gives the files that have been finished since the last call.
     pub fn write(
         &mut self,
         number: usize,
-        path: PathBuf,
+        (path, target): (PathBuf, &Path),
         entry: Entry<'_>,
         style: &Arc<Style>,
     ) -> Result<Vec<Done>> {
         let Entry { head, body } = entry;
-        let new =
-            NewFile { number, path, mtime: head.mtime, mode: head.mode, style: Arc::clone(style) };
+        // A file for a server goes to the disk while it is sent, so it need not wait for that here.
+        let writes_behind = style.durable && !fs::url::is_remote(target);
+        let (mtime, mode, style) = (head.mtime, head.mode, Arc::clone(style));
+        let new = NewFile { number, path, mtime, mode, style, writes_behind };
         let size = match &body {
             Body::Bytes(bytes) => Some(bytes.len() as u64),
             Body::Spool(_) => Some(0),
@@ -197,7 +200,7 @@ impl FileWriter {
     fn copy(&self, body: Body<'_>, new: &NewFile) -> Result<(File, Written)> {
         let mode = new.style.creation_mode(new.mode);
         let spool =
-            Spool::create(new.path.clone(), mode, new.style.durable, Arc::clone(&self.meter));
+            Spool::create(new.path.clone(), mode, new.writes_behind, Arc::clone(&self.meter));
         let spool = spool.map_err(|fault| explain(fault, &new.path))?;
         let mut out = Hashing { spool, hash: self.wants_sha256.then(Sha256::new) };
         let size = body.write_to(&mut out)?;

@@ -22,8 +22,14 @@ use crate::{
     fs::{self, url},
     meter::Meter,
     parallel,
-    store::{Flush, Move, Phase, Staging, StagingFolder, Style, Survey, flush::honours_syncfs},
+    store::{
+        Flush, Move, Phase, Staging, StagingFolder, Style, Survey,
+        flush::{WriteBack, honours_syncfs},
+    },
 };
+
+/// A larger spool is written to the disk while it is sent.
+const LARGE: u64 = 8 << 20;
 
 /// The spool of one attempt, with a subfolder for each remote folder that the attempt publishes into.
 pub struct RemoteStaging {
@@ -33,6 +39,7 @@ pub struct RemoteStaging {
     spool: Option<OpenSpool>,
     folders: BTreeSet<PathBuf>,
     serial: u64,
+    write_back: WriteBack,
 }
 
 struct OpenSpool {
@@ -45,7 +52,8 @@ struct OpenSpool {
 impl RemoteStaging {
     pub fn new(remote: &Arc<Remote>, style: &Arc<Style>, meter: &Arc<Meter>) -> Self {
         let (remote, style, meter) = (Arc::clone(remote), Arc::clone(style), Arc::clone(meter));
-        Self { remote, style, meter, spool: None, folders: BTreeSet::new(), serial: 0 }
+        let (spool, folders, serial, write_back) = Default::default();
+        Self { remote, style, meter, spool, folders, serial, write_back }
     }
 
     /// A new name in the spool, which is made if need be.
@@ -96,7 +104,7 @@ impl Staging for RemoteStaging {
     }
 
     fn spool(&mut self, _: &Path) -> Result<Spool> {
-        Spool::create(self.next_path()?, 0o666, self.style.durable, Arc::clone(&self.meter))
+        Spool::create(self.next_path()?, 0o666, false, Arc::clone(&self.meter))
     }
 
     /// The survey refuses it, where the configuration has not.
@@ -124,6 +132,9 @@ impl Staging for RemoteStaging {
         let Some(spool) = self.spool.as_ref().filter(|_| !self.remote.is_dry_run()) else {
             return Ok(());
         };
+        if self.style.durable && spool.handle.is_some() && self.meter.bytes_stored() > LARGE {
+            self.write_back.start(&spool.path);
+        }
         // A move's folder differs from the staged one where `target-names` has respelled it.
         let mut folders: BTreeSet<&Path> = moves.iter().map(|step| fs::parent(&step.to)).collect();
         let folded: BTreeSet<String> =
