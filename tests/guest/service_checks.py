@@ -75,6 +75,24 @@ def the_hardened_unit_allows_exec_secrets_and_http() -> None:
     assert 'dropwright_rule_available{rule="hardened"} 1' in metrics()
 
 
+def the_hardened_unit_reaches_an_sftp_server_with_a_secret() -> None:
+    sh("""
+        useradd -m partner; echo partner:sesame | chpasswd; systemctl start ssh
+        runuser -u partner -- sh -c 'mkdir ~/in; echo text >~/in/a'
+        mkdir -p /etc/systemd/system/dropwright.service.d; cd /etc/systemd/system/dropwright.service.d
+        (umask 077; echo sesame >/root/partner)
+        printf '[Service]\\nLoadCredential=partner:/root/partner\\n' >partner.conf
+        systemctl daemon-reload
+    """)
+    key = sh("ssh-keygen -lf /etc/ssh/ssh_host_ed25519_key.pub").split()[1]
+    login = f'password = "${{secret:partner}}", host-key = "{key}"'
+    keys = 'input = "far:in/*"\ntarget = "far:out/"\nsettle = "0s"\non-success = "delete"'
+    start(f'locations.far = {{ url = "sftp://partner@localhost/~/", {login} }}\n' + rule("far", keys))
+    until("the input has left the server", lambda: not files("/home/partner/in"))
+    assert files("/home/partner/out") == {"a": "text\n"}
+    assert "sesame" not in log()
+
+
 def journald_knows_the_priority_of_each_line() -> None:
     start(copying("priority", 'pipeline = [{ op = "unpack", when = "*.zip" }]'))
     assert_delivers("priority", "good.txt")
@@ -112,6 +130,7 @@ ALL = [
     a_reload_adds_a_rule_and_fails_if_the_agent_refuses_it,
     the_watchdog_restarts_an_agent_that_stands_still,
     the_hardened_unit_allows_exec_secrets_and_http,
+    the_hardened_unit_reaches_an_sftp_server_with_a_secret,
     journald_knows_the_priority_of_each_line,
     the_timer_delivers_while_the_service_is_stopped,
 ]

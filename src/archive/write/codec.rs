@@ -7,9 +7,8 @@ use std::{
 
 use crc32fast::Hasher;
 use libdeflater::{CompressionLvl, Compressor};
-use lzma_rust2::{LzipOptions, LzipWriter, Lzma2Options, Lzma2Writer, LzmaOptions};
 
-use super::bzip2::Bzip2;
+use super::{bzip2::Bzip2, lzma};
 use crate::{archive::inflate, fault::Result, meter::Meter, pool};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -29,7 +28,7 @@ pub struct Codec {
 }
 
 /// Pieces can be laid end to end. Deflate pieces form one stream, which the last one ends; LZMA2
-/// pieces form one once [`LZMA2_END`] follows; bzip2 and lzip pieces are whole streams. Zstandard
+/// pieces form one once [`lzma::LZMA2_END`] follows; bzip2 and lzip pieces are whole streams. Zstandard
 /// pieces are not compressed yet.
 pub struct Piece {
     pub bytes: Vec<u8>,
@@ -39,8 +38,6 @@ pub struct Piece {
     pub last: bool,
 }
 
-pub const LZMA2_END: u8 = 0;
-
 impl Codec {
     /// Large enough beside the method's window that starting afresh costs little.
     pub fn piece_size(self) -> usize {
@@ -48,7 +45,7 @@ impl Codec {
             Method::Store | Method::Deflate | Method::Zstd => 1 << 20,
             Method::Bzip2 => Bzip2::piece_size(self.level),
             Method::Lzma2 | Method::Lzip => {
-                (2 * self.lzma(u64::MAX).dict_size as usize).max(1 << 20)
+                (2 << lzma::dictionary_log(self.level, u64::MAX)).max(1 << 20)
             }
         }
     }
@@ -61,16 +58,9 @@ impl Codec {
         }
     }
 
-    /// A dictionary that is larger than the data would only take time to set up.
-    fn lzma(self, size: u64) -> LzmaOptions {
-        let mut options = LzmaOptions::with_preset(self.level);
-        options.dict_size = size.clamp(4096, options.dict_size.into()).next_power_of_two() as u32;
-        options
-    }
-
     /// How xz and 7z state the dictionary that LZMA2 pieces of up to `size` bytes need.
     pub fn lzma2_property(self, size: u64) -> u8 {
-        (self.lzma(size).dict_size.ilog2() as u8 - 12) * 2
+        (lzma::dictionary_log(self.level, size) as u8 - 12) * 2
     }
 
     pub fn compress(self, raw: Vec<u8>, last: bool, meter: &Meter) -> Result<Piece> {
@@ -85,24 +75,15 @@ impl Codec {
                 let level = bzip2::Compression::new(self.level);
                 feed(bzip2::write::BzEncoder::new(Vec::new(), level), &raw, meter)?.finish()?
             }
-            Method::Lzma2 => {
-                let options = Lzma2Options { lzma_options: self.lzma(size), chunk_size: None };
-                let mut bytes =
-                    feed(Lzma2Writer::new(Vec::new(), options), &raw, meter)?.finish()?;
-                bytes.pop_if(|byte| *byte == LZMA2_END);
-                bytes
-            }
-            Method::Lzip => {
-                let options = LzipOptions { lzma_options: self.lzma(size), member_size: None };
-                feed(LzipWriter::new(Vec::new(), options), &raw, meter)?.finish()?
-            }
+            Method::Lzma2 => lzma::lzma2(&raw, self.level, meter)?,
+            Method::Lzip => lzma::lzip(&raw, crc.clone().finalize(), self.level, meter)?,
         };
         Ok(Piece { bytes, size, crc, last })
     }
 }
 
 /// A piece can take a slow method many seconds, and a stop must not wait for it.
-fn feed<W: Write>(mut encoder: W, raw: &[u8], meter: &Meter) -> Result<W> {
+pub(super) fn feed<W: Write>(mut encoder: W, raw: &[u8], meter: &Meter) -> Result<W> {
     for part in raw.chunks(128 << 10) {
         meter.check()?;
         encoder.write_all(part)?;

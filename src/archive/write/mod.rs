@@ -9,6 +9,7 @@ mod cipher;
 mod codec;
 mod conveyor;
 mod format;
+mod lzma;
 mod sevenz;
 mod stream;
 mod tar;

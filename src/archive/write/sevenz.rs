@@ -5,7 +5,8 @@ use std::{io::Write, sync::Arc};
 use super::{
     Envelope, Member,
     cipher::{SevenZCipher, SevenZKey},
-    codec::{Codec, LZMA2_END, Method, Piece},
+    codec::{Codec, Method, Piece},
+    lzma::LZMA2_END,
     zip::write_at,
 };
 use crate::{

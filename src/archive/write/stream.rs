@@ -6,7 +6,8 @@ use crc32fast::Hasher;
 
 use super::{
     Envelope, Member,
-    codec::{Codec, LZMA2_END, Piece},
+    codec::{Codec, Piece},
+    lzma::LZMA2_END,
 };
 use crate::{entry::Spool, fault::Result};
 
