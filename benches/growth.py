@@ -42,6 +42,7 @@ class Job:
     # Writes an input of a size, and gives what `count` must find in the output.
     make: Callable[[Path, int], int]
     count: Callable[[Path], int]
+    glob: str = "in/*"
 
 
 def small_files(count: int) -> Iterator[tuple[str, bytes]]:
@@ -61,6 +62,13 @@ def tar_of_small_files(path: Path, count: int) -> int:
             member = tarfile.TarInfo(name)
             member.size = len(data)
             archive.addfile(member, io.BytesIO(data))
+    return count
+
+
+def folder_of_small_files(path: Path, count: int) -> int:
+    for name, data in small_files(count):
+        (path / name).parent.mkdir(parents=True, exist_ok=True)
+        (path / name).write_bytes(data)
     return count
 
 
@@ -133,6 +141,11 @@ def count_zipped_lines(out: Path) -> int:
         return lines_in(archive.open("orders.jsonl"))
 
 
+def count_members(out: Path) -> int:
+    listing = subprocess.run(["tar", "-tf", next(content.files(out))], capture_output=True, check=True)
+    return listing.stdout.count(b".txt\n")
+
+
 def count_values(out: Path) -> int:
     with next(content.files(out)).open("rb") as stream:
         return sum(len(json.loads(line)) for line in stream)
@@ -154,11 +167,21 @@ JOBS = [
     ),
     Job("wide", "{:,} columns to JSON Lines", 1_000, "a.csv", TO_JSONL, wide_table, count_values),
     Job("split", "CSV split into {:,} files", 10_000, "a.csv", SPLIT, keyed_table, count_files),
+    Job(
+        "folder",
+        "folder of {:,} files to tar.zst",
+        20_000,
+        "run",
+        "{ op = 'pack', format = 'tar.zst' }",
+        folder_of_small_files,
+        count_members,
+        glob="in/*/",
+    ),
 ]
 
 
 def measure(bench: Bench, job: Job, size: int) -> str:
-    site = bench.site(job.pipeline, "out/")
+    site = bench.site(job.pipeline, "out/", glob=job.glob)
     expected = job.make(site / "in" / job.input, size)
     subprocess.run(["sync", "-f", site], check=True)
     timed: list[str | Path] = ["time", "-f", "%e %U %S %M", "-o", "figures", bench.binary]

@@ -23,6 +23,7 @@ from statistics import median
 WAVE = 1000
 SAMPLES = 10
 STARTS = 5
+SETTLING_SECONDS = 90
 # Memory may creep up while caches fill. After the second sample it must stay within this factor.
 FLAT = 1.2
 
@@ -144,10 +145,32 @@ def kept(binary: Path, site: Path, inputs: int, idle_seconds: int) -> None:
     print(f"- resident: {memory:.0f} MiB")
 
 
+def settling(binary: Path, site: Path, files: int) -> None:
+    """An agent waits for a large folder input, which is left alone and then keeps growing."""
+    folder = site / "in" / "run"
+    for number in range(files):
+        (folder / str(number // 200)).mkdir(parents=True, exist_ok=True)
+        (folder / str(number // 200) / str(number)).touch()
+    (site / "dropwright.toml").write_text(
+        "[[rule]]\nname = 'soak'\ninput = 'in/*/'\nsettle = '1h'\ntarget = 'out/'\n"
+    )
+    print(f"\nWaiting for a folder of {files:,} files to settle:")
+    with watching(binary, site) as agent:
+        time.sleep(5)
+        for state in ("unchanged", "growing"):
+            before = agent.cpu_seconds()
+            for tick in range(10 * SETTLING_SECONDS):
+                if state == "growing":
+                    (folder / f"new-{tick}").touch()
+                time.sleep(0.1)
+            share = (agent.cpu_seconds() - before) / SETTLING_SECONDS
+            print(f"- {state}: {share:.1%} of a core, {agent.resident_mib():.0f} MiB")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("binary", type=Path, help="a release build of dropwright")
-    parser.add_argument("--only", choices=["soak", "kept"])
+    parser.add_argument("--only", choices=["soak", "kept", "settling"])
     parser.add_argument("--inputs", type=int, default=100_000, help="a multiple of 10,000")
     parser.add_argument("--idle-seconds", type=int, default=300, help="must span a rescan")
     parser.add_argument("--scratch", type=Path, help="where to work; default: $TMPDIR")
@@ -156,9 +179,11 @@ def main() -> None:
         parser.error("--inputs must be a positive multiple of 10,000, and --idle-seconds positive")
     binary = args.binary.resolve()
     with tempfile.TemporaryDirectory(dir=args.scratch) as scratch:
-        is_flat = args.only == "kept" or soak(binary, Path(scratch, "soak"), args.inputs)
-        if args.only != "soak":
+        is_flat = args.only not in (None, "soak") or soak(binary, Path(scratch, "soak"), args.inputs)
+        if args.only in (None, "kept"):
             kept(binary, Path(scratch, "kept"), args.inputs, args.idle_seconds)
+        if args.only in (None, "settling"):
+            settling(binary, Path(scratch, "settling"), 2 * args.inputs)
     if not is_flat:
         sys.exit("memory or open files grew during the soak")
 

@@ -6,6 +6,9 @@ use parking_lot::Mutex;
 
 use crate::fault::{Result, contained};
 
+/// Looking at one file is too little work to hand to a thread.
+pub const FILES_IN_BATCH: usize = 128;
+
 /// How many threads look at the files of one folder input.
 pub fn for_local_files() -> usize {
     crate::pool::cores().min(4)

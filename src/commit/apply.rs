@@ -91,9 +91,10 @@ fn publish_outputs(services: &Services, run: &mut Decided, shared: &mut Shared) 
 fn publish(services: &Services, run: &mut Decided, phase: Phase, flush: &mut Flush) -> Result<()> {
     // On a first attempt the plan has asked this already, under the reservation that it still holds.
     let RunKey { rule, rank, .. } = run.key;
+    let appended = &run.plan.appended;
     let is_superseded = |path: &Path| {
         // An appended archive holds what later inputs have added, so they never supersede it.
-        let is_appended = run.plan.appended.iter().any(|archive| archive.target == path);
+        let is_appended = appended.iter().any(|archive| archive.target == path);
         Ok(!is_appended && services.journal.is_superseded(rule, rank, path)?)
     };
     let replay = run.is_replay().then_some(&is_superseded as _);

@@ -24,9 +24,6 @@ use crate::{
 pub const SETTLE: Duration = Duration::from_secs(2);
 pub const SETTLE_UNSEEN: Duration = Duration::from_secs(60);
 
-/// So many files are asked for their writers in one call.
-const WRITER_BATCH: usize = 128;
-
 pub const UNSEEN_WRITERS: &str = "the kernel cannot tell here whether a file is still open for writing (that \
     takes a local file system that is not exported by NFS, and CAP_LEASE or ownership of the file), so an upload \
     that pauses for longer than `settle` looks whole; a `ready-marker` is safer";
@@ -175,7 +172,8 @@ impl<'a> Check<'a> {
         };
         settle(SETTLE)?;
         let by_folder = files.chunk_by(|a, b| fs::parent(&a.0).as_os_str() == fs::parent(&b.0));
-        let batches: Vec<_> = by_folder.flat_map(|files| files.chunks(WRITER_BATCH)).collect();
+        let batches: Vec<_> =
+            by_folder.flat_map(|files| files.chunks(parallel::FILES_IN_BATCH)).collect();
         let meter = self.meter;
         let found = parallel::map(parallel::for_local_files(), &batches, |batch| {
             meter.beat();

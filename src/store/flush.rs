@@ -71,6 +71,10 @@ impl Flush {
         self.folders.insert(path);
     }
 
+    pub(super) fn add_folders_of(&mut self, other: Self) {
+        self.folders.extend(other.folders);
+    }
+
     pub(super) fn file_system(&mut self, device: (u32, u32), handle: Option<Handle>) {
         let Some(handle) = handle else {
             self.needs_fsync = true;

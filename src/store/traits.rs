@@ -28,7 +28,7 @@ use crate::{
 pub type Needed<'a> = &'a dyn Fn() -> Result<HashSet<PathBuf>>;
 
 /// Tells whether a later input of the rule has published at this path.
-pub type IsSuperseded<'a> = &'a dyn Fn(&Path) -> Result<bool>;
+pub type IsSuperseded<'a> = &'a (dyn Fn(&Path) -> Result<bool> + Sync);
 
 /// A place that runs publish to and move inputs to.
 ///
@@ -73,7 +73,7 @@ pub trait Store: Send + Sync {
     /// Removes the files that the move of a marker will replace, unless the move has been made.
     fn clear_target(&self, step: &Move) -> Result<()>;
 
-    /// Makes the moves in order, and adds them to `flush`. A first attempt stops at a staged file
+    /// Makes the moves, in any order, and adds them to `flush`. A first attempt stops at a staged file
     /// that is missing. A `replay` passes over it, and asks before it replaces anything.
     fn publish(
         &self,

@@ -4,6 +4,7 @@
 use std::{
     os::{fd::OwnedFd, unix::fs::MetadataExt},
     path::{Path, PathBuf},
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
 };
 
 use rustix::{
@@ -14,13 +15,18 @@ use rustix::{
 use super::{folders::open_folder, shared_folders::check_made_since, swap::Swap};
 use crate::{
     fault::{Code, Fault, OnPath, Result},
-    fs,
+    fs, parallel,
     store::{Applied, Flush, FolderMode, How, Late, Move, names, traits::IsSuperseded},
 };
 
-/// Makes the moves of one phase, and notes where their outcome differs from the plan.
+/// A rename that replaces a file waits for the disk, and any rename on a share for its server. So
+/// several threads make them, each a batch at a time.
+const THREADS: usize = 4;
+const BATCH: usize = 256;
+
+/// Makes one batch of moves, and notes where their outcome differs from the plan.
 struct Mover<'a> {
-    flush: &'a mut Flush,
+    flush: Flush,
     replay: Option<IsSuperseded<'a>>,
     applied: Applied,
 }
@@ -31,18 +37,26 @@ pub fn apply_all(
     flush: &mut Flush,
     replay: Option<IsSuperseded<'_>>,
 ) -> Result<Applied> {
-    let mut mover = Mover { flush, replay, applied: Applied::default() };
-    for group in moves.chunk_by(|a, b| a.to.parent() == b.to.parent()) {
-        let mut folder = None;
-        mover.flush.folder(fs::parent(&group[0].to).to_owned());
-        for step in group {
-            mover.apply(step, &mut folder)?;
-            if mover.applied.has_missing && replay.is_none() {
-                return Ok(mover.applied);
+    let has_missing = AtomicBool::new(false);
+    let apply = |moves: &&[Move]| {
+        let mut mover = Mover { flush: Flush::default(), replay, applied: Applied::default() };
+        for group in moves.chunk_by(|a, b| a.to.parent() == b.to.parent()) {
+            let mut folder = None;
+            mover.flush.folder(fs::parent(&group[0].to).to_owned());
+            for step in group.iter().take_while(|_| replay.is_some() || !has_missing.load(Relaxed))
+            {
+                mover.apply(step, &mut folder)?;
+                has_missing.fetch_or(mover.applied.has_missing, Relaxed);
             }
         }
+        Ok((mover.flush, mover.applied.changes))
+    };
+    let mut changes = Vec::new();
+    for (changed, own) in parallel::map(THREADS, &Vec::from_iter(moves.chunks(BATCH)), apply)? {
+        flush.add_folders_of(changed);
+        changes.extend(own);
     }
-    Ok(mover.applied)
+    Ok(Applied { changes, has_missing: has_missing.into_inner() })
 }
 
 /// Removes the files that this move will replace, unless the move has been made.
@@ -99,7 +113,7 @@ impl Mover<'_> {
                     fs::parent(&step.to),
                     step.trusted,
                     FolderMode::default(),
-                    self.flush,
+                    &mut self.flush,
                 )?,
             };
             tries += 1;

@@ -69,13 +69,10 @@ impl Publication<'_> {
 
     /// Gives false if the file is left out.
     fn complete(&self, tracked: &mut Tracked<'_>) -> Result<bool> {
-        for tries in 0..MOST_TRIES {
+        for _ in 0..MOST_TRIES {
             let (upload, state) = (&tracked.record.upload, tracked.record.state);
             let mut was_tried = state == State::Completing;
-            // Only a lifecycle rule removes a multipart upload, and it takes the sentinel first. A
-            // temporary file can be removed alone, so it must be seen before it counts as tried.
-            let must_look = was_tried || tries > 0 || Abilities::of(self.to).shows_partial_files;
-            if state == State::Sending || must_look && !self.server.is_pending(upload)? {
+            if state == State::Sending || !self.server.is_pending(upload)? {
                 if was_tried && self.has_arrived(&upload.target)? {
                     return self.server.abort(upload).map(|()| true);
                 }
@@ -114,9 +111,6 @@ impl Publication<'_> {
                 continue;
             }
             tracked.note(State::Sent)?;
-            if !must_look && refusal.is_some() {
-                continue;
-            }
             refusal.map_or(Ok(()), Err)?;
             if self.is_superseded && !matches!(self.how, How::Create(Late::Number)) {
                 return Ok(false);

@@ -115,3 +115,17 @@ fn retention_deletes_a_moved_folder_whole() {
     site.write("in/run2/a", "1").once().succeeded();
     assert_eq!(site.sh("ls done"), "run2\n");
 }
+
+#[test]
+fn it_is_not_published_while_one_of_its_files_has_been_opened_again() {
+    let site = site(&format!("pipeline = [{GATE}]"));
+    let agent = site.watch_closely();
+    site.until_exists("reached");
+    let writer = File::options().append(true).open(site.path("in/run1/raw/a.dat")).unwrap();
+    site.write("go", "").until_logged(&["in/run1", "open for writing"]);
+    assert!(!site.exists("out"));
+    drop(writer);
+    site.until_exists("out/run1/raw/a.dat");
+    agent.stop();
+    assert_eq!(site.history_of_statuses(), ["succeeded"]);
+}
