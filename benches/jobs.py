@@ -186,14 +186,12 @@ RELEASED = [
 ]
 AGAIN = [variant(job, "again", "over existing files", again=True) for job in (LARGE, TAR_GZ, SMALL)]
 
-RAR_PEERS = (
-    Peer("UnRAR", "unrar", "unrar x -inul in/* out/"),
-    BSDTAR,
-)
+UNRAR = Peer("UnRAR", "unrar", "unrar x -inul in/* out/")
 
 NEW = [
-    Job("rar4", "`part4.rar`, RAR 4", "part4.rar", UNPACK, RAR_PEERS),
-    Job("rar5", "`part5.rar`, RAR 5", "part5.rar", UNPACK, RAR_PEERS),
+    # bsdtar takes this RAR 4 for damaged.
+    Job("rar4", "`part4.rar`, RAR 4", "part4.rar", UNPACK, (UNRAR,)),
+    Job("rar5", "`part5.rar`, RAR 5", "part5.rar", UNPACK, (UNRAR, BSDTAR)),
     Job(
         "append",
         "1 MB appended to `month.zip`, of 1 GB",

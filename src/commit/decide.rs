@@ -34,13 +34,13 @@ pub fn flush(
     }
     for (attempt, draft) in sent.iter().filter(|(_, draft)| draft.plan.durable) {
         attempt.staging.add_to(&mut flush);
-        flush.files(draft.staged_paths(attempt));
+        flush.files(draft.staged(attempt).map(|(folder, name)| folder.join(name)));
     }
     let flushed = services.store.flush(flush);
     let mut sound = Vec::new();
     for (attempt, draft) in sent {
         // A file that is missing also fails the flush, and this check has the better message.
-        let complete = attempt.staging.check_complete(&mut draft.staged_paths(&attempt));
+        let complete = attempt.staging.check_complete(&mut draft.staged(&attempt));
         match complete.and(flushed.clone()).and_then(|()| attempt.verify_inputs()) {
             Ok(()) => sound.push((attempt, draft)),
             Err(fault) => undecided.push((attempt, fault)),

@@ -1,6 +1,7 @@
 //! The files of a run that are published together: the name that each wants, and where it is staged.
 
 use std::{
+    ffi::OsStr,
     io::Write,
     path::{Path, PathBuf},
     sync::Arc,
@@ -34,7 +35,7 @@ pub struct Files {
     /// The target roots that `replace-folder` replaces.
     pub(super) replaced_roots: Vec<PathBuf>,
     /// Every folder on the way to a file, with the staged folder if files lie directly in it.
-    folders: HashMap<PathBuf, Option<PathBuf>>,
+    folders: HashMap<PathBuf, Option<Arc<Path>>>,
     /// For each name that a file has, the last number that was given to another file of that name.
     taken: HashMap<PathBuf, u64>,
     /// Under `target-names = "windows"`, the first spelling of each path, by its folded form.
@@ -43,6 +44,8 @@ pub struct Files {
 
 pub(super) struct StagedFile {
     pub path: PathBuf,
+    /// The folder that it lies in until it is published, under the name that `path` ends in.
+    staged_in: Arc<Path>,
     /// The name that it wanted, if another file of the run had that name already.
     pub wanted: Option<PathBuf>,
     /// How many leading components of `path` may be links.
@@ -51,6 +54,12 @@ pub(super) struct StagedFile {
     pub is_withdrawn: bool,
     /// The time of its entry. The staged file has another under `mtime = "now"`.
     pub mtime: Timestamp,
+}
+
+impl StagedFile {
+    fn staged(&self) -> (&Path, &OsStr) {
+        (&self.staged_in, self.path.file_name().unwrap_or_default())
+    }
 }
 
 impl Files {
@@ -80,9 +89,18 @@ impl Files {
             return Err(in_the_way(&path, "folder", "file"));
         }
         let trusted = to.trusted();
-        self.stage_folder(staging, fs::parent(&path), trusted)?;
+        let staged_in = self.stage_folder(staging, fs::parent(&path), trusted)?;
         self.taken.insert(path.clone(), 0);
-        self.list.push(StagedFile { path, wanted, trusted, overwrite, is_withdrawn: false, mtime });
+        let is_withdrawn = false;
+        self.list.push(StagedFile {
+            path,
+            staged_in,
+            wanted,
+            trusted,
+            overwrite,
+            is_withdrawn,
+            mtime,
+        });
         if self.list.len().is_multiple_of(WRITE_BACK) {
             staging.write_back();
         }
@@ -158,19 +176,17 @@ impl Files {
     /// Where each file is meant to go, and where it lies until then.
     pub fn written(&self) -> impl Iterator<Item = (&Path, PathBuf)> {
         let files = self.list.iter().filter(|file| !file.is_withdrawn);
-        files.map(|file| &*file.path).zip(self.staged_paths())
+        files.map(|file| (&*file.path, file.staged_in.join(file.staged().1)))
     }
 
-    /// Where each file lies until it is published.
-    pub(super) fn staged_paths(&self) -> impl Iterator<Item = PathBuf> {
-        let numbers = (0..self.list.len()).filter(|number| !self.list[*number].is_withdrawn);
-        numbers.map(|number| self.staged_path(number))
+    /// The folder and the name under which each file lies until it is published.
+    pub(super) fn staged(&self) -> impl Iterator<Item = (&Path, &OsStr)> {
+        self.list.iter().filter(|file| !file.is_withdrawn).map(StagedFile::staged)
     }
 
     pub(super) fn staged_path(&self, number: usize) -> PathBuf {
-        let path = &self.list[number].path;
-        let folder = self.folders[fs::parent(path)].as_deref().unwrap_or(Path::new(""));
-        folder.join(path.file_name().unwrap_or_default())
+        let (folder, name) = self.list[number].staged();
+        folder.join(name)
     }
 
     pub(super) fn has_file(&self, path: &Path) -> bool {
@@ -222,17 +238,17 @@ impl Files {
         staging: &mut dyn Staging,
         folder: &Path,
         trusted: usize,
-    ) -> Result<()> {
-        if self.folders.get(folder).is_some_and(Option::is_some) {
-            return Ok(());
+    ) -> Result<Arc<Path>> {
+        if let Some(Some(staged)) = self.folders.get(folder) {
+            return Ok(Arc::clone(staged));
         }
         let new: Vec<&Path> = folder.ancestors().take_while(|up| !self.has_folder(up)).collect();
         if let Some(file) = new.iter().find(|path| self.has_file(path)) {
             return Err(in_the_way(file, "file", "folder"));
         }
-        let staged = staging.add_folder(self.phase, folder, trusted)?;
+        let staged: Arc<Path> = staging.add_folder(self.phase, folder, trusted)?.into();
         self.folders.extend(new.into_iter().map(|path| (path.to_owned(), None)));
-        self.folders.insert(folder.to_owned(), Some(staged));
-        Ok(())
+        self.folders.insert(folder.to_owned(), Some(Arc::clone(&staged)));
+        Ok(staged)
     }
 }

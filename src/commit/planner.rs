@@ -1,6 +1,6 @@
 //! Turns a staged attempt into a plan. Whatever could fail the run fails here, while nothing is visible.
 
-use std::path::PathBuf;
+use std::{ffi::OsStr, path::Path};
 
 use super::{
     append::append_all,
@@ -32,10 +32,13 @@ pub struct Draft {
 }
 
 impl Draft {
-    /// Where each file of the run lies until it is published.
-    pub fn staged_paths<'a>(&'a self, attempt: &'a Attempt) -> impl Iterator<Item = PathBuf> {
+    /// The folder and the name under which each file of the run lies until it is published.
+    pub fn staged<'a>(
+        &'a self,
+        attempt: &'a Attempt,
+    ) -> impl Iterator<Item = (&'a Path, &'a OsStr)> {
         let all = [&attempt.staged.outputs, &self.reports, &self.markers];
-        all.into_iter().flat_map(Files::staged_paths)
+        all.into_iter().flat_map(Files::staged)
     }
 }
 

@@ -1,6 +1,9 @@
 //! Decides, for each staged file, what its `overwrite` policy makes of what lies at the target.
 
-use std::path::{Path, PathBuf};
+use std::{
+    ffi::OsStr,
+    path::{Path, PathBuf},
+};
 
 use foldhash::HashSet;
 
@@ -54,6 +57,8 @@ struct Planner<'a> {
     last_copy: LastCopy<'a>,
     /// Folders that one move brings whole.
     moved_folders: HashSet<PathBuf>,
+    /// The folder of the last file that comes with one of those. The next file is often in it too.
+    last_moved: Option<&'a OsStr>,
     /// The numbered names that this plan has given out.
     given: HashSet<PathBuf>,
     /// The numbered names under which files were staged because another had their name.
@@ -69,6 +74,7 @@ pub fn plan(services: &Services, attempt: &Attempt, files: &Files) -> Result<Tar
         guards: Guards::new(services, attempt),
         last_copy: LastCopy::new(services, &attempt.rule, &attempt.real_paths),
         moved_folders: HashSet::default(),
+        last_moved: None,
         given: HashSet::default(),
         provisional: renamed.map(|file| &*file.path).collect(),
         targets: Targets::default(),
@@ -106,7 +112,7 @@ impl Fate {
     }
 }
 
-impl Planner<'_> {
+impl<'a> Planner<'a> {
     /// Plans `replace-folder` for one root. Gives false if a later input has replaced it already.
     fn replace_root(&mut self, root: &Path) -> Result<bool> {
         if let Some(old) = self.survey.old_root(root)? {
@@ -138,7 +144,7 @@ impl Planner<'_> {
         Ok(true)
     }
 
-    fn file(&mut self, number: usize, file: &StagedFile) -> Result<Fate> {
+    fn file(&mut self, number: usize, file: &'a StagedFile) -> Result<Fate> {
         let fresh = if file.wanted.is_some() { Action::Renamed } else { Action::Created };
         let path = self.survey.respell(&file.path, file.trusted)?;
         let late = match (file.overwrite, self.files.phase) {
@@ -148,7 +154,11 @@ impl Planner<'_> {
             }
             _ => Late::Yield,
         };
-        if self.move_new_folder(fs::parent(&file.path), file.trusted, late)? {
+        let folder = fs::parent(&file.path);
+        if self.last_moved == Some(folder.as_os_str())
+            || self.move_new_folder(folder, file.trusted, late)?
+        {
+            self.last_moved = Some(folder.as_os_str());
             return Ok(Fate::new(fresh, path));
         }
         let from = self.files.staged_path(number);

@@ -3,8 +3,9 @@
 //! Names are reserved within this process and, if other agents share the journal, also on its
 //! server. They are held as hashes of their folded form, so two that collide merely take turns.
 
-use std::{collections::HashSet, path::Path, sync::Arc, time::Duration};
+use std::{path::Path, sync::Arc, time::Duration};
 
+use foldhash::HashSet;
 use parking_lot::{Condvar, Mutex};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -98,8 +99,8 @@ impl Table {
         runs: impl Iterator<Item = &'a Names>,
     ) -> (Reservation, Vec<Verdict>) {
         let mut held = self.held.lock();
-        let (mut sole, mut joint) = (HashSet::new(), HashSet::new());
-        let (mut granted, mut verdicts) = (HashSet::new(), Vec::new());
+        let (mut sole, mut joint) = (HashSet::default(), HashSet::default());
+        let (mut granted, mut verdicts) = (HashSet::default(), Vec::new());
         for names in runs {
             let is_free = names.all().all(|name| !held.contains(&name) && !sole.contains(&name))
                 && names.sole.iter().all(|name| !joint.contains(name));

@@ -5,7 +5,10 @@ use std::{
     sync::Arc,
 };
 
-use super::{Flush, Found, Move, NewFolder, OldRoot, Phase, Staging, StagingFolder, Style, Survey};
+use super::{
+    Flush, Found, Move, NewFolder, OldRoot, Phase, Staging, StagingFolder, Style, Survey,
+    traits::StagedFiles,
+};
 use crate::{entry::Spool, fault::Result, fs::url::is_remote};
 
 /// Two stagings, of which each takes the paths of its side. One that gets no path makes nothing.
@@ -69,7 +72,7 @@ impl Staging for RoutedStaging {
     }
 
     /// The staged files of both sides are local ones.
-    fn check_complete(&self, files: &mut dyn Iterator<Item = PathBuf>) -> Result<()> {
+    fn check_complete(&self, files: StagedFiles<'_, '_>) -> Result<()> {
         self.local.check_complete(files)
     }
 

@@ -58,7 +58,7 @@ impl Place<'_> {
         staging.add_to(&mut flush);
         flush.files([from.clone()]);
         self.store.flush(flush).unwrap();
-        staging.check_complete(&mut [from].into_iter()).unwrap();
+        staging.check_complete(&mut [(from.parent().unwrap(), name.as_ref())].into_iter()).unwrap();
         (staging, step)
     }
 

@@ -30,6 +30,9 @@ pub type Needed<'a> = &'a dyn Fn() -> Result<HashSet<PathBuf>>;
 /// Tells whether a later input of the rule has published at this path.
 pub type IsSuperseded<'a> = &'a (dyn Fn(&Path) -> Result<bool> + Sync);
 
+/// Each file as its staged folder and its name.
+pub type StagedFiles<'a, 'f> = &'a mut dyn Iterator<Item = (&'f Path, &'f std::ffi::OsStr)>;
+
 /// A place that runs publish to and move inputs to.
 ///
 /// One store serves all runs of a process. Each attempt at a run gets a [`Staging`] from it. All
@@ -155,7 +158,7 @@ pub trait Staging: Send {
     fn add_to(&self, flush: &mut Flush);
 
     /// Fails if someone has removed one of these staged files, or a staging folder.
-    fn check_complete(&self, files: &mut dyn Iterator<Item = PathBuf>) -> Result<()>;
+    fn check_complete(&self, files: StagedFiles<'_, '_>) -> Result<()>;
 
     /// The staging folders, as a plan names them.
     fn folders(&self) -> Result<Vec<StagingFolder>>;

@@ -1,7 +1,7 @@
 //! The local implementation of [`Staging`].
 
 use std::{
-    ffi::OsString,
+    ffi::{OsStr, OsString},
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -16,7 +16,7 @@ use crate::{
     entry::Spool,
     fault::{Code, Fault, OnPath, Result},
     fs::{self, Stamp},
-    store::{Flush, Phase, Staging, StagingFolder, Style, Survey},
+    store::{Flush, Phase, Staging, StagingFolder, Style, Survey, traits::StagedFiles},
 };
 
 /// The hidden folders of one attempt, and for each [`Phase`] the tree of folders that is staged in them.
@@ -70,20 +70,22 @@ impl Staging for LocalStaging {
         folders.for_each(|folder| flush.folder(folder.staged.clone()));
     }
 
-    fn check_complete(&self, files: &mut dyn Iterator<Item = PathBuf>) -> Result<()> {
+    fn check_complete(&self, files: StagedFiles<'_, '_>) -> Result<()> {
+        let check = |file: &Path| match fs::exists(file).on("open", file)? {
+            true => Ok(()),
+            false => Err(removed(file)),
+        };
+        self.hidden.folders().try_for_each(|folder| check(&sentinel(folder)))?;
         // Listing a folder once is several times faster than looking up each of its files.
-        let mut listings = HashMap::<OsString, HashSet<OsString>>::default();
-        for file in self.hidden.folders().map(sentinel).chain(files) {
-            let (folder, name) = (fs::parent(&file), file.file_name().unwrap_or_default());
-            if !listings.contains_key(folder.as_os_str()) {
+        let mut listings = HashMap::<&OsStr, HashSet<OsString>>::default();
+        for (folder, name) in files {
+            let listing = listings.entry(folder.as_os_str()).or_insert_with(|| {
                 let entries = folder.read_dir().into_iter().flatten().map_while(|entry| entry.ok());
-                listings.insert(folder.into(), entries.map(|entry| entry.file_name()).collect());
-            }
+                entries.map(|entry| entry.file_name()).collect()
+            });
             // A share may list a name in another spelling, and a folder may not be readable.
-            if !listings[folder.as_os_str()].contains(name)
-                && !fs::exists(&file).on("open", &file)?
-            {
-                return Err(removed(&file));
+            if !listing.contains(name) {
+                check(&folder.join(name))?;
             }
         }
         Ok(())

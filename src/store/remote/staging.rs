@@ -25,6 +25,7 @@ use crate::{
     store::{
         Flush, Move, Phase, Staging, StagingFolder, Style, Survey,
         flush::{WriteBack, honours_syncfs},
+        traits::StagedFiles,
     },
 };
 
@@ -162,7 +163,7 @@ impl Staging for RemoteStaging {
     }
 
     /// Each file has been read and sent by now.
-    fn check_complete(&self, _: &mut dyn Iterator<Item = PathBuf>) -> Result<()> {
+    fn check_complete(&self, _: StagedFiles<'_, '_>) -> Result<()> {
         Ok(())
     }
 
