@@ -17,8 +17,10 @@ use crate::{
 
 /// A file's buffer is written out at this size.
 const WRITE_SIZE: usize = 120 << 10;
-/// All buffers are written out when together they take this much.
+/// All buffers are written out when together they take this much, and `EACH_BUFFER` for each file.
 const ALL_BUFFERS: usize = 16 << 20;
+/// Writing out less would open a file twice to save less memory than its name takes.
+const EACH_BUFFER: usize = 512;
 
 pub struct Files<'r> {
     run: &'r dyn Context,
@@ -174,7 +176,7 @@ impl<'r> Files<'r> {
         if length >= WRITE_SIZE {
             self.write_out(index, &[])?;
         }
-        if self.buffered > ALL_BUFFERS {
+        if self.buffered > ALL_BUFFERS + EACH_BUFFER * self.count() {
             self.write_all_out()?;
         }
         Ok(rows)
