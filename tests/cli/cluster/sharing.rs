@@ -126,3 +126,49 @@ fn an_agent_whose_clock_is_wrong_evicts_no_one_and_keeps_the_order() {
         site.assert_files("out", &[("latest", name)]);
     }
 }
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn agents_that_want_the_same_names_get_them_in_turn_without_a_deadlock() {
+    let server = Server::start();
+    let keys = "input = 'in/*.txt'\nready-marker = '${input_name}.done'\non-success = 'delete'
+        target = 'out/${input_size}'\noverwrite = 'rename'\ndone-marker = 'DONE'";
+    let site = Site::rule(keys).on(&server.url());
+    // The contents have two sizes, and so two targets.
+    let contents: Vec<String> = (40..160).map(|number| number.to_string()).collect();
+    for text in &contents {
+        site.write(format!("in/{text}.txt"), text).write(format!("in/{text}.txt.done"), "");
+    }
+    thread::scope(|scope| {
+        (0..4).for_each(|_| _ = scope.spawn(|| site.once_as("twin").ok()));
+    });
+    let outputs = site.files("out").into_values().filter(|bytes| !bytes.is_empty());
+    let mut found: Vec<String> = outputs.map(|bytes| String::from_utf8(bytes).unwrap()).collect();
+    found.sort_by_key(|text| text.parse::<u32>().unwrap());
+    assert_eq!(found, contents);
+    let left = "SELECT (SELECT sum(deadlocks) FROM pg_stat_database) + count(*) FROM reservations";
+    assert_eq!(server.sql(left), "0");
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_slow_transaction_of_one_agent_holds_up_no_other() {
+    let server = Server::start();
+    let site = Site::rule("").on(&server.url());
+    let agents = ["oslo", "lima"].map(|name| site.join(&server, name));
+    site.upload("in/first", "1").until_exists("out/first");
+    server.sql(
+        "CREATE TABLE go ();
+        CREATE FUNCTION stall() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+            WHILE NOT EXISTS (SELECT FROM go) LOOP PERFORM pg_sleep(0.02); END LOOP; RETURN NEW; END $$;
+        CREATE TRIGGER stall BEFORE INSERT ON results FOR EACH ROW
+            WHEN (NEW.entry_path = 'slow') EXECUTE FUNCTION stall()",
+    );
+    let stalled = "SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'PgSleep'";
+    site.upload("in/slow", "2").until("its decision stalls", || server.sql(stalled) == "1");
+    site.upload("in/quick", "3").until_exists("out/quick");
+    assert!(!site.exists("out/slow"));
+    server.sql("INSERT INTO go DEFAULT VALUES");
+    site.until_exists("out/slow");
+    drop(agents);
+}
