@@ -142,7 +142,9 @@ def count_zipped_lines(out: Path) -> int:
 
 
 def count_members(out: Path) -> int:
-    listing = subprocess.run(["tar", "-tf", next(content.files(out))], capture_output=True, check=True)
+    listing = subprocess.run(
+        ["tar", "-tf", next(content.files(out))], capture_output=True, check=True
+    )
     return listing.stdout.count(b".txt\n")
 
 

@@ -179,7 +179,9 @@ def main() -> None:
         parser.error("--inputs must be a positive multiple of 10,000, and --idle-seconds positive")
     binary = args.binary.resolve()
     with tempfile.TemporaryDirectory(dir=args.scratch) as scratch:
-        is_flat = args.only not in (None, "soak") or soak(binary, Path(scratch, "soak"), args.inputs)
+        is_flat = args.only not in (None, "soak") or soak(
+            binary, Path(scratch, "soak"), args.inputs
+        )
         if args.only in (None, "kept"):
             kept(binary, Path(scratch, "kept"), args.inputs, args.idle_seconds)
         if args.only in (None, "settling"):

@@ -87,7 +87,9 @@ def the_hardened_unit_reaches_an_sftp_server_with_a_secret() -> None:
     key = sh("ssh-keygen -lf /etc/ssh/ssh_host_ed25519_key.pub").split()[1]
     login = f'password = "${{secret:partner}}", host-key = "{key}"'
     keys = 'input = "far:in/*"\ntarget = "far:out/"\nsettle = "0s"\non-success = "delete"'
-    start(f'locations.far = {{ url = "sftp://partner@localhost/~/", {login} }}\n' + rule("far", keys))
+    start(
+        f'locations.far = {{ url = "sftp://partner@localhost/~/", {login} }}\n' + rule("far", keys)
+    )
     until("the input has left the server", lambda: not files("/home/partner/in"))
     assert files("/home/partner/out") == {"a": "text\n"}
     assert "sesame" not in log()

@@ -72,7 +72,7 @@ fn a_filter_that_only_the_second_decoder_knows_repeats_nothing() {
         [("a", &b"first"[..], &b"first"[..]), ("b", &content, &codes), ("c", b"last", b"last")];
     site.write("in/a.rar", rar(&files)).once().succeeded();
     for (name, content, _) in files {
-        assert!(std::fs::read(site.path(&format!("out/{name}"))).unwrap() == content, "{name}");
+        assert!(std::fs::read(site.path(format!("out/{name}"))).unwrap() == content, "{name}");
     }
 }
 
