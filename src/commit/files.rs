@@ -60,6 +60,11 @@ impl StagedFile {
     fn staged(&self) -> (&Path, &OsStr) {
         (&self.staged_in, self.path.file_name().unwrap_or_default())
     }
+
+    fn staged_path(&self) -> PathBuf {
+        let (folder, name) = self.staged();
+        folder.join(name)
+    }
 }
 
 impl Files {
@@ -91,14 +96,13 @@ impl Files {
         let trusted = to.trusted();
         let staged_in = self.stage_folder(staging, fs::parent(&path), trusted)?;
         self.taken.insert(path.clone(), 0);
-        let is_withdrawn = false;
         self.list.push(StagedFile {
             path,
             staged_in,
             wanted,
             trusted,
             overwrite,
-            is_withdrawn,
+            is_withdrawn: false,
             mtime,
         });
         if self.list.len().is_multiple_of(WRITE_BACK) {
@@ -176,7 +180,7 @@ impl Files {
     /// Where each file is meant to go, and where it lies until then.
     pub fn written(&self) -> impl Iterator<Item = (&Path, PathBuf)> {
         let files = self.list.iter().filter(|file| !file.is_withdrawn);
-        files.map(|file| (&*file.path, file.staged_in.join(file.staged().1)))
+        files.map(|file| (&*file.path, file.staged_path()))
     }
 
     /// The folder and the name under which each file lies until it is published.
@@ -185,8 +189,7 @@ impl Files {
     }
 
     pub(super) fn staged_path(&self, number: usize) -> PathBuf {
-        let (folder, name) = self.list[number].staged();
-        folder.join(name)
+        self.list[number].staged_path()
     }
 
     pub(super) fn has_file(&self, path: &Path) -> bool {

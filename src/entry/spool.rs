@@ -28,9 +28,14 @@ pub struct Spool {
 }
 
 impl Spool {
-    pub fn create(path: PathBuf, mode: u32, durable: bool, meter: Arc<Meter>) -> Result<Self> {
+    pub fn create(
+        path: PathBuf,
+        mode: u32,
+        writes_behind: bool,
+        meter: Arc<Meter>,
+    ) -> Result<Self> {
         let file = Some(create(&path, mode)?);
-        let write_behind = durable.then(WriteBehind::default);
+        let write_behind = writes_behind.then(WriteBehind::default);
         Ok(Self { path, mode, file, position: 0, len: 0, write_behind, meter, kept: false })
     }
 

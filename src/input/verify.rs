@@ -20,8 +20,9 @@ pub fn verify_in_place(ready: &Ready) -> Result<()> {
 
 /// Verifies these files of the input, and its companions.
 fn verify_files(ready: &Ready, files: &[(PathBuf, Stamp)]) -> Result<()> {
-    let batches = files.chunks(parallel::FILES_IN_BATCH).chain(ready.companions.chunks(1));
-    let verify = |batch: &&[(PathBuf, Stamp)]| {
+    let files: Vec<_> = files.iter().chain(&ready.companions).collect();
+    let batches = files.chunks(parallel::FILES_IN_BATCH);
+    let verify = |batch: &&[&(PathBuf, Stamp)]| {
         batch.iter().try_for_each(|(path, stamp)| ready.candidate.source.verify(path, stamp))
     };
     parallel::map(parallel::for_local_files(), &Vec::from_iter(batches), verify).map(drop)

@@ -160,7 +160,7 @@ impl Remote {
         let mut out = NewCopy {
             file,
             length: 0,
-            write_back: fs::WriteBehind::default(),
+            write_behind: fs::WriteBehind::default(),
             partial: &partial,
             whole: &copy,
             stamp,
@@ -207,7 +207,7 @@ impl Remote {
 struct NewCopy<'a> {
     file: File,
     length: u64,
-    write_back: fs::WriteBehind,
+    write_behind: fs::WriteBehind,
     partial: &'a Path,
     whole: &'a Path,
     stamp: &'a Stamp,
@@ -217,7 +217,7 @@ impl Write for NewCopy<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let count = self.file.write(bytes).on("write", self.partial)?;
         self.length += count as u64;
-        self.write_back.follow(&self.file, self.length);
+        self.write_behind.follow(&self.file, self.length);
         Ok(count)
     }
 

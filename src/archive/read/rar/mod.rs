@@ -116,8 +116,12 @@ fn fault(error: &Error) -> Fault {
         (_, ErrorKind::BadPassword) => super::password_or_damage(bad_checksum()),
         (_, ErrorKind::ChecksumMismatch) => bad_checksum(),
         (_, ErrorKind::UnsupportedFeature) => unsupported(format_args!("this RAR ({cause})")),
-        _ => Fault::damaged(format!("the RAR is not valid: {cause}")),
+        _ => damaged(cause),
     }
+}
+
+fn damaged(cause: impl std::fmt::Display) -> Fault {
+    Fault::damaged(format!("the RAR is not valid: {cause}"))
 }
 
 fn cut() -> Fault {

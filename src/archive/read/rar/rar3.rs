@@ -7,7 +7,7 @@ use compcol::{Decoder as _, Status, rar3::Decoder};
 use rars::{crypto::rar30::Rar30Cipher, rar15_40::FileHeader};
 
 use super::{
-    cut,
+    cut, damaged,
     outlet::{Outlet, PIECE},
     volumes::Volumes,
 };
@@ -149,8 +149,4 @@ fn fault(error: compcol::Error) -> Fault {
         compcol::Error::Unsupported => unsupported("this RAR"),
         _ => damaged(error),
     }
-}
-
-fn damaged(error: impl std::fmt::Display) -> Fault {
-    Fault::damaged(format!("the RAR is not valid: {error}"))
 }
