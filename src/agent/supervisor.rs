@@ -278,7 +278,6 @@ impl Slot {
 #[cfg(test)]
 mod tests {
     use std::{
-        fs::File,
         path::{Path, PathBuf},
         sync::atomic::{AtomicBool, Ordering::Relaxed},
     };
@@ -288,10 +287,10 @@ mod tests {
         agent::Setup,
         config::Config,
         fault::Result,
-        fs::{Stamp, Writers},
+        fs::{Opener, Stamp, Writers},
         journal::Journal,
         services::Services,
-        store::{Attributes, Events, Features, FolderId, Item, Source},
+        store::{Attributes, Events, Features, FolderId, Item, Opened, Source},
     };
 
     /// An empty folder whose listing panics while the flag is set.
@@ -321,10 +320,10 @@ mod tests {
         fn writers(&self, _: &[&Path]) -> Writers {
             Writers::None
         }
-        fn verify(&self, file: &Path, _: &Stamp) -> Result<()> {
-            Err(crate::store::changed(file))
+        fn verify(&self, files: &[(PathBuf, Stamp)]) -> Result<()> {
+            Err(crate::store::changed(&files[0].0))
         }
-        fn open(&self, file: &Path, _: &Stamp, _: &Meter) -> Result<File> {
+        fn open_with(&self, _: &mut Opener, file: &Path, _: &Stamp, _: &Meter) -> Result<Opened> {
             Err(crate::store::changed(file))
         }
     }

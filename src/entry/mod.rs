@@ -14,7 +14,7 @@ use jiff::Timestamp;
 pub use ahead::Ahead;
 pub use body::{Body, Coded, Detached, read_buffered};
 pub use scratch::Scratch;
-pub use source::{Source, SourceReader};
+pub use source::{Source, SourceReader, Stored};
 pub use spool::Spool;
 pub use values::{RecordValues, RunValues, Values};
 
@@ -31,6 +31,11 @@ pub struct Entry<'a> {
 /// Takes the entries that a step yields.
 pub trait Sink {
     fn put(&mut self, entry: Entry<'_>) -> Result<()>;
+
+    /// Whether entries go from here to the disk as they are, and will be flushed.
+    fn flushes(&self) -> bool {
+        false
+    }
 }
 
 /// Makes a new, empty file in the run's staging folder.

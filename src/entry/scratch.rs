@@ -8,9 +8,10 @@ use std::{
     sync::Arc,
 };
 
-use super::Source;
+use super::{Source, Stored};
 use crate::{
     fault::{OnPath, Result},
+    fs::WriteBehind,
     meter::Meter,
 };
 
@@ -23,17 +24,37 @@ pub struct Scratch {
     folder: PathBuf,
     len: u64,
     next_look: u64,
+    write_behind: Option<WriteBehind>,
     meter: Arc<Meter>,
 }
 
 impl Scratch {
     pub fn create(folder: &Path, meter: &Arc<Meter>) -> Result<Self> {
         let file = tempfile::tempfile_in(folder).on("write to", folder)?;
-        Ok(Self { file, folder: folder.to_owned(), len: 0, next_look: 0, meter: Arc::clone(meter) })
+        Ok(Self {
+            file,
+            folder: folder.to_owned(),
+            len: 0,
+            next_look: 0,
+            write_behind: None,
+            meter: Arc::clone(meter),
+        })
+    }
+
+    /// Has it written to the disk as it grows, because it is likely to become an output.
+    pub fn write_behind(&mut self) {
+        self.write_behind = Some(WriteBehind::uncached());
     }
 
     pub fn into_source(self) -> Source {
-        Source::new(vec![(Arc::new(self.file), self.folder, self.len)], self.meter, false, None)
+        let source = Source::new(
+            vec![(Stored::InFile(self.file), self.folder, self.len)],
+            self.meter,
+            false,
+            None,
+        );
+        source.offer_file();
+        source
     }
 }
 
@@ -47,6 +68,7 @@ impl Write for Scratch {
         self.meter.stored(bytes.len() as u64)?;
         self.file.write_all(bytes).on("write to", &self.folder)?;
         self.len += bytes.len() as u64;
+        self.write_behind.iter_mut().for_each(|behind| behind.follow(&self.file, self.len));
         Ok(bytes.len())
     }
 

@@ -1,4 +1,4 @@
-//! Bytes on disk that any thread can read at any offset: a file, or volumes laid end to end.
+//! Bytes that any thread can read at any offset: a file, or volumes laid end to end.
 
 use std::{
     fs::File,
@@ -6,7 +6,10 @@ use std::{
     ops::Range,
     os::unix::fs::FileExt,
     path::{Path, PathBuf},
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
 };
 
 use super::Spool;
@@ -26,12 +29,21 @@ struct Files {
     meter: Arc<Meter>,
     /// Whether what is read counts as input.
     is_input: bool,
+    /// See [`Source::offer_file`].
+    is_offered: AtomicBool,
     /// Keeps a spooled file on disk for as long as it is read.
     _spool: Option<Spool>,
 }
 
+/// Where the bytes of one volume are read from.
+pub enum Stored {
+    InFile(File),
+    /// A small file that has been read whole.
+    InMemory(Vec<u8>),
+}
+
 struct Volume {
-    file: Arc<File>,
+    stored: Stored,
     path: PathBuf,
     /// Its place among the volumes laid end to end.
     range: Range<u64>,
@@ -39,7 +51,7 @@ struct Volume {
 
 impl Source {
     /// An input, from its open volumes in order, each with its path and size.
-    pub fn of_input(volumes: Vec<(Arc<File>, PathBuf, u64)>, meter: Arc<Meter>) -> Self {
+    pub fn of_input(volumes: Vec<(Stored, PathBuf, u64)>, meter: Arc<Meter>) -> Self {
         Self::new(volumes, meter, true, None)
     }
 
@@ -47,13 +59,13 @@ impl Source {
     pub fn of_file(path: &Path, meter: &Arc<Meter>) -> Result<Self> {
         let file = crate::fs::open_plain(path).on("read", path)?;
         let size = file.metadata().on("read", path)?.len();
-        Ok(Self::of_input(vec![(Arc::new(file), path.to_owned(), size)], Arc::clone(meter)))
+        Ok(Self::of_input(vec![(Stored::InFile(file), path.to_owned(), size)], Arc::clone(meter)))
     }
 
     pub fn of_spool(mut spool: Spool) -> Result<Self> {
         spool.close()?;
         let path = spool.path().to_owned();
-        let file = Arc::new(File::open(&path).on("read", &path)?);
+        let file = Stored::InFile(File::open(&path).on("read", &path)?);
         Ok(Self::new(
             vec![(file, path, spool.len())],
             Arc::clone(spool.meter()),
@@ -63,18 +75,27 @@ impl Source {
     }
 
     pub(super) fn new(
-        files: Vec<(Arc<File>, PathBuf, u64)>,
+        files: Vec<(Stored, PathBuf, u64)>,
         meter: Arc<Meter>,
         is_input: bool,
         spool: Option<Spool>,
     ) -> Self {
         let mut end = 0;
         let mut volumes = Vec::new();
-        for (file, path, size) in files {
-            volumes.push(Volume { file, path, range: end..end + size });
+        for (stored, path, size) in files {
+            volumes.push(Volume { stored, path, range: end..end + size });
             end += size;
         }
-        Self { files: Arc::new(Files { volumes, meter, is_input, _spool: spool }), range: 0..end }
+        Self {
+            files: Arc::new(Files {
+                volumes,
+                meter,
+                is_input,
+                is_offered: false.into(),
+                _spool: spool,
+            }),
+            range: 0..end,
+        }
     }
 
     pub fn len(&self) -> u64 {
@@ -99,6 +120,22 @@ impl Source {
         whole.then(|| volumes.iter().map(|v| (v.path.as_path(), v.range.clone())).collect())
     }
 
+    /// Says that the file is dropwright's own, and is not needed unchanged once its run has
+    /// published. So one output may be this very file, instead of a copy of it.
+    pub fn offer_file(&self) {
+        self.files.is_offered.store(true, Relaxed);
+    }
+
+    /// The file that was offered, if this source is all of it. Only the first caller gets it.
+    pub fn take_offered_file(&self) -> Option<&File> {
+        match &self.files.volumes[..] {
+            [Volume { stored: Stored::InFile(file), range, .. }] if *range == self.range => {
+                self.files.is_offered.swap(false, Relaxed).then_some(file)
+            }
+            _ => None,
+        }
+    }
+
     /// Reads some bytes from `offset`; 0 only at the end.
     pub fn read_at(&self, buffer: &mut [u8], offset: u64) -> Result<usize> {
         let at = self.range.start.saturating_add(offset);
@@ -108,10 +145,11 @@ impl Source {
         let Files { volumes, meter, is_input, .. } = &*self.files;
         let volume = &volumes[volumes.partition_point(|volume| volume.range.end <= at)];
         let wanted = (volume.range.end.min(self.range.end) - at).min(buffer.len() as u64) as usize;
-        let got = volume
-            .file
-            .read_at(&mut buffer[..wanted], at - volume.range.start)
-            .on("read", &volume.path)?;
+        let (buffer, start) = (&mut buffer[..wanted], at - volume.range.start);
+        let got = match &volume.stored {
+            Stored::InFile(file) => file.read_at(buffer, start).on("read", &volume.path)?,
+            Stored::InMemory(bytes) => (&bytes[start as usize..]).read(buffer)?,
+        };
         if got == 0 {
             let cause = format!("{} shrank while it was read", volume.path.display());
             return Err(Fault::new(Code::Changed, cause, "it is tried again when it has settled"));

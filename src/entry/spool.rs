@@ -35,7 +35,7 @@ impl Spool {
         meter: Arc<Meter>,
     ) -> Result<Self> {
         let file = Some(create(&path, mode)?);
-        let write_behind = writes_behind.then(WriteBehind::default);
+        let write_behind = writes_behind.then(WriteBehind::uncached);
         Ok(Self { path, mode, file, position: 0, len: 0, write_behind, meter, kept: false })
     }
 

@@ -1,6 +1,7 @@
 //! The system calls that the standard library lacks.
 
 mod name_lock;
+mod opener;
 mod real;
 mod stamp;
 pub mod text;
@@ -8,27 +9,31 @@ pub mod url;
 mod write_behind;
 
 use std::{
-    fs::{File, OpenOptions},
+    fs::File,
     io,
     os::{
         fd::{AsFd, AsRawFd, IntoRawFd},
-        unix::fs::{MetadataExt, OpenOptionsExt},
+        unix::fs::MetadataExt,
     },
     path::Path,
+    sync::Once,
 };
 
 use rustix::{
-    fs::{AtFlags, CWD, RenameFlags, StatxAttributes, StatxFlags},
+    fs::{AtFlags, CWD, Mode, OFlags, RenameFlags, StatxAttributes, StatxFlags},
     io::Errno,
 };
 
 pub use name_lock::NameLock;
+pub use opener::Opener;
 pub use real::RealPaths;
-pub use stamp::{Stamp, content_hash};
+pub use stamp::{Stamp, content_hash, hash_of_bytes};
 pub use write_behind::WriteBehind;
 
 /// Every hidden file and folder that dropwright makes in users' folders starts with this.
 pub const HIDDEN: &str = ".dropwright-";
+
+const PLAIN: OFlags = OFlags::NOFOLLOW.union(OFlags::NONBLOCK).union(OFlags::CLOEXEC);
 
 /// What a file system can be trusted with.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -105,7 +110,7 @@ pub fn parent(path: &Path) -> &Path {
 
 /// Opens for reading. Follows no link in the last name, and does not wait on a pipe or a lease.
 pub fn open_plain(path: &Path) -> io::Result<File> {
-    OpenOptions::new().read(true).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK).open(path)
+    Ok(rustix::fs::open(path, PLAIN, Mode::empty())?.into())
 }
 
 /// Closes a file and reports the error, which is where network file systems report a failed write.
@@ -117,18 +122,15 @@ pub fn close(file: File) -> io::Result<()> {
     }
 }
 
-/// Whether any process has the file open for writing: only then is a read lease refused.
-pub fn writers(file: &File) -> Writers {
-    const F_SETSIG: i32 = 10;
-    let fd = file.as_raw_fd();
-    // A writer that comes while the lease is held raises a signal. SIGIO would kill; SIGURG is ignored.
-    // SAFETY: the calls take no pointers, and the descriptor is open.
-    let granted = unsafe {
-        libc::fcntl(fd, F_SETSIG, libc::SIGURG) == 0
-            && libc::fcntl(fd, libc::F_SETLEASE, libc::F_RDLCK) == 0
-            && libc::fcntl(fd, libc::F_SETLEASE, libc::F_UNLCK) <= 0
-    };
-    if granted {
+/// Whether any process has the file open for writing: only then is a read lease refused. Closing
+/// the file ends the lease.
+pub fn writers(file: File) -> Writers {
+    // A writer that comes while the lease is held raises SIGIO, which would kill the process.
+    static IGNORE_SIGNAL: Once = Once::new();
+    // SAFETY: no handler is installed, and nothing else in this program uses the signal.
+    IGNORE_SIGNAL.call_once(|| _ = unsafe { libc::signal(libc::SIGIO, libc::SIG_IGN) });
+    // SAFETY: the call takes no pointers, and the descriptor is open.
+    if unsafe { libc::fcntl(file.as_raw_fd(), libc::F_SETLEASE, libc::F_RDLCK) } == 0 {
         return Writers::None;
     }
     let refused = io::Error::last_os_error().kind() == io::ErrorKind::WouldBlock;

@@ -10,7 +10,7 @@ use std::{
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use xxhash_rust::xxh3::Xxh3Default;
+use xxhash_rust::xxh3::{Xxh3Default, xxh3_128};
 
 use crate::{
     fault::{OnPath, Result},
@@ -91,4 +91,9 @@ pub fn content_hash(file: &File, path: &Path, size: u64, meter: &Meter) -> Resul
         }
     }
     Ok(format!("{:032x}", hash.digest128()))
+}
+
+/// As [`content_hash`], of a file that has been read.
+pub fn hash_of_bytes(bytes: &[u8]) -> String {
+    format!("{:032x}", xxh3_128(bytes))
 }

@@ -14,7 +14,7 @@ use crate::{
     fs::Stamp,
     meter::Meter,
     pattern::RelPath,
-    store::{Contents, Identity, Source, changed},
+    store::{Contents, Identity, Source},
 };
 
 /// A file, the volumes of a set, or a folder, that the rule takes.
@@ -95,22 +95,13 @@ impl Candidate {
 
     /// Whether its source still has this version.
     pub fn is_unchanged(&self, meter: &Meter) -> Result<bool> {
-        if self.contents.is_some() {
-            return Ok(self.check_contents(meter).is_ok());
+        if let Some(known) = &self.contents {
+            let now = Contents::read(&*self.source, self.path(), meter, &mut |_| {});
+            return Ok(now.is_ok_and(|now| now == **known));
         }
         let is_same = |(file, stamp): &(PathBuf, Stamp)| {
             self.source.stamp(file).map(|now| now == Some(*stamp))
         };
         self.files.iter().try_fold(true, |all, file| Ok(all && is_same(file)?))
-    }
-
-    /// Fails if it is a folder in which something has come, gone or changed.
-    pub fn check_contents(&self, meter: &Meter) -> Result<()> {
-        let Some(known) = &self.contents else { return Ok(()) };
-        match Contents::read(&*self.source, self.path(), meter, &mut |_| {}) {
-            Ok(contents) if contents == **known => Ok(()),
-            Err(fault) if self.source.exists(self.path()) => Err(fault),
-            _ => Err(changed(self.path())),
-        }
     }
 }

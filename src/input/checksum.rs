@@ -45,7 +45,7 @@ pub fn verify(input: &Candidate, (list, stamp): &Stamped, meter: &Meter) -> Resu
         return Err(incomplete(format!("has no SHA-256 or MD5 sum for it, {others}")));
     }
     for (sum, (file, stamp)) in pairs {
-        if digest(input.source.open(file, stamp, meter)?, file, sum, meter)? != sum.digest {
+        if digest(input.source.open(file, stamp, meter)?.file, file, sum, meter)? != sum.digest {
             let name = file.strip_prefix(fs::parent(input.path())).unwrap_or(file).display();
             return Err(incomplete(match sum.name.is_empty() || has_name(sum, file) {
                 true => format!("does not agree with {name}"),
@@ -73,7 +73,12 @@ pub(super) fn read(
         ));
     }
     let mut bytes = Vec::new();
-    source.open(list, stamp, meter)?.take(stamp.size).read_to_end(&mut bytes).on("read", list)?;
+    source
+        .open(list, stamp, meter)?
+        .file
+        .take(stamp.size)
+        .read_to_end(&mut bytes)
+        .on("read", list)?;
     // A byte order mark, as PowerShell writes it, overrides the encoding.
     Ok(sums::parse(&encoding_rs::UTF_8.decode(&bytes).0))
 }

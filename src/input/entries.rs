@@ -2,20 +2,21 @@
 
 use std::{
     collections::{BTreeMap, HashMap, HashSet},
-    os::unix::fs::PermissionsExt,
+    io::ErrorKind,
+    os::unix::fs::{FileExt, PermissionsExt},
     path::{Path, PathBuf},
     sync::Arc,
 };
 
-use super::claimed::Claimed;
+use super::{claimed::Claimed, hashes::SMALL_FILE};
 use crate::{
-    entry::{Body, Entry, Head, Kind, Source},
+    entry::{Body, Entry, Head, Kind, Source, Stored},
     fault::{Code, Fault, OnPath, Result},
-    fs::{self, Stamp},
+    fs::{self, Opener, Stamp},
     meter::Meter,
     pattern::RelPath,
-    rule::Selector,
-    store::{Contents, Item},
+    rule::{Rule, Selector},
+    store::{Contents, Item, Opened, changed},
 };
 
 /// The permission bits of users who are neither the owner nor in the group.
@@ -35,20 +36,28 @@ impl Claimed {
     /// Opens each member in turn: the input and its companions, or all that is in a folder input.
     pub fn for_each_member(
         &self,
-        selector: &Selector,
+        rule: &Rule,
         meter: &Arc<Meter>,
         put: &mut dyn FnMut(Member) -> Result<()>,
     ) -> Result<()> {
         let (input, companions) = (&self.ready.candidate, &self.ready.companions);
         if let Some(contents) = &input.contents {
-            return self.for_each_in_folder(contents, selector, meter, put);
+            return self.for_each_in_folder(contents, rule.intake.selector(), meter, put);
         }
         let head =
             if companions.is_empty() { self.head.clone() } else { self.member(0, input.path()) };
-        put(Member::Entry(self.open(head, &input.files, Some(0), meter)?))?;
+        let opener = &mut Opener::default();
+        let entry = self.open(opener, head, &input.files, Some(0), meter)?;
+        if let Body::Source(source) = &entry.body
+            && input.source.keeps_copy_of(input.path())
+            && rule.only_transfers()
+        {
+            source.offer_file();
+        }
+        put(Member::Entry(entry))?;
         (1..).zip(companions).try_for_each(|(index, file)| {
             let head = self.member(index, &file.0);
-            put(Member::Entry(self.open(head, std::slice::from_ref(file), None, meter)?))
+            put(Member::Entry(self.open(opener, head, std::slice::from_ref(file), None, meter)?))
         })
     }
 
@@ -60,7 +69,7 @@ impl Claimed {
         put: &mut dyn FnMut(Member) -> Result<()>,
     ) -> Result<()> {
         let source = &self.ready.candidate.source;
-        let sets = volume_sets(contents, selector)?;
+        let (sets, opener) = (volume_sets(contents, selector)?, &mut Opener::default());
         let in_sets: HashSet<&Path> = sets.values().flatten().map(|volume| &*volume.0).collect();
         // The folders that other users cannot enter, so that they cannot read what is in them.
         let mut closed = HashSet::new();
@@ -72,10 +81,11 @@ impl Claimed {
             let mut head = self.member(index, path);
             let mut entry = match item {
                 Item::File(_) if let Some(volumes) = sets.get(path) => {
-                    self.open(head, volumes, None, meter)?
+                    self.open(opener, head, volumes, None, meter)?
                 }
                 Item::File(_) if in_sets.contains(path) => continue,
                 Item::File(_) => self.open(
+                    opener,
                     head,
                     &files[files_seen - 1..files_seen],
                     Some(files_seen - 1),
@@ -126,24 +136,36 @@ impl Claimed {
         Head { source_entry: path.to_string(), ..self.head.child(index, path) }
     }
 
-    /// One entry of a file, or of the volumes of a set. `first` is their place among the input's
-    /// files, if they follow each other there.
+    /// One entry of a file, or of the volumes of a set. `index` is the place of a lone file among
+    /// the input's files.
     fn open(
         &self,
+        opener: &mut Opener,
         mut head: Head,
         files: &[(PathBuf, Stamp)],
-        first: Option<usize>,
+        index: Option<usize>,
         meter: &Arc<Meter>,
     ) -> Result<Entry<'static>> {
         let mut volumes = Vec::new();
-        for (number, stamped @ (path, stamp)) in files.iter().enumerate() {
-            let file = self.ready.candidate.source.open(path, stamp, meter)?;
-            let found = file.metadata().on("read", path)?;
-            if let Some(first) = first {
-                self.hashes.add_open(first + number, stamped, (&file, &found), meter)?;
-            }
-            head.mode = Some(head.mode.unwrap_or(0o777) & found.permissions().mode());
-            volumes.push((Arc::new(file), path.clone(), stamp.size));
+        for (path, stamp) in files {
+            let Opened { file, metadata } =
+                self.ready.candidate.source.open_with(opener, path, stamp, meter)?;
+            head.mode = Some(head.mode.unwrap_or(0o777) & metadata.permissions().mode());
+            let stored = match index.filter(|_| files.len() == 1 && stamp.size <= SMALL_FILE) {
+                Some(index) => {
+                    let mut bytes = vec![0; stamp.size as usize];
+                    match file.read_exact_at(&mut bytes, 0) {
+                        Err(error) if error.kind() == ErrorKind::UnexpectedEof => {
+                            return Err(changed(path));
+                        }
+                        read => read.on("read", path)?,
+                    }
+                    self.hashes.add_read(index, *stamp, &metadata, &bytes);
+                    Stored::InMemory(bytes)
+                }
+                None => Stored::InFile(file),
+            };
+            volumes.push((stored, path.clone(), stamp.size));
         }
         let stamp = files.iter().map(|file| file.1).reduce(Stamp::and).unwrap_or_default();
         (head.size, head.mtime) = (Some(stamp.size), stamp.modified());

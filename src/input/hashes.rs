@@ -1,21 +1,22 @@
 //! Hashes the files of an input, so that its disposal knows them again.
 
 use std::{
-    fs::{File, Metadata},
+    fs::Metadata,
     path::PathBuf,
     sync::{Arc, OnceLock},
 };
 
 use super::ready::Ready;
 use crate::{
-    fault::{OnPath, Result},
+    fault::Result,
     fs::{self, Stamp},
     meter::Meter,
-    store::{Identity, Source},
+    store::{Identity, Opened, Source},
 };
 
-/// A larger file is hashed on another thread while the pipeline runs.
-const LARGEST_IN_LINE: u64 = 4 << 20;
+/// A file of up to this size is read into memory, once for both its hash and the pipeline. A larger
+/// one is hashed on another thread while the pipeline runs.
+pub(super) const SMALL_FILE: u64 = 1 << 20;
 
 /// The identities that a run has found so far, one place for each file of its input.
 pub struct Hashes(Arc<[OnceLock<Identity>]>);
@@ -25,25 +26,17 @@ impl Hashes {
         Self(ready.candidate.files.iter().map(|_| OnceLock::new()).collect())
     }
 
-    /// Hashes the file with this index if it is small, since the pipeline has it open anyway.
-    pub(super) fn add_open(
-        &self,
-        index: usize,
-        stamped: &(PathBuf, Stamp),
-        (file, found): (&File, &Metadata),
-        meter: &Meter,
-    ) -> Result<()> {
-        if stamped.1.size <= LARGEST_IN_LINE && self.0[index].get().is_none() {
-            _ = self.0[index].set(identity_of_open(stamped, (file, found), meter)?);
-        }
-        Ok(())
+    /// Hashes the file with this index, which has been read whole.
+    pub(super) fn add_read(&self, index: usize, stamp: Stamp, metadata: &Metadata, bytes: &[u8]) {
+        let birth = Stamp::birth(metadata);
+        self.0[index].get_or_init(|| Identity { stamp, birth, hash: fs::hash_of_bytes(bytes) });
     }
 
     /// The work of hashing the large files, if there are any. A fault is left for [`Self::finish`] to find.
     pub fn of_large_files(&self, ready: &Ready) -> Option<impl FnOnce(&Meter) + Send + use<>> {
         let files = ready.candidate.files.iter().enumerate();
         let is_due = |(index, file): &(usize, &(PathBuf, Stamp))| {
-            file.1.size > LARGEST_IN_LINE && self.0[*index].get().is_none()
+            file.1.size > SMALL_FILE && self.0[*index].get().is_none()
         };
         let large: Vec<_> =
             files.filter(is_due).map(|(index, file)| (index, file.clone())).collect();
@@ -80,16 +73,12 @@ pub fn identify(
     files.iter().map(|file| identity(source, file, meter)).collect()
 }
 
-fn identity(source: &dyn Source, stamped: &(PathBuf, Stamp), meter: &Meter) -> Result<Identity> {
-    let file = source.open(&stamped.0, &stamped.1, meter)?;
-    identity_of_open(stamped, (&file, &file.metadata().on("read", &stamped.0)?), meter)
-}
-
-fn identity_of_open(
+fn identity(
+    source: &dyn Source,
     (path, stamp): &(PathBuf, Stamp),
-    (file, found): (&File, &Metadata),
     meter: &Meter,
 ) -> Result<Identity> {
-    let hash = fs::content_hash(file, path, stamp.size, meter)?;
-    Ok(Identity { stamp: *stamp, birth: Stamp::birth(found), hash })
+    let Opened { file, metadata } = source.open(path, stamp, meter)?;
+    let hash = fs::content_hash(&file, path, stamp.size, meter)?;
+    Ok(Identity { stamp: *stamp, birth: Stamp::birth(&metadata), hash })
 }

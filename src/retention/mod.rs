@@ -124,7 +124,7 @@ impl Round<'_> {
         match store.look_up(path)? {
             None => store.check_available(fs::parent(path))?,
             Some(found) if found.kind != Kind::Folder && file.is_of(&found.stamp) => {
-                if fs::open_plain(path).is_ok_and(|file| fs::writers(&file) == Writers::Some)
+                if fs::open_plain(path).is_ok_and(|file| fs::writers(file) == Writers::Some)
                     || self.last_copy.awaited_by(path)?.is_some()
                 {
                     return Ok(false);

@@ -88,6 +88,15 @@ pub struct Protected {
 }
 
 impl Rule {
+    /// Whether it publishes each input as it is, and has no use for the input's content after that.
+    pub fn only_transfers(&self) -> bool {
+        let moves = |disposition: &Disposition| matches!(disposition, Disposition::Move(_));
+        self.pipeline.steps.is_empty()
+            && self.intake.selector().companions.is_empty()
+            && !moves(&self.on_success)
+            && !moves(&self.on_failure)
+    }
+
     /// The rule's own target and those of its `write` steps.
     pub fn targets(&self) -> impl Iterator<Item = &Target> {
         self.target

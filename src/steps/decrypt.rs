@@ -118,6 +118,9 @@ impl Stage for Decrypting<'_> {
         let reader = self.reader.take().map_or_else(|| step.reader(), Ok)?;
         let reader = self.reader.insert(reader);
         let (message, mut content) = (body.into_source(|| run.spool())?, run.scratch()?);
+        if next.flushes() {
+            content.write_behind();
+        }
         let read = reader.read(&message, &mut content);
         read.map_err(|fault| if head.origin.is_input() { fault } else { fault.settled() })?;
         let content = content.into_source();

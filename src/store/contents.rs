@@ -52,6 +52,24 @@ impl Contents {
         Ok(Self(items))
     }
 
+    /// Whether the folder `top` still has the same folders and links, and as many files. It looks at
+    /// no file, so the caller must see that those it knows are still there.
+    pub fn has_same_outline(&self, source: &dyn Source, top: &Path) -> Result<bool> {
+        let below = self.iter().filter(|(_, item)| *item == Item::Folder).map(|(path, _)| path);
+        let folders: Vec<&Path> = [top].into_iter().chain(below).collect();
+        let count_known = |folder: &&Path| {
+            let mut files = 0;
+            let others = source.list(folder, &mut |_| {
+                files += 1;
+                false
+            })?;
+            let are_known = others.iter().all(|(path, item)| self.get(path) == Some(*item));
+            Ok(are_known.then_some(files + others.len()))
+        };
+        let counts = parallel::map(parallel::for_local_files(), &folders, count_known)?;
+        Ok(counts.into_iter().sum::<Option<usize>>() == Some(self.0.len()))
+    }
+
     fn position(&self, path: &Path) -> Option<usize> {
         self.0.binary_search_by(|(other, _)| other.as_path().cmp(path)).ok()
     }

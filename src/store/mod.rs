@@ -8,6 +8,7 @@ mod abilities;
 mod contents;
 mod dry_run;
 mod flush;
+mod link;
 mod local;
 mod locations;
 mod moves;
@@ -36,7 +37,7 @@ pub use moves::{
     Applied, Disposal, FolderMode, How, Identity, Late, Move, Part, Spot, StagingFolder,
 };
 pub use router::{Router, SourceRouter};
-pub use source::{Attributes, Events, Features, FolderId, Item, Share, Source, changed};
+pub use source::{Attributes, Events, Features, FolderId, Item, Opened, Share, Source, changed};
 pub use style::{FromInput, Mtime, Style, TargetNames};
 pub use target::{Destination, Overwrite, Target};
 pub use traits::{Found, Kind, NewFolder, OldRoot, Phase, Sentinel, Staging, Store, Survey};

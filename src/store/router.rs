@@ -1,7 +1,6 @@
 //! Hands each request to the local or the remote side, by the start of its path.
 
 use std::{
-    fs::File,
     io::Read,
     path::{Path, PathBuf},
     sync::Arc,
@@ -9,14 +8,14 @@ use std::{
 
 use super::{
     Applied, Attributes, Disposal, Features, Flush, FolderId, Found, Identity, Item, Local,
-    LocalSource, Move, Sentinel, Share, Source, Staging, StagingFolder, Store, Style,
+    LocalSource, Move, Opened, Sentinel, Share, Source, Staging, StagingFolder, Store, Style,
     remote::{Mover, Remote},
     routed_staging::RoutedStaging,
     traits::{IsSuperseded, Needed},
 };
 use crate::{
     fault::{Fault, Result},
-    fs::{Stamp, Writers, url::is_remote},
+    fs::{Opener, Stamp, Writers, url::is_remote},
     meter::Meter,
 };
 
@@ -242,12 +241,18 @@ impl Source for SourceRouter {
         files.first().map_or(Writers::None, |file| self.of(file).writers(files))
     }
 
-    fn verify(&self, file: &Path, stamp: &Stamp) -> Result<()> {
-        self.of(file).verify(file, stamp)
+    fn verify(&self, files: &[(PathBuf, Stamp)]) -> Result<()> {
+        files.first().map_or(Ok(()), |file| self.of(&file.0).verify(files))
     }
 
-    fn open(&self, file: &Path, stamp: &Stamp, meter: &Meter) -> Result<File> {
-        self.of(file).open(file, stamp, meter)
+    fn open_with(
+        &self,
+        opener: &mut Opener,
+        file: &Path,
+        stamp: &Stamp,
+        meter: &Meter,
+    ) -> Result<Opened> {
+        self.of(file).open_with(opener, file, stamp, meter)
     }
 
     fn stamp(&self, path: &Path) -> Result<Option<Stamp>> {

@@ -2,7 +2,7 @@
 
 use std::{
     fmt,
-    fs::File,
+    fs::{File, Metadata},
     path::{Path, PathBuf},
 };
 
@@ -10,7 +10,7 @@ use jiff::Timestamp;
 
 use crate::{
     fault::{Code, Fault, Result},
-    fs::{Stamp, Writers},
+    fs::{Opener, Stamp, Writers},
     meter::Meter,
 };
 
@@ -60,12 +60,24 @@ pub trait Source: fmt::Debug + Send + Sync {
     /// Whether someone is still writing any of these files, which lie in one folder.
     fn writers(&self, files: &[&Path]) -> Writers;
 
-    /// Fails with [`changed`] unless the file is still this version, and has no writer.
-    fn verify(&self, file: &Path, stamp: &Stamp) -> Result<()>;
+    /// Fails with [`changed`] unless each file is still this version, and has no writer. All
+    /// lie in one place.
+    fn verify(&self, files: &[(PathBuf, Stamp)]) -> Result<()>;
 
     /// Opens this version of the file, or fails with [`changed`]. A run may open a file several
     /// times, and reads it at any offset, so a source for a server gives a downloaded copy.
-    fn open(&self, file: &Path, stamp: &Stamp, meter: &Meter) -> Result<File>;
+    fn open_with(
+        &self,
+        opener: &mut Opener,
+        file: &Path,
+        stamp: &Stamp,
+        meter: &Meter,
+    ) -> Result<Opened>;
+
+    /// As [`Self::open_with`], for a file that is not one of many.
+    fn open(&self, file: &Path, stamp: &Stamp, meter: &Meter) -> Result<Opened> {
+        self.open_with(&mut Opener::default(), file, stamp, meter)
+    }
 
     /// Whether [`Self::open`] makes a copy of the file, which stays until [`Self::release`].
     fn keeps_copy_of(&self, _file: &Path) -> bool {
@@ -86,6 +98,13 @@ pub trait Source: fmt::Debug + Send + Sync {
     fn stamp(&self, path: &Path) -> Result<Option<Stamp>> {
         Ok(self.look(path)?.and_then(Item::stamp))
     }
+}
+
+/// A file of an input that is open for reading.
+#[derive(Debug)]
+pub struct Opened {
+    pub file: File,
+    pub metadata: Metadata,
 }
 
 /// What a source can do in one folder.

@@ -42,16 +42,17 @@ fn only_the_version_that_was_seen_is_read(source: &dyn Source, folder: &Path, pu
     assert_ne!(source.writers(&[&file]), Writers::Some);
     for _ in 0..2 {
         let mut text = String::new();
-        source.open(&file, &first, &meter).unwrap().read_to_string(&mut text).unwrap();
+        source.open(&file, &first, &meter).unwrap().file.read_to_string(&mut text).unwrap();
         assert_eq!(text, "first");
     }
-    source.verify(&file, &first).unwrap();
+    let verify = |stamp| source.verify(&[(file.clone(), stamp)]);
+    verify(first).unwrap();
 
     put(&file, Some("the second"));
     let second = source.stamp(&file).unwrap().unwrap();
-    assert_eq!(source.verify(&file, &first).unwrap_err().code(), Code::Changed);
+    assert_eq!(verify(first).unwrap_err().code(), Code::Changed);
     put(&file, Some("and the third"));
     assert_eq!(source.open(&file, &second, &meter).unwrap_err().code(), Code::Changed);
     put(&file, None);
-    assert_eq!(source.verify(&file, &second).unwrap_err().code(), Code::Changed);
+    assert_eq!(verify(second).unwrap_err().code(), Code::Changed);
 }

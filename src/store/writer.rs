@@ -12,9 +12,9 @@ use jiff::Timestamp;
 use rustix::fs::CWD;
 use sha2::{Digest, Sha256};
 
-use super::{names::same_but_for_case, style::Style};
+use super::{link, names::same_but_for_case, style::Style};
 use crate::{
-    entry::{Body, Detached, Entry, Kind, Spool},
+    entry::{Body, Detached, Entry, Kind, Source, Spool},
     fault::{Code, Fault, OnPath, Result},
     fs,
     meter::Meter,
@@ -190,6 +190,12 @@ impl FileWriter {
             Body::Spool(spool) if !self.wants_sha256 && can_adopt(&spool, &new.path) => {
                 adopt(spool, new)?
             }
+            Body::Source(source)
+                if !self.wants_sha256
+                    && let Some(file) = link(&source, new)? =>
+            {
+                (file, Written { size: source.len(), sha256: None })
+            }
             body => self.copy(body, new)?,
         };
         new.style.finish_file(&file, &new.path, new.mtime)?;
@@ -221,6 +227,14 @@ fn adopt(spool: Spool, new: &NewFile) -> Result<(File, Written)> {
     renamed.map_err(|fault| explain(fault, &new.path))?;
     new.style.adjust_mode(&file, &new.path, new.mode)?;
     Ok((file, Written { size, sha256: None }))
+}
+
+/// Gives the staged file, if the source's own file could become that.
+fn link(source: &Source, new: &NewFile) -> Result<Option<File>> {
+    let file = source.take_offered_file().filter(|_| source.len() >= link::SMALLEST);
+    let Some(file) = file else { return Ok(None) };
+    let is_linked = link::try_link(file, &new.path, new.style.creation_mode(new.mode), &new.style)?;
+    is_linked.then(|| file.try_clone().on("open", &new.path)).transpose()
 }
 
 /// Some file systems refuse names that Linux allows. That is the input's fault: waiting will not help.

@@ -106,16 +106,13 @@ impl Pass<'_> {
         let mut stages: Vec<_> = steps.map(|placed| (placed, placed.step.start(&self))).collect();
         let mut pipeline = Rest { pass: &self, stages: &mut stages, is_after_conversion: false };
         for input in inputs {
-            let put =
-                input.for_each_member(self.rule.intake.selector(), self.meter, &mut |member| {
-                    match member {
-                        Member::Entry(entry) => pipeline.put(entry),
-                        Member::Skipped(head, why) => {
-                            self.skip(&head, why);
-                            Ok(())
-                        }
-                    }
-                });
+            let put = input.for_each_member(self.rule, self.meter, &mut |member| match member {
+                Member::Entry(entry) => pipeline.put(entry),
+                Member::Skipped(head, why) => {
+                    self.skip(&head, why);
+                    Ok(())
+                }
+            });
             let put = put.or_else(|fault| self.absorb(&input.head.origin, None, fault));
             // The commit verifies every input. In a batch, one that has changed must leave before that.
             let is_alone = self.inputs.len() == 1;

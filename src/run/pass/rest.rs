@@ -35,6 +35,10 @@ impl Sink for Rest<'_, '_, '_> {
         self.hand_on(entry)
             .or_else(|fault| pass.absorb(&origin, listed, name(fault, &origin, path.as_str())))
     }
+
+    fn flushes(&self) -> bool {
+        self.stages.is_empty() && self.pass.rule.style.durable
+    }
 }
 
 impl Rest<'_, '_, '_> {

@@ -160,7 +160,7 @@ impl Disposal {
         meter: &Meter,
         flush: &mut Flush,
     ) -> Result<Option<PathBuf>> {
-        if fs::writers(&fs::open_plain(held).on("read", &self.path)?) == Writers::Some {
+        if fs::writers(fs::open_plain(held).on("read", &self.path)?) == Writers::Some {
             let cause = format!("{} is open for writing", self.path.display());
             return Err(Fault::new(Code::Unavailable, cause, "it is dealt with once it is closed"));
         }

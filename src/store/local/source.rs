@@ -2,7 +2,7 @@
 
 use std::{
     collections::BTreeMap,
-    fs::{File, Metadata},
+    fs::Metadata,
     io,
     os::unix::fs::MetadataExt,
     path::{Component, Path, PathBuf},
@@ -15,9 +15,9 @@ use parking_lot::Mutex;
 use super::mount_table;
 use crate::{
     fault::{OnPath, Result},
-    fs::{self, Stamp, System, Writers},
+    fs::{self, Opener, Stamp, System, Writers},
     meter::Meter,
-    store::{Attributes, Events, Features, FolderId, Item, Share, Source, changed},
+    store::{Attributes, Events, Features, FolderId, Item, Opened, Share, Source, changed},
 };
 
 /// The tables are read again after this long, since other programs change them.
@@ -144,8 +144,9 @@ impl Source for LocalSource {
     }
 
     fn writers(&self, files: &[&Path]) -> Writers {
-        let of_one = |path: &&Path| match fs::open_plain(path) {
-            Ok(file) => Some(fs::writers(&file)),
+        let mut opener = Opener::default();
+        let of_one = |path: &&Path| match opener.open(path) {
+            Ok(file) => Some(fs::writers(file)),
             // Samba holds a write lease for its client.
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => Some(Writers::Some),
             // The file's run reports why it cannot be opened.
@@ -159,15 +160,24 @@ impl Source for LocalSource {
         }
     }
 
-    fn verify(&self, path: &Path, stamp: &Stamp) -> Result<()> {
-        match fs::writers(&open(path, stamp)?) {
-            Writers::Some => Err(changed(path)),
-            Writers::None | Writers::Unknown => Ok(()),
-        }
+    fn verify(&self, files: &[(PathBuf, Stamp)]) -> Result<()> {
+        let mut opener = Opener::default();
+        files.iter().try_for_each(|(path, stamp)| {
+            match fs::writers(open(&mut opener, path, stamp)?.file) {
+                Writers::Some => Err(changed(path)),
+                Writers::None | Writers::Unknown => Ok(()),
+            }
+        })
     }
 
-    fn open(&self, path: &Path, stamp: &Stamp, _: &Meter) -> Result<File> {
-        open(path, stamp)
+    fn open_with(
+        &self,
+        opener: &mut Opener,
+        path: &Path,
+        stamp: &Stamp,
+        _: &Meter,
+    ) -> Result<Opened> {
+        open(opener, path, stamp)
     }
 }
 
@@ -187,8 +197,8 @@ fn stamp_of(file: &Metadata) -> Stamp {
 }
 
 /// The stamp is taken of the open file, since NFS refreshes what it knows on open.
-fn open(path: &Path, stamp: &Stamp) -> Result<File> {
-    let file = match fs::open_plain(path) {
+fn open(opener: &mut Opener, path: &Path, stamp: &Stamp) -> Result<Opened> {
+    let file = match opener.open(path) {
         Err(error)
             if fs::optional(path.symlink_metadata())
                 .is_ok_and(|now| now.map(item) != Some(Item::File(*stamp)))
@@ -198,8 +208,8 @@ fn open(path: &Path, stamp: &Stamp) -> Result<File> {
         }
         opened => opened.on("read", path)?,
     };
-    let found = file.metadata().on("read", path)?;
-    if stamp_of(&found) == *stamp { Ok(file) } else { Err(changed(path)) }
+    let metadata = file.metadata().on("read", path)?;
+    if stamp_of(&metadata) == *stamp { Ok(Opened { file, metadata }) } else { Err(changed(path)) }
 }
 
 #[cfg(test)]

@@ -4,7 +4,6 @@
 use std::{
     collections::BTreeMap,
     fmt,
-    fs::File,
     path::{Path, PathBuf},
 };
 
@@ -15,11 +14,11 @@ use super::{
 };
 use crate::{
     fault::{Code, Fault, OnPath, Result},
-    fs::{self, Stamp, Writers, url},
+    fs::{self, Opener, Stamp, Writers, url},
     meter::Meter,
     store::{
-        Abilities, Attributes, Events, Features, FolderId, Found, Item, Kind, Share, Source,
-        changed,
+        Abilities, Attributes, Events, Features, FolderId, Found, Item, Kind, Opened, Share,
+        Source, changed,
     },
 };
 
@@ -117,13 +116,24 @@ impl Source for Remote {
         if may_be_partial { Writers::Unknown } else { Writers::None }
     }
 
-    fn verify(&self, file: &Path, stamp: &Stamp) -> Result<()> {
-        if self.stamp(file)? == Some(*stamp) { Ok(()) } else { Err(changed(file)) }
+    fn verify(&self, files: &[(PathBuf, Stamp)]) -> Result<()> {
+        files.iter().try_for_each(|(file, stamp)| match self.stamp(file)? == Some(*stamp) {
+            true => Ok(()),
+            false => Err(changed(file)),
+        })
     }
 
-    fn open(&self, file: &Path, stamp: &Stamp, meter: &Meter) -> Result<File> {
-        let copy = self.fetch(file, stamp, meter)?.ok_or_else(|| changed(file))?;
-        fs::optional(fs::open_plain(&copy)).on("read", &copy)?.ok_or_else(|| changed(file))
+    fn open_with(
+        &self,
+        _: &mut Opener,
+        path: &Path,
+        stamp: &Stamp,
+        meter: &Meter,
+    ) -> Result<Opened> {
+        let copy = self.fetch(path, stamp, meter)?.ok_or_else(|| changed(path))?;
+        let file =
+            fs::optional(fs::open_plain(&copy)).on("read", &copy)?.ok_or_else(|| changed(path))?;
+        Ok(Opened { metadata: file.metadata().on("read", &copy)?, file })
     }
 
     fn keeps_copy_of(&self, _: &Path) -> bool {
