@@ -25,8 +25,9 @@ use crate::{
 /// While one group waits for the disk, the next can be planned. A rule on a server gets this many
 /// for each connection.
 const THREADS_PER_QUEUE: usize = 2;
-/// On a server the runs of a group wait for each other's round trips, so groups are small there.
-const LARGEST_REMOTE_GROUP: usize = 4;
+/// On a server the runs of a group wait for each other's round trips. So each thread takes only its
+/// share of the waiting runs there, and at most this many.
+const LARGEST_REMOTE_GROUP: usize = 32;
 /// Paths may nest deeply.
 const STACK: usize = 16 << 20;
 
@@ -47,7 +48,7 @@ struct Queue {
     services: Arc<Services>,
     report: Report,
     most_threads: usize,
-    largest_group: usize,
+    uses_server: bool,
     state: Mutex<State>,
     /// Held while a group is formed, so that no run overtakes an earlier one that wants its names.
     forming: Mutex<()>,
@@ -72,11 +73,11 @@ impl Committer {
         let connections =
             rule.folders().into_iter().filter_map(|at| services.connections(at)).max();
         let most_threads = THREADS_PER_QUEUE * connections.unwrap_or(1);
-        let largest_group = connections.map_or(usize::MAX, |_| LARGEST_REMOTE_GROUP);
+        let uses_server = connections.is_some();
         let queue = || {
             let (services, report) = (Arc::clone(services), Arc::clone(report));
             let (state, forming) = Default::default();
-            Arc::new(Queue { services, report, most_threads, largest_group, state, forming })
+            Arc::new(Queue { services, report, most_threads, uses_server, state, forming })
         };
         Self { small: queue(), large: queue() }
     }
@@ -137,7 +138,11 @@ impl Queue {
     fn take_next_runs(&self) -> Vec<Waiting> {
         let waiting = &mut self.state.lock().waiting;
         waiting.sort_by_key(|run| run.attempt.key.rank);
-        waiting.drain(..self.largest_group.min(waiting.len())).collect()
+        let count = match self.uses_server {
+            true => waiting.len().div_ceil(self.most_threads).min(LARGEST_REMOTE_GROUP),
+            false => waiting.len(),
+        };
+        waiting.drain(..count).collect()
     }
 
     fn commit_next_group(&self) {

@@ -40,6 +40,6 @@ pub use router::{Router, SourceRouter};
 pub use source::{Attributes, Events, Features, FolderId, Item, Opened, Share, Source, changed};
 pub use style::{FromInput, Mtime, Style, TargetNames};
 pub use target::{Destination, Overwrite, Target};
-pub use traits::{Found, Kind, NewFolder, OldRoot, Phase, Sentinel, Staging, Store, Survey};
+pub use traits::{Found, Kind, NewFolder, OldRoot, Phase, Seen, Sentinel, Staging, Store, Survey};
 pub use transaction::Transaction;
 pub use writer::{Done, Writer};

@@ -6,7 +6,7 @@ use std::{
 };
 
 use super::{
-    Flush, Found, Move, NewFolder, OldRoot, Phase, Staging, StagingFolder, Style, Survey,
+    Flush, Found, Move, NewFolder, OldRoot, Phase, Seen, Staging, StagingFolder, Style, Survey,
     traits::StagedFiles,
 };
 use crate::{entry::Spool, fault::Result, fs::url::is_remote};
@@ -52,6 +52,10 @@ impl Staging for RoutedStaging {
 
     fn seal(&mut self, phase: Phase) -> Result<()> {
         self.local.seal(phase).and_then(|()| self.remote.seal(phase))
+    }
+
+    fn use_seen(&mut self, seen: &Arc<Seen>) {
+        self.remote.use_seen(seen);
     }
 
     fn survey(&self, phase: Phase) -> Box<dyn Survey + '_> {

@@ -8,7 +8,7 @@ use std::{
 
 use super::{
     Applied, Attributes, Disposal, Features, Flush, FolderId, Found, Identity, Item, Local,
-    LocalSource, Move, Opened, Sentinel, Share, Source, Staging, StagingFolder, Store, Style,
+    LocalSource, Move, Opened, Seen, Sentinel, Share, Source, Staging, StagingFolder, Store, Style,
     remote::{Mover, Remote},
     routed_staging::RoutedStaging,
     traits::{IsSuperseded, Needed},
@@ -59,6 +59,10 @@ impl Store for Router {
 
     fn look_up(&self, path: &Path) -> Result<Option<Found>> {
         if is_remote(path) { self.remote.look_up(path) } else { self.local.look_up(path) }
+    }
+
+    fn look_ahead(&self, paths: &mut dyn Iterator<Item = &Path>) -> Seen {
+        self.remote.look_ahead(paths)
     }
 
     fn open(&self, path: &Path) -> Result<Box<dyn Read>> {

@@ -5,7 +5,7 @@
 //! a store sends them to its server before they are flushed.
 
 use std::{
-    collections::HashSet,
+    collections::{HashMap, HashSet},
     io::Read,
     path::{Path, PathBuf},
     sync::Arc,
@@ -30,6 +30,9 @@ pub type Needed<'a> = &'a dyn Fn() -> Result<HashSet<PathBuf>>;
 /// Tells whether a later input of the rule has published at this path.
 pub type IsSuperseded<'a> = &'a (dyn Fn(&Path) -> Result<bool> + Sync);
 
+/// What was found at some paths. `None` says that nothing lies there.
+pub type Seen = HashMap<PathBuf, Option<Found>>;
+
 /// Each file as its staged folder and its name.
 pub type StagedFiles<'a, 'f> = &'a mut dyn Iterator<Item = (&'f Path, &'f std::ffi::OsStr)>;
 
@@ -44,6 +47,11 @@ pub trait Store: Send + Sync {
 
     /// What lies at `path` now. A link is not followed.
     fn look_up(&self, path: &Path) -> Result<Option<Found>>;
+
+    /// Looks at the targets of a whole group at once, where that saves round trips. It may leave any out.
+    fn look_ahead(&self, _paths: &mut dyn Iterator<Item = &Path>) -> Seen {
+        Seen::new()
+    }
 
     fn open(&self, path: &Path) -> Result<Box<dyn Read>>;
 
@@ -145,6 +153,9 @@ pub trait Staging: Send {
 
     /// Says that nothing more is written for this phase.
     fn seal(&mut self, phase: Phase) -> Result<()>;
+
+    /// Hands it what [`Store::look_ahead`] has found since the run's names were reserved.
+    fn use_seen(&mut self, _seen: &Arc<Seen>) {}
 
     /// A fresh look at the targets of this phase.
     fn survey(&self, phase: Phase) -> Box<dyn Survey + '_>;

@@ -3,7 +3,10 @@
 //! Within an SFTP server a move is a rename. Any other is a copy, which is published like an output,
 //! and then the deletion of the original. Each step can be replayed.
 
-use std::path::{Path, PathBuf};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use super::{
     downloads,
@@ -26,7 +29,7 @@ const MOVED: &str = "moved input";
 
 /// One [`Disposal`] that concerns a server.
 pub struct Mover<'a> {
-    pub remote: &'a Remote,
+    pub remote: &'a Arc<Remote>,
     pub local: &'a dyn Store,
     pub disposal: &'a Disposal,
     pub meter: &'a Meter,
@@ -202,7 +205,7 @@ impl Remote {
     /// Publishes a copy of a file, once for each `owner`, and never over another file. `content`
     /// gives the file if it is still the right one. Gives the name that the copy has got.
     fn copy_to(
-        &self,
+        self: &Arc<Self>,
         owner: &str,
         to: &Spot,
         content: &dyn Fn() -> Result<Option<PathBuf>>,
@@ -210,6 +213,7 @@ impl Remote {
     ) -> Result<Option<PathBuf>> {
         let (ledger, server) = (&*self.ledger, &*self.location(&to.path)?.server);
         let earlier = Tracked::load(ledger, owner, MOVED)?;
+        let mut sentinel = None;
         let (mut tracked, local) = match earlier {
             Some(earlier) if earlier.record.state == State::Published => (earlier, None),
             Some(earlier) if earlier.record.state == State::Completing => (earlier, content()?),
@@ -217,9 +221,9 @@ impl Remote {
                 self.remove_uploads(owner)?;
                 let Some(local) = content()? else { return Ok(None) };
                 manner(to).make_folders(server, fs::parent(&to.path))?;
-                self.send_sentinel(owner, &to.path, &manner(to), meter)?;
-                let mut tracked =
-                    Tracked::begin(ledger, (owner, MOVED), server, &to.path, manner(to))?;
+                let sentinel = sentinel.insert(self.sentinel_for(&to.path, &manner(to))?);
+                let manner = Manner { sentinel: Some(sentinel.owner.clone()), ..manner(to) };
+                let mut tracked = Tracked::begin(ledger, (owner, MOVED), server, &to.path, manner)?;
                 tracked.send(server, &local, meter)?;
                 // It may have changed while it was sent.
                 let Some(local) = content()? else { return Ok(None) };
@@ -227,12 +231,14 @@ impl Remote {
             }
         };
         let (local, to, how) = (&*local.unwrap_or_default(), &*to.path, &How::Create(Late::Number));
-        Publication { server, ledger, owner, local, to, how, is_superseded: false, meter }
+        let is_fresh = sentinel.is_some();
+        Publication { server, ledger, local, to, how, is_superseded: false, is_fresh, meter }
             .finish(&mut tracked)
+            .inspect_err(|_| sentinel.iter().for_each(|sentinel| sentinel.keep()))
     }
 
     /// Brings a moved input back to where it was dropped. One of the two paths is on a server.
-    pub fn move_back(&self, local: &dyn Store, from: &Path, to: &Path) -> Result<()> {
+    pub fn move_back(self: &Arc<Self>, local: &dyn Store, from: &Path, to: &Path) -> Result<()> {
         if can_rename(from, to) {
             let server = &self.location(to)?.server;
             server.make_folder(fs::parent(to), None)?;
@@ -241,12 +247,18 @@ impl Remote {
         let spool = self.spools.make(&self.spool_home())?;
         let copied = self.copy_back(local, from, to, &spool);
         let removed = self.remove_spool(&spool);
-        self.spools.release(&spool);
+        self.spools.release(&spools::owner(&spool));
         copied.and(removed)?;
         if url::is_remote(from) { self.delete(from) } else { local.delete(from) }
     }
 
-    fn copy_back(&self, local: &dyn Store, from: &Path, to: &Path, spool: &Path) -> Result<()> {
+    fn copy_back(
+        self: &Arc<Self>,
+        local: &dyn Store,
+        from: &Path,
+        to: &Path,
+        spool: &Path,
+    ) -> Result<()> {
         let mut content = from.to_owned();
         if url::is_remote(from) {
             content = spool.join("input");

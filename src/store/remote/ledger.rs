@@ -8,8 +8,8 @@ use crate::fault::{Code, Fault, Result};
 
 /// The journal, as the remote store sees it. Records are JSON, which only the store reads.
 ///
-/// The record of an upload belongs to an *owner*, which is a spool or the move of an input, and has
-/// a name among that owner's records.
+/// The record of an upload belongs to an *owner*, which is a spool, a sentinel or the move of an
+/// input. It has a name among that owner's records.
 pub trait Ledger: Send + Sync {
     fn upload(&self, owner: &str, name: &str) -> Result<Option<String>>;
 

@@ -15,6 +15,7 @@ mod ledger;
 mod pool;
 mod publish;
 mod s3;
+mod sentinels;
 mod server;
 mod servers;
 mod sftp;

@@ -1,9 +1,9 @@
 //! Completes one upload exactly once, whatever an earlier attempt has done with it.
 //!
 //! An upload that is missing from the server was either completed or removed by a cleaner. Two
-//! things tell which. Its record says whether anyone has tried to complete it. And the *sentinel*, an
-//! empty upload that is sent first and never completed, is missing too if a cleaner has been there.
-//! Where both leave it open, the file is sent again rather than lost.
+//! things tell which. Its record says whether anyone has tried to complete it. And its sentinel is
+//! missing too if a cleaner has been there. Where both leave it open,
+//! the file is sent again rather than lost.
 
 use std::{
     io::{self, Read, Write},
@@ -12,12 +12,13 @@ use std::{
 
 use super::{
     ledger::Ledger,
+    sentinels::SENTINEL,
     server::{Completion, Server},
-    uploads::{State, Tracked},
+    uploads::{Record, State, Tracked},
 };
 use crate::{
     fault::{Code, Fault, OnPath, Result},
-    fs::{self, url},
+    fs,
     meter::Meter,
     store::{Abilities, How, Kind, Late, names},
 };
@@ -25,22 +26,18 @@ use crate::{
 /// How often a name may turn out to be taken, or the upload to be removed, before the run waits.
 const MOST_TRIES: usize = 20;
 
-/// The name of the record of an owner's sentinel on the server of `path`.
-pub fn sentinel_name(path: &Path) -> String {
-    format!("sentinel {}", url::server(path).unwrap_or(path).display())
-}
-
 /// One file that is to get its name on a server.
 pub struct Publication<'a> {
     pub server: &'a dyn Server,
     pub ledger: &'a dyn Ledger,
-    pub owner: &'a str,
     /// The local file with the content. Another agent than the one that made it does not have it.
     pub local: &'a Path,
     pub to: &'a Path,
     pub how: &'a How,
     /// A later input of the rule has published at `to`.
     pub is_superseded: bool,
+    /// The upload has only just been sent, as opposed to before a crash or a fault.
+    pub is_fresh: bool,
     pub meter: &'a Meter,
 }
 
@@ -72,8 +69,11 @@ impl Publication<'_> {
         for _ in 0..MOST_TRIES {
             let (upload, state) = (&tracked.record.upload, tracked.record.state);
             let mut was_tried = state == State::Completing;
-            if state == State::Sending || !self.server.is_pending(upload)? {
-                if was_tried && self.has_arrived(&upload.target)? {
+            // Where others see an upload as a file, a virus scanner may take it and spare the sentinel.
+            let must_look =
+                was_tried || !self.is_fresh || Abilities::of(self.to).shows_partial_files;
+            if state == State::Sending || must_look && !self.server.is_pending(upload)? {
+                if was_tried && self.has_arrived(&tracked.record)? {
                     return self.server.abort(upload).map(|()| true);
                 }
                 let target = upload.target.clone();
@@ -94,7 +94,8 @@ impl Publication<'_> {
             let upload = &tracked.record.upload;
             let refusal = match self.server.complete(upload, replaces && has_planned_name)? {
                 Completion::Done => return Ok(true),
-                Completion::Damaged => {
+                Completion::Missing if was_tried => continue,
+                Completion::Missing | Completion::Damaged => {
                     let target = upload.target.clone();
                     if was_tried && has_same_content(self.server, self.local, &target, self.meter)?
                     {
@@ -126,14 +127,14 @@ impl Publication<'_> {
     }
 
     /// Whether an upload that is missing, and that someone has tried to complete, was completed.
-    fn has_arrived(&self, target: &Path) -> Result<bool> {
-        let name = sentinel_name(target);
-        if let Some(sentinel) = Tracked::load(self.ledger, self.owner, &name)?
+    fn has_arrived(&self, record: &Record) -> Result<bool> {
+        if let Some(owner) = &record.manner.sentinel
+            && let Some(sentinel) = Tracked::load(self.ledger, owner, SENTINEL)?
             && self.server.is_pending(&sentinel.record.upload)?
         {
             return Ok(true);
         }
-        has_same_content(self.server, self.local, target, self.meter)
+        has_same_content(self.server, self.local, &record.upload.target, self.meter)
     }
 
     fn send_again(&self, tracked: &mut Tracked<'_>, target: &Path) -> Result<()> {

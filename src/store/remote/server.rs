@@ -12,7 +12,7 @@ use crate::{
     fault::{Code, Fault, Result},
     fs::{self, Stamp, url},
     meter::Meter,
-    store::{Found, Kind},
+    store::{Found, Kind, Seen},
 };
 
 /// One location's way to its server. Any number of threads may call it; they share its connections.
@@ -24,6 +24,9 @@ pub trait Server: Send + Sync {
 
     /// What lies at `path`. A link is not followed.
     fn look_up(&self, path: &Path) -> Result<Option<Found>>;
+
+    /// As [`Self::look_up`], for paths in one folder and with few round trips. It may leave some out.
+    fn look_up_many(&self, paths: &[&Path]) -> Result<Seen>;
 
     /// Whether a folder exists. Where folders are only a part of names, that is whether a file lies below it.
     fn has_folder(&self, folder: &Path) -> Result<bool> {
@@ -93,6 +96,8 @@ pub enum Completion {
     Done,
     /// Something else has the name.
     Taken,
+    /// The server has no such upload.
+    Missing,
     /// The server has lost a part of the content. MinIO does when a completion is cut off.
     Damaged,
     /// This request has certainly not completed the upload.

@@ -20,7 +20,7 @@ use crate::{
 
 const PREFIX: &str = "spool-";
 
-/// Hands out the names of spools, and knows which are in use.
+/// Hands out the names of spools and sentinels, and knows which are in use.
 pub struct Spools {
     session: String,
     state: Mutex<State>,
@@ -37,20 +37,26 @@ impl Spools {
         Self { session, state: Mutex::default() }
     }
 
-    /// Makes a spool in `home`. No name is ever given twice.
-    pub fn make(&self, home: &Path) -> Result<PathBuf> {
+    /// A name that is in use from now on. No name is ever given twice.
+    pub fn new_owner(&self) -> String {
         let mut state = self.state.lock();
         state.serial += 1;
         let name = format!("{PREFIX}{}-{}", self.session, state.serial);
-        let path = home.join(&name);
-        DirBuilder::new().recursive(true).mode(OWNER).create(&path).on("create", &path)?;
-        state.in_use.insert(name);
-        Ok(path)
+        state.in_use.insert(name.clone());
+        name
     }
 
-    /// Ends the use of a spool, which is gone or left for a sweep.
-    pub fn release(&self, spool: &Path) {
-        self.state.lock().in_use.remove(&owner(spool));
+    /// Makes a spool in `home`.
+    pub fn make(&self, home: &Path) -> Result<PathBuf> {
+        let owner = self.new_owner();
+        let path = home.join(&owner);
+        let made = DirBuilder::new().recursive(true).mode(OWNER).create(&path).on("create", &path);
+        made.inspect_err(|_| self.release(&owner)).map(|()| path)
+    }
+
+    /// Ends the use of a name. What it owns is gone, or left for a sweep.
+    pub fn release(&self, owner: &str) {
+        self.state.lock().in_use.remove(owner);
     }
 
     /// Whether no attempt can be using this owner's uploads. Only a stored plan may still need them.

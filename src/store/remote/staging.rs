@@ -9,7 +9,10 @@ use std::{
     time::Instant,
 };
 
+use parking_lot::Mutex;
+
 use super::{
+    sentinels::Sentinel,
     server::text_on_server,
     spools,
     store::Remote,
@@ -23,7 +26,7 @@ use crate::{
     meter::Meter,
     parallel,
     store::{
-        Flush, Move, Phase, Staging, StagingFolder, Style, Survey,
+        Flush, Kind, Move, Phase, Seen, Staging, StagingFolder, Style, Survey,
         flush::{WriteBack, honours_syncfs},
         traits::StagedFiles,
     },
@@ -39,6 +42,9 @@ pub struct RemoteStaging {
     meter: Arc<Meter>,
     spool: Option<OpenSpool>,
     folders: BTreeSet<PathBuf>,
+    seen: Arc<Seen>,
+    /// One for each server that it has sent to.
+    sentinels: Mutex<Vec<Arc<Sentinel>>>,
     serial: u64,
     write_back: WriteBack,
 }
@@ -53,8 +59,8 @@ struct OpenSpool {
 impl RemoteStaging {
     pub fn new(remote: &Arc<Remote>, style: &Arc<Style>, meter: &Arc<Meter>) -> Self {
         let (remote, style, meter) = (Arc::clone(remote), Arc::clone(style), Arc::clone(meter));
-        let (spool, folders, serial, write_back) = Default::default();
-        Self { remote, style, meter, spool, folders, serial, write_back }
+        let (spool, folders, seen, sentinels, serial, write_back) = Default::default();
+        Self { remote, style, meter, spool, folders, seen, sentinels, serial, write_back }
     }
 
     /// A new name in the spool, which is made if need be.
@@ -81,14 +87,17 @@ impl RemoteStaging {
             has_exact_mode: self.style.file_mode.is_some(),
             folder_mode: self.style.dir_mode,
             staging_dir: staging_dir.filter(|folder| url::server(folder) == url::server(target)),
+            sentinel: None,
         }
     }
 
     /// Sends the files that go to one server.
-    fn send_to_server(&self, spool: &Path, moves: &[&Move]) -> Result<()> {
+    fn send_to_server(&self, moves: &[&Move]) -> Result<()> {
         let (remote, meter, first) = (&*self.remote, &*self.meter, &moves[0].to);
         let (location, manner) = (remote.location(first)?, self.manner(first));
-        remote.send_sentinel(&spools::owner(spool), first, &manner, meter)?;
+        let sentinel = self.remote.sentinel_for(first, &manner)?;
+        let manner = Manner { sentinel: Some(sentinel.owner.clone()), ..manner };
+        self.sentinels.lock().push(sentinel);
         let sent = parallel::map(location.threads(), moves, |step| {
             let (server, (owner, name)) =
                 (&remote.location(&step.to)?.server, spools::record_of(&step.from));
@@ -125,8 +134,12 @@ impl Staging for RemoteStaging {
         Ok(())
     }
 
+    fn use_seen(&mut self, seen: &Arc<Seen>) {
+        self.seen = Arc::clone(seen);
+    }
+
     fn survey(&self, _: Phase) -> Box<dyn Survey + '_> {
-        Box::new(RemoteSurvey::new(&self.remote, &self.style, &self.meter))
+        Box::new(RemoteSurvey::new(&self.remote, &self.style, &self.seen, &self.meter))
     }
 
     fn send(&self, moves: &[&Move]) -> Result<()> {
@@ -142,15 +155,20 @@ impl Staging for RemoteStaging {
             folders.iter().map(|at| crate::store::names::folded(at)).collect();
         let is_unused = |folder: &&PathBuf| !folded.contains(&crate::store::names::folded(folder));
         folders.extend(self.folders.iter().filter(is_unused).map(PathBuf::as_path));
-        for folder in folders {
+        let staging_dirs: BTreeSet<_> =
+            folders.iter().filter_map(|at| self.manner(at).staging_dir).collect();
+        let exists = |folder: &Path| matches!(self.seen.get(folder), Some(Some(found)) if found.kind == Kind::Folder);
+        for folder in
+            staging_dirs.iter().map(PathBuf::as_path).chain(folders).filter(|at| !exists(at))
+        {
             self.meter.check()?;
-            self.manner(folder).make_folders(&*self.remote.location(folder)?.server, folder)?;
+            self.remote.location(folder)?.server.make_folder(folder, self.style.dir_mode)?;
         }
         let mut by_server: BTreeMap<_, Vec<&Move>> = BTreeMap::new();
         moves
             .iter()
             .for_each(|step| by_server.entry(url::server(&step.to)).or_default().push(step));
-        by_server.values().try_for_each(|moves| self.send_to_server(&spool.path, moves))
+        by_server.values().try_for_each(|moves| self.send_to_server(moves))
     }
 
     fn add_to(&self, flush: &mut Flush) {
@@ -184,12 +202,14 @@ impl Staging for RemoteStaging {
         if let Err(fault) = self.remote.remove_spool(&path) {
             tracing::debug!("uploads are left for a sweep: {fault}");
         }
-        self.remote.spools.release(&path);
+        self.remote.spools.release(&spools::owner(&path));
+        self.sentinels.get_mut().clear();
     }
 
     fn keep(mut self: Box<Self>) {
+        self.sentinels.get_mut().iter().for_each(|sentinel| sentinel.keep());
         if let Some(spool) = self.spool.take() {
-            self.remote.spools.release(&spool.path);
+            self.remote.spools.release(&spools::owner(&spool.path));
         }
     }
 }

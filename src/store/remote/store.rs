@@ -1,7 +1,7 @@
 //! The remote store: what it keeps, and how it publishes the moves of a plan and cleans up after them.
 
 use std::{
-    collections::{BTreeSet, HashSet},
+    collections::{BTreeMap, BTreeSet, HashSet},
     fs::{DirBuilder, File},
     io::{Read, Seek},
     os::unix::fs::DirBuilderExt,
@@ -14,20 +14,21 @@ use parking_lot::{Mutex, RwLock};
 use super::{
     downloads::Busy,
     ledger::{self, Ledger},
-    publish::{Publication, sentinel_name},
+    publish::Publication,
+    sentinels::Sentinels,
     servers::{Location, Servers},
     spools::{self, Spools},
     staging::RemoteStaging,
     survey::RemoteSurvey,
-    uploads::{Manner, Record, State, Tracked, taken_over},
+    uploads::{Record, State, Tracked, taken_over},
 };
 use crate::{
     fault::{OnPath, Result},
-    fs,
+    fs::{self, url},
     meter::Meter,
     parallel,
     store::{
-        Found, How, Late, Move, Staging, Style,
+        Abilities, Found, How, Late, Move, Seen, Staging, Style,
         style::OWNER,
         traits::{IsSuperseded, Needed},
     },
@@ -39,6 +40,7 @@ pub struct Remote {
     servers: RwLock<Arc<Servers>>,
     pub(super) ledger: Arc<dyn Ledger>,
     pub(super) spools: Spools,
+    pub(super) sentinels: Sentinels,
     pub(super) busy: Busy,
     /// The warnings about odd names that have been logged.
     pub(super) warned: Mutex<HashSet<String>>,
@@ -49,8 +51,16 @@ pub struct Remote {
 impl Remote {
     /// `session` names this process in the names of its spools.
     pub fn new(session: String, ledger: Arc<dyn Ledger>, scratch: Option<PathBuf>) -> Arc<Self> {
-        let (servers, busy, warned) = Default::default();
-        Arc::new(Self { servers, busy, warned, ledger, spools: Spools::new(session), scratch })
+        let (servers, sentinels, busy, warned) = Default::default();
+        Arc::new(Self {
+            servers,
+            sentinels,
+            busy,
+            warned,
+            ledger,
+            spools: Spools::new(session),
+            scratch,
+        })
     }
 
     /// Takes on the locations of a configuration.
@@ -105,28 +115,28 @@ impl Remote {
     }
 
     pub fn check_folder(&self, folder: &Path, trusted: usize, style: &Style) -> Result<()> {
-        RemoteSurvey::new(self, style, &Meter::default()).check_folder(folder, trusted)
+        RemoteSurvey::new(self, style, &Seen::new(), &Meter::default())
+            .check_folder(folder, trusted)
     }
 
     pub fn delete(&self, path: &Path) -> Result<()> {
         self.location(path)?.server.delete(path, None)
     }
 
-    /// Sends the sentinel of an owner's uploads to the server of `target`.
-    pub(super) fn send_sentinel(
-        &self,
-        owner: &str,
-        target: &Path,
-        manner: &Manner,
-        meter: &Meter,
-    ) -> Result<()> {
-        let (server, name) = (&*self.location(target)?.server, sentinel_name(target));
-        let manner = Manner { has_exact_mode: false, ..manner.clone() };
-        Tracked::begin(&*self.ledger, (owner, &name), server, target, manner)?.send(
-            server,
-            Path::new("/dev/null"),
-            meter,
-        )
+    /// Looks at many paths with few requests. What it leaves out, such as after a fault, is asked for singly later.
+    pub fn look_ahead(&self, paths: &mut dyn Iterator<Item = &Path>) -> Seen {
+        let mut by_folder: BTreeMap<&Path, Vec<&Path>> = BTreeMap::new();
+        for path in paths.filter(|path| url::is_remote(path)) {
+            let folder = fs::parent(path);
+            let itself = || Vec::from_iter(Abilities::of(folder).folders.then_some(folder));
+            by_folder.entry(folder).or_insert_with(itself).push(path);
+        }
+        let batches = Vec::from_iter(by_folder.into_values());
+        let Some(Ok(first)) = batches.first().map(|paths| self.location(paths[0])) else {
+            return Seen::new();
+        };
+        let look = |paths: &Vec<&Path>| self.location(paths[0])?.server.look_up_many(paths);
+        parallel::map(first.connections, &batches, look).into_iter().flatten().flatten().collect()
     }
 
     pub fn clear_target(&self, step: &Move) -> Result<()> {
@@ -156,9 +166,9 @@ impl Remote {
             let (owner, name) = spools::record_of(&step.from);
             let (ledger, server) = (&*self.ledger, &*self.location(&step.to)?.server);
             let mut tracked = Tracked::load(ledger, &owner, &name)?.ok_or_else(taken_over)?;
-            let (owner, local, to, how) = (&*owner, &*step.from, &*step.to, &step.how);
-            let meter = &Meter::default();
-            Publication { server, ledger, owner, local, to, how, is_superseded, meter }
+            let (local, to, how) = (&*step.from, &*step.to, &step.how);
+            let (is_fresh, meter) = (replay.is_none(), &Meter::default());
+            Publication { server, ledger, local, to, how, is_superseded, is_fresh, meter }
                 .finish(&mut tracked)
         })?;
         let outcomes = moves.iter().map(|step| step.to.clone()).zip(used);
@@ -173,16 +183,21 @@ impl Remote {
 
     /// Removes what an owner has left on servers, and then the records of it.
     pub(super) fn remove_uploads(&self, owner: &str) -> Result<()> {
-        let records = self.ledger.uploads(owner)?;
-        let mut left =
-            records.iter().map(|text| ledger::parse::<Record>(text)).collect::<Result<Vec<_>>>()?;
+        let mut left = self.records(owner)?;
+        if left.is_empty() {
+            return Ok(());
+        }
         left.retain(|record| record.state != State::Published);
         if let Some(first) = left.first() {
             parallel::map(self.location(&first.upload.target)?.connections, &left, |record| {
                 self.location(&record.upload.target)?.server.abort(&record.upload)
             })?;
         }
-        if records.is_empty() { Ok(()) } else { self.ledger.forget_uploads(owner) }
+        self.ledger.forget_uploads(owner)
+    }
+
+    fn records(&self, owner: &str) -> Result<Vec<Record>> {
+        self.ledger.uploads(owner)?.iter().map(|text| ledger::parse(text)).collect()
     }
 
     /// Removes the spools and uploads that ended processes, or faults of this one, have left.
@@ -195,16 +210,22 @@ impl Remote {
             owners.extend(spools::is_spool(&path).then(|| spools::owner(&path)));
         }
         let mut idle = Vec::new();
-        for owner in owners {
-            let is_idle = self.spools.is_idle(&owner, |session| self.ledger.has_ended(session))?;
+        for owner in &owners {
+            let is_idle = self.spools.is_idle(owner, |session| self.ledger.has_ended(session))?;
             idle.extend(is_idle.then_some(owner));
         }
         if idle.is_empty() {
             return Ok(());
         }
         // In this order: a run stores its plan before it lets go of its spool.
-        let needed: HashSet<String> = needed()?.iter().map(|path| spools::owner(path)).collect();
-        for owner in idle.iter().filter(|owner| !needed.contains(*owner)) {
+        let mut needed: HashSet<String> =
+            needed()?.iter().map(|path| spools::owner(path)).collect();
+        let mut sentinels = HashSet::new();
+        for owner in needed.iter().filter(|owner| owners.contains(*owner)) {
+            sentinels.extend(self.records(owner)?.into_iter().filter_map(|at| at.manner.sentinel));
+        }
+        needed.extend(sentinels);
+        for owner in idle.into_iter().filter(|owner| !needed.contains(*owner)) {
             if let Err(fault) = self.remove_spool(&home.join(owner)) {
                 tracing::debug!("uploads are left for the next sweep: {fault}");
             }

@@ -10,7 +10,9 @@ use crate::{
     fault::{Code, Fault, Result},
     fs,
     meter::Meter,
-    store::{Abilities, Found, Kind, Move, NewFolder, OldRoot, Style, Survey, TargetNames, names},
+    store::{
+        Abilities, Found, Kind, Move, NewFolder, OldRoot, Seen, Style, Survey, TargetNames, names,
+    },
 };
 
 /// After this many looks into one folder, it is listed instead.
@@ -20,6 +22,7 @@ const MOST_LOOKS: usize = 32;
 pub struct RemoteSurvey<'a> {
     remote: &'a Remote,
     style: &'a Style,
+    seen: &'a Seen,
     meter: &'a Meter,
     checked: HashSet<PathBuf>,
     looks: HashMap<PathBuf, usize>,
@@ -33,9 +36,9 @@ struct Listing {
 }
 
 impl<'a> RemoteSurvey<'a> {
-    pub fn new(remote: &'a Remote, style: &'a Style, meter: &'a Meter) -> Self {
+    pub fn new(remote: &'a Remote, style: &'a Style, seen: &'a Seen, meter: &'a Meter) -> Self {
         let (checked, looks, listings) = Default::default();
-        Self { remote, style, meter, checked, looks, listings }
+        Self { remote, style, seen, meter, checked, looks, listings }
     }
 
     /// Fails if a file is in the way of `folder`, or a link below its first `trusted` components.
@@ -61,6 +64,9 @@ impl<'a> RemoteSurvey<'a> {
     fn find(&mut self, path: &Path) -> Result<Option<Found>> {
         self.meter.check()?;
         text_on_server(path)?;
+        if let Some(found) = self.seen.get(path) {
+            return Ok(*found);
+        }
         let folder = fs::parent(path);
         let looks = self.looks.entry(folder.to_owned()).or_default();
         *looks += 1;

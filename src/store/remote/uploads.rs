@@ -33,6 +33,8 @@ pub struct Manner {
     pub folder_mode: Option<u32>,
     /// The rule's `staging-dir`, if that is on the target's server.
     pub staging_dir: Option<PathBuf>,
+    /// The owner of the sentinel that vouches for the upload. A sentinel itself has none.
+    pub sentinel: Option<String>,
 }
 
 /// It is stored as JSON, so a change here needs a new format version.
@@ -111,7 +113,8 @@ impl<'a> Tracked<'a> {
 }
 
 impl Manner {
-    fn staging_for<'a>(&'a self, target: &'a Path) -> &'a Path {
+    /// The folder in which the upload for `target` lies.
+    pub fn staging_for<'a>(&'a self, target: &'a Path) -> &'a Path {
         self.staging_dir.as_deref().unwrap_or(fs::parent(target))
     }
 

@@ -3,6 +3,7 @@
 mod request;
 
 use std::{
+    collections::HashMap,
     io::{BufRead, BufReader, Write},
     path::Path,
     time::Duration,
@@ -28,7 +29,7 @@ use crate::{
     fs::Stamp,
     meter::Meter,
     parallel,
-    store::{Found, Kind},
+    store::{Found, Kind, Seen},
 };
 
 /// S3's own limits.
@@ -36,6 +37,8 @@ const LONGEST_KEY: usize = 1024;
 const MOST_PARTS: u64 = 10_000;
 
 const USUAL_PART: u64 = 16 << 20;
+/// A page of a listing costs the server about as much as looking up this many keys.
+const KEYS_FOR_A_PAGE: usize = 8;
 const BUFFER: usize = 256 << 10;
 
 pub struct BucketSettings {
@@ -156,6 +159,29 @@ impl Server for Bucket {
         Ok(self.object(path)?.as_ref().map(describe))
     }
 
+    /// Lists the keys that begin as all of these do, unless that takes longer than asking for each.
+    fn look_up_many(&self, paths: &[&Path]) -> Result<Seen> {
+        let keys = paths.iter().map(|path| Ok((key(path)?, *path)));
+        let mut unseen: HashMap<String, &Path> = keys.collect::<Result<_>>()?;
+        let prefix =
+            unseen.keys().map(String::as_str).reduce(common_prefix).unwrap_or_default().to_owned();
+        let (mut seen, mut token) = (Seen::new(), None);
+        for _ in 0..paths.len().div_ceil(KEYS_FOR_A_PAGE) {
+            let page = self.page(paths[0], &prefix, "1000", token.as_deref())?;
+            for object in &page.contents {
+                seen.extend(
+                    unseen.remove(&object.key).map(|path| (path.into(), Some(describe(object)))),
+                );
+            }
+            token = page.next_continuation_token;
+            if token.is_none() {
+                seen.extend(unseen.into_values().map(|path| (path.into(), None)));
+                break;
+            }
+        }
+        Ok(seen)
+    }
+
     fn has_folder(&self, folder: &Path) -> Result<bool> {
         let page = self.page(folder, &(key(folder)? + "/"), "1", None)?;
         let is_empty = page.contents.is_empty() && page.common_prefixes.is_empty();
@@ -261,6 +287,7 @@ impl Server for Bucket {
             // The status is sent before the work is done, so an error may follow a 200.
             Ok(text) => Err(request.refusal(200, &text).fault),
             Err(Refusal { status: 412, .. }) => Ok(Completion::Taken),
+            Err(refusal) if refusal.code == "NoSuchUpload" => Ok(Completion::Missing),
             Err(refusal) if refusal.code == "InvalidPart" => Ok(Completion::Damaged),
             Err(Refusal { status: ..500, fault, .. }) => Ok(Completion::Refused(fault)),
             Err(refusal) => Err(refusal.fault),
@@ -303,6 +330,11 @@ fn key(path: &Path) -> Result<String> {
         return Err(Fault::new(Code::BadPath, cause, "send it with a shorter name"));
     }
     Ok(key)
+}
+
+fn common_prefix<'a>(a: &'a str, b: &'a str) -> &'a str {
+    let same = a.bytes().zip(b.bytes()).take_while(|(a, b)| a == b).count();
+    &a[..a.floor_char_boundary(same)]
 }
 
 fn etag(response: &Response<Body>) -> Option<String> {

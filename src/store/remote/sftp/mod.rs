@@ -12,14 +12,15 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use futures_util::future::join;
+use futures_util::{StreamExt, TryStreamExt, future::join, stream};
 pub use host_keys::HostKeys;
 pub use login::Account;
 use russh_sftp::protocol::{FileAttributes, StatusCode};
 
 use self::{
-    connection::{Connection, is_denied, refusal},
+    connection::{Connection, describe, is_denied, is_missing, refusal},
     upload::Sending,
+    window::MOST_REQUESTS,
 };
 use super::{
     pool::Pool,
@@ -30,7 +31,7 @@ use crate::{
     fs::{self, HIDDEN, Stamp, url},
     meter::Meter,
     parallel,
-    store::{Found, Kind},
+    store::{Found, Kind, Seen},
 };
 
 pub struct Sftp {
@@ -66,6 +67,19 @@ impl Server for Sftp {
 
     fn look_up(&self, path: &Path) -> Result<Option<Found>> {
         self.with(async |connection| connection.look_up(path).await)
+    }
+
+    fn look_up_many(&self, paths: &[&Path]) -> Result<Seen> {
+        self.with(async |connection| {
+            let look = async |path: &&Path| {
+                Ok(match connection.ask(connection.sftp.lstat(name(path)?)).await? {
+                    Ok(found) => Some((path.into(), Some(describe(&found.attrs)))),
+                    Err(status) => is_missing(&status).then(|| (path.into(), None)),
+                })
+            };
+            let answers = stream::iter(paths).map(look).buffered(MOST_REQUESTS as usize);
+            answers.try_filter_map(async |seen| Ok(seen)).try_collect().await
+        })
     }
 
     fn trouble(&self) -> Option<Fault> {

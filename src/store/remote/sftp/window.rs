@@ -7,7 +7,7 @@ use russh_sftp::client::error::Error;
 
 /// The most bytes, and the most requests, that one transfer has under way.
 pub const WINDOW: u64 = 8 << 20;
-const MOST_REQUESTS: u64 = 64;
+pub const MOST_REQUESTS: u64 = 64;
 
 /// Cuts `bytes` into ranges of at most `length`.
 pub fn cut(bytes: Range<u64>, length: u64) -> impl Iterator<Item = Range<u64>> {
