@@ -86,3 +86,26 @@ fn a_passphrase_alone_opens_a_symmetric_message_and_stays_secret() {
     assert!(!format!("{outcome:?}").contains("sesame"));
     site.assert_files("out", &[("b", "2")]);
 }
+
+/// Large content may become an output without being copied, which must not show.
+#[test]
+#[ignore = "needs GnuPG"]
+fn large_content_arrives_as_files_of_their_own_with_the_mode_and_time_of_the_message() {
+    let site = Site::empty();
+    let (gpg, large) = (Gpg::new(&site, "gpg"), "0123456789".repeat(900_000));
+    let decrypt = "{ op = 'decrypt', passphrase = 'pw' }";
+    let twice = format!("{decrypt}, {{ op = 'write', target = 'out/copy/', keep-input = true }}");
+    for (steps, mode, expected) in [
+        (decrypt, "644", "644 1 2001 a\n"),
+        (decrypt, "600", "640 1 2001 a\n"),
+        (&twice, "644", "644 1 2001 a\n644 1 2001 copy/a\n"),
+    ] {
+        gpg.use_pipeline(steps).write("large", &large);
+        gpg.sh(&format!(
+            "mkdir -p in; g -o in/a.gpg -c large; chmod {mode} in/*; touch -d 2001-02-03 in/*"
+        ));
+        site.once().succeeded();
+        assert_eq!(site.sh("find out -type f -printf '%m %n %TY %P\n' | sort"), expected);
+        assert!(site.files("out").values().all(|content| *content == large.as_bytes()));
+    }
+}

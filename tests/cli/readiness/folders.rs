@@ -109,6 +109,26 @@ fn a_file_that_arrives_during_the_run_makes_it_start_again() {
 }
 
 #[test]
+fn any_change_after_its_files_were_read_makes_the_run_start_again() {
+    for (change, expected) in [
+        ("mv raw/a.dat raw/b.dat", &["run1/.hidden=2", "run1/empty/=", "run1/raw/b.dat=1"][..]),
+        ("echo -n 3 > raw/a.dat", &["run1/.hidden=2", "run1/empty/=", "run1/raw/a.dat=3"]),
+        ("rmdir empty", &["run1/.hidden=2", "run1/raw/a.dat=1"]),
+        ("mv empty other", &["run1/.hidden=2", "run1/other/=", "run1/raw/a.dat=1"]),
+        ("rmdir empty; touch empty", &["run1/.hidden=2", "run1/empty=", "run1/raw/a.dat=1"]),
+    ] {
+        let site = site(&format!("pipeline = [{{ op = 'pack' }}, {GATE}]\non-success = 'delete'"));
+        let agent = site.watch();
+        site.until_exists("reached");
+        site.sh(&format!("(cd in/run1; {change}); touch go"));
+        site.until("it leaves", || !site.exists("in/run1"));
+        agent.stop();
+        assert_eq!(members(&site, "out/run1.zip"), expected, "{change}");
+        assert_eq!(site.history_of_statuses(), ["succeeded"], "{change}");
+    }
+}
+
+#[test]
 fn retention_deletes_a_moved_folder_whole() {
     let site = site("on-success.move = 'done/'\nkeep-moved = 1");
     site.once().succeeded();

@@ -74,6 +74,8 @@ struct Scene<'a> {
     server: &'a Server,
     site: Site,
     requests: Receiver<Request>,
+    /// How many inputs arrive together. Their runs share a sentinel.
+    inputs: usize,
     taken: Vec<(String, String)>,
 }
 
@@ -123,17 +125,21 @@ impl Scene<'_> {
     /// Gives the number of requests before the recovery.
     fn round(&mut self, fault: Fault, at: usize) -> usize {
         // A server's times have whole seconds, so each input has a name of its own.
-        let (name, text) = (format!("{fault:?}-{at}.zip"), format!("{fault:?} {at}"));
-        self.server.put(&format!("in/{name}"), zip(&[("a", &text), ("b", &text)]));
+        let (mut names, mut expected, text) = (Vec::new(), Vec::new(), format!("{fault:?} {at}"));
+        for number in 0..self.inputs {
+            let (a, b) = (format!("{number}a"), format!("{number}b"));
+            names.push(format!("{fault:?}-{at}-{number}.zip"));
+            self.server.put(&format!("in/{}", names[number]), zip(&[(&a, &text), (&b, &text)]));
+            expected.extend([(a, text.clone()), (b, text.clone())]);
+        }
         self.site.write("agent.log", "");
         let count = self.once(fault, at);
         self.once(fault, 0);
         let story = format!("{fault:?} at {at}:\n{}", self.site.text("agent.log"));
         self.taken.sort();
-        let expected = ["a", "b"].map(|name| (name.to_owned(), text.clone()));
         assert_eq!(std::mem::take(&mut self.taken), expected, "{story}");
-        assert_eq!(Vec::from_iter(self.server.files("done").into_keys()), [&*name], "{story}");
-        self.server.remove(&format!("done/{name}"));
+        assert_eq!(Vec::from_iter(self.server.files("done").into_keys()), names, "{story}");
+        names.iter().for_each(|name| self.server.remove(&format!("done/{name}")));
         assert_eq!(self.server.files(""), BTreeMap::new(), "{story}");
         let left =
             [self.site.names(".dropwright/spools"), self.site.names(".dropwright/downloads")];
@@ -142,12 +148,13 @@ impl Scene<'_> {
     }
 }
 
-fn sweep(server: &Server, fault: Fault, step: usize, leaves_no_upload: bool) {
+fn sweep(server: &Server, fault: Fault, (inputs, step): (usize, usize), leaves_no_upload: bool) {
     let rule = "input = 'far:in/*'\npipeline = [{ op = 'unpack' }]\ntarget = 'far:out/'\non-success.move = 'far:done/'";
     let timeout = if fault == Fault::Stall { "2s" } else { "60s" };
     let site =
         server.site_through(PROXY, &format!(", connections = 1, timeout = '{timeout}'"), rule);
-    let mut scene = Scene { server, site, requests: start_proxy(server.port), taken: Vec::new() };
+    let mut scene =
+        Scene { server, site, requests: start_proxy(server.port), inputs, taken: Vec::new() };
     scene.round(fault, 0);
     let requests = scene.round(fault, usize::MAX);
     assert!(requests > 20, "only {requests} requests");
@@ -158,27 +165,61 @@ fn sweep(server: &Server, fault: Fault, step: usize, leaves_no_upload: bool) {
     }
 }
 
+#[test]
+#[ignore = "needs root and servers"]
+fn many_small_runs_take_little_more_than_the_three_requests_of_each_upload() {
+    isolated(|| {
+        let server = Server::minio();
+        let site = server.site_through(
+            PROXY,
+            ", connections = 1",
+            "target = 'far:out/'\noverwrite = 'never'",
+        );
+        (100..300).for_each(|number| _ = site.write(format!("in/{number}"), "new"));
+        ["100", "217", "299"].iter().for_each(|name| server.put(&format!("out/{name}"), "old"));
+        let requests = start_proxy(server.port);
+        let mut agent = site.spawn(site.program(BINARY).arg("--once"));
+        let mut count = 0;
+        while agent.0.try_wait().unwrap().is_none() {
+            if let Ok(mut request) = requests.recv_timeout(Duration::from_millis(2)) {
+                count += request.bytes.windows(10).filter(|bytes| bytes == b"HTTP/1.1\r\n").count();
+                request.server.write_all(&request.bytes).unwrap();
+            }
+        }
+        let files = server.files("out");
+        let old = files.iter().filter(|(_, text)| *text == "old").map(|(name, _)| name);
+        assert_eq!(Vec::from_iter(old), ["100", "217", "299"]);
+        assert_eq!((files.len(), server.remove_uploads()), (200, 0));
+        assert!((3 * 197..700).contains(&count), "{count} requests");
+    });
+}
+
 macro_rules! sweeps {
-    ($($name:ident: $server:expr, $fault:ident, $step:expr, $leaves_no_upload:expr;)*) => {$(
+    ($($name:ident: $server:expr, $fault:ident, $inputs:expr, $step:expr, $leaves_no_upload:expr;)*) => {$(
         #[test]
         #[ignore = "needs root and servers"]
         fn $name() {
-            isolated(|| sweep(&$server, Fault::$fault, $step, $leaves_no_upload));
+            isolated(|| sweep(&$server, Fault::$fault, ($inputs, $step), $leaves_no_upload));
         }
     )*};
 }
 
+// Each line has the number of inputs, and the step from one request that gets the fault to the next.
 // S3 chooses an upload's id. If that answer is lost, an upload without content stays for a lifecycle rule.
 sweeps! {
-    sftp_with_a_cut: Server::openssh("", ""), Cut, 1, true;
-    sftp_with_a_lost_answer: Server::openssh("", ""), LostAnswer, 1, true;
-    sftp_with_a_kill: Server::openssh("", ""), Kill, 1, true;
-    sftp_with_a_stall: Server::openssh("", ""), Stall, 7, true;
-    sftp_with_a_cleaner: Server::openssh("", ""), Cleaner, 1, true;
-    s3_with_a_cut: Server::minio(), Cut, 1, true;
-    s3_with_a_lost_answer: Server::minio(), LostAnswer, 1, false;
-    s3_with_a_kill: Server::minio(), Kill, 1, false;
-    s3_with_a_stall: Server::minio(), Stall, 7, true;
-    s3_with_a_cleaner: Server::minio(), Cleaner, 1, true;
-    s3_with_lost_parts: Server::minio(), LostParts, 2, true;
+    sftp_with_a_cut: Server::openssh("", ""), Cut, 1, 1, true;
+    sftp_with_a_lost_answer: Server::openssh("", ""), LostAnswer, 1, 1, true;
+    sftp_with_a_kill: Server::openssh("", ""), Kill, 1, 1, true;
+    sftp_with_a_stall: Server::openssh("", ""), Stall, 1, 7, true;
+    sftp_with_a_cleaner: Server::openssh("", ""), Cleaner, 1, 1, true;
+    sftp_with_several_runs_and_a_kill: Server::openssh("", ""), Kill, 3, 5, true;
+    sftp_with_several_runs_and_a_lost_answer: Server::openssh("", ""), LostAnswer, 3, 5, true;
+    s3_with_a_cut: Server::minio(), Cut, 1, 1, true;
+    s3_with_a_lost_answer: Server::minio(), LostAnswer, 1, 1, false;
+    s3_with_a_kill: Server::minio(), Kill, 1, 1, false;
+    s3_with_a_stall: Server::minio(), Stall, 1, 7, true;
+    s3_with_a_cleaner: Server::minio(), Cleaner, 1, 1, true;
+    s3_with_lost_parts: Server::minio(), LostParts, 1, 2, true;
+    s3_with_several_runs_and_a_kill: Server::minio(), Kill, 3, 5, false;
+    s3_with_several_runs_and_a_lost_answer: Server::minio(), LostAnswer, 3, 5, false;
 }

@@ -161,6 +161,41 @@ fn a_large_file_arrives_whole_whether_or_not_it_can_go_in_parts() {
     });
 }
 
+/// A large download may become the output itself, which must not show.
+#[test]
+#[ignore = "needs root and servers"]
+fn a_large_download_arrives_like_any_other_file() {
+    isolated(|| {
+        let (server, large) = (Server::openssh("", ""), "0123456789".repeat(900_000));
+        for (keys, folder, mode) in [
+            ("", "true", "644"),
+            ("", "chmod 600 ROOT/in/*", "640"),
+            ("file-mode = '0664'\nmtime = 'now'", "true", "664"),
+            ("owner = '4242'", "true", "644"),
+            ("on-success.move = 'done/'", "true", "644"),
+            ("", "chgrp 4242 out; chmod g+s out", "644"),
+            ("", "setfacl -d -m u:4242:rw,o::- out", "660"),
+        ] {
+            let site = server.site(&format!("input = 'far:in/*'\n{keys}"));
+            server.put("in/large", &large);
+            server.put("in/small", "1");
+            let script = format!("touch -d 2001-02-03 ROOT/in/*; mkdir out; {folder}");
+            site.sh(&script.replace("ROOT", server.home.path("root").to_str().unwrap()));
+            site.once().ok();
+            assert!(site.text("out/large") == large);
+            let describe = |name| {
+                site.sh(&format!(
+                    "cd out; stat -c '%a %h %u %g' {name}; date -r {name} +%Y; getfacl -c {name}"
+                ))
+            };
+            assert_eq!(describe("large"), describe("small"), "{keys} {folder}");
+            assert!(describe("large").starts_with(&format!("{mode} 1 ")), "{keys} {folder}");
+            assert_eq!(site.names(".dropwright/downloads"), [""; 0]);
+            server.home.sh("rm -f root/in/*");
+        }
+    });
+}
+
 macro_rules! servers {
     ($($name:ident: $server:expr;)*) => {$(
         #[test]
