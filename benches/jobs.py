@@ -187,6 +187,16 @@ RELEASED = [
 AGAIN = [variant(job, "again", "over existing files", again=True) for job in (LARGE, TAR_GZ, SMALL)]
 
 UNRAR = Peer("UnRAR", "unrar", "unrar x -inul in/* out/")
+FOLDER = Job(
+    "folder",
+    "a folder of 20,000 files of 4.5 kB to tar.zst",
+    "small.zip",
+    "{ op = 'pack', format = 'tar.zst' }",
+    (Peer("tar, zstd", "tar zstd", "mkdir out && tar -C in -c run | zstd -T0 > out/run.tar.zst"),),
+    content.tar_members("zstd"),
+    glob="in/*/",
+    before="unzip -q in/small.zip -d in/run && rm in/small.zip",
+)
 
 NEW = [
     # bsdtar takes this RAR 4 for damaged.
@@ -201,21 +211,14 @@ NEW = [
         content.zip_members,
         existing="month.zip",
     ),
-    Job(
-        "folder",
-        "a folder of 20,000 files to tar.zst",
-        "small.zip",
-        "{ op = 'pack', format = 'tar.zst' }",
-        (
-            Peer(
-                "tar, zstd",
-                "tar zstd",
-                "mkdir out && tar -C in -c run | zstd -T0 > out/run.tar.zst",
-            ),
-        ),
-        content.tar_members("zstd"),
-        glob="in/*/",
-        before="unzip -q in/small.zip -d in/run && rm in/small.zip",
+    FOLDER,
+    replace(
+        FOLDER,
+        name="folder-larger",
+        title="a folder of 20,000 files of 20 kB to tar.zst",
+        input="orders.csv",
+        before="for d in a b; do mkdir -p in/run/$d && split -n 10000 in/*.csv in/run/$d/; done"
+        " && rm in/*.csv",
     ),
     Job(
         "parquet",

@@ -7,7 +7,7 @@ use std::{
     path::Path,
 };
 
-use futures_util::future::join3;
+use futures_util::future::join4;
 use russh_sftp::protocol::{FileAttributes, OpenFlags};
 
 use super::{
@@ -72,7 +72,8 @@ impl Sending<'_> {
     ) -> Result<()> {
         let (sftp, refused) = (&connection.sftp, |status| refusal("write", self.target, &status));
         let is_last = part.end == self.local.len();
-        self.write(connection, handle, part).await?;
+        let tail = part.end.saturating_sub(connection.chunk).max(part.start)..part.end;
+        self.write(connection, handle, part.start..tail.start).await?;
         if is_last && self.content.has_exact_mode {
             set_mode(connection, handle, self.target, self.mode()).await?;
         }
@@ -87,9 +88,14 @@ impl Sending<'_> {
             }
         };
         // A server serves the requests about one file in their order, so these share a round trip.
-        let (timed, flushed, closed) =
-            join3(set_times, connection.flush(handle), connection.close(handle)).await;
-        timed?;
+        let (written, timed, flushed, closed) = join4(
+            self.write(connection, handle, tail),
+            set_times,
+            connection.flush(handle),
+            connection.close(handle),
+        )
+        .await;
+        written.and(timed)?;
         match flushed? {
             Err(status) if !is_denied(&status) => Err(refused(status)),
             _ => closed?.map(drop).map_err(refused),
