@@ -21,7 +21,7 @@ use crate::{
     ready::{Check, Tracker, Verdict},
     rule::{Refusal, Rule},
     services::Services,
-    store::{self, Item},
+    store::{self, Contents, Item},
 };
 
 pub fn run(args: &Args, file: &Path) -> Exit {
@@ -34,7 +34,7 @@ pub fn run(args: &Args, file: &Path) -> Exit {
     let here = std::env::current_dir().on("open", Path::new("."))?;
     let in_location = file.to_str().and_then(|typed| store::inside(typed, &here, &locations).ok());
     let path = match in_location {
-        _ if fs::url::is_remote(file) => file.to_owned(),
+        _ if fs::url::is_remote(file) && file.to_string_lossy().contains("://") => file.to_owned(),
         Some((typed, start)) => spelled(&pattern::absolute(start, typed.as_ref()), &rules),
         None => spelled(&pattern::absolute(&here, file), &rules),
     };
@@ -48,6 +48,7 @@ pub fn run(args: &Args, file: &Path) -> Exit {
             row.merged.iter().map(String::as_str).filter(|other| **other != *row.input_path);
         let merged: Vec<&str> = [&*row.input_path].into_iter().chain(others).collect();
         lines.push(match merged.len() == 1 {
+            true if entry.is_empty() => format!("it came from the input {}", row.input_path),
             true => format!("it came from the entry {entry} of the input {}", row.input_path),
             false => format!("it was merged from the inputs {}", merged.join(", ")),
         });
@@ -124,9 +125,14 @@ fn taken<'r>(
         Tracker::new(Arc::clone(&rule.intake), Arc::clone(&services.source), Arc::default());
     tracker.scan_folder(fs::parent(path));
     let candidate = tracker.candidate(path, Instant::now());
-    let is_empty = refusal.is_none() && candidate.is_none() && folder.is_some();
-    refusals
-        .extend(is_empty.then(|| format!("rule `{}` takes it once a file lies in it", rule.name)));
+    if refusal.is_none() && candidate.is_none() && folder.is_some() {
+        refusals.push(
+            match Contents::read(&*services.source, path, &Meter::default(), &mut |_| {}) {
+                Ok(_) => format!("rule `{}` takes it once a file lies in it", rule.name),
+                Err(fault) => format!("rule `{}` takes it once it can be read: {fault}", rule.name),
+            },
+        );
+    }
     refusals.extend(refusal.map(|refusal| format!("not rule `{}`: {refusal}", rule.name)));
     Some((rule, candidate?))
 }

@@ -57,6 +57,8 @@ struct Queue {
 #[derive(Default)]
 struct State {
     waiting: Vec<Waiting>,
+    /// How many of those found their names taken when the last group was formed.
+    busy: usize,
     threads: usize,
 }
 
@@ -136,13 +138,14 @@ impl Queue {
 
     /// The waiting runs with the lowest ranks, in that order.
     fn take_next_runs(&self) -> Vec<Waiting> {
-        let waiting = &mut self.state.lock().waiting;
+        let State { waiting, busy, .. } = &mut *self.state.lock();
         waiting.sort_by_key(|run| run.attempt.key.rank);
         let count = match self.uses_server {
-            true => waiting.len().div_ceil(self.most_threads).min(LARGEST_REMOTE_GROUP),
+            // Runs that wait for their names must not keep those behind them from asking.
+            true => *busy + waiting.len().div_ceil(self.most_threads).min(LARGEST_REMOTE_GROUP),
             false => waiting.len(),
         };
-        waiting.drain(..count).collect()
+        waiting.drain(..count.min(waiting.len())).collect()
     }
 
     fn commit_next_group(&self) {
@@ -155,9 +158,11 @@ impl Queue {
         let Turn { reservation, granted, mut busy, lost, fault } =
             reserve::take_turn(services, runs, |run| (&run.attempt.key, &run.names));
         let stopped = if services.is_stopping() { std::mem::take(&mut busy) } else { Vec::new() };
-        let must_wait = granted.is_empty() && !busy.is_empty();
-        self.state.lock().waiting.append(&mut busy);
-        drop(forming);
+        let mut state = self.state.lock();
+        let must_wait = granted.is_empty() && !busy.is_empty() && state.waiting.is_empty();
+        state.busy = busy.len();
+        state.waiting.append(&mut busy);
+        drop((state, forming));
 
         self.end(stopped, |attempt| give_up(services, attempt, &Fault::stopped()));
         let result = || fault.clone().map_or(Ended::NoRun, Ended::Unrecorded);

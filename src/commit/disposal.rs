@@ -15,14 +15,14 @@ use super::{
 use crate::{
     entry::{Head, Input, RunValues, Values},
     fault::{Code, Fault, Result},
-    fs::{self, RealPaths, Stamp},
+    fs::{self, RealPaths, Stamp, text::printable, url},
     input::Claimed,
     journal::{Action, Status},
     last_copy::LastCopy,
     pattern::{PathTemplate, RelPath},
     rule::{Disposition, Rule},
     services::Services,
-    store::{Destination, Disposal, Identity, Item, Overwrite, Part, Spot, names},
+    store::{Destination, Disposal, Identity, Item, Overwrite, Part, Spot, can_rename, names},
 };
 
 /// Chooses, for the inputs of one run, whether each is kept, deleted or moved, and where to.
@@ -126,6 +126,21 @@ pub fn plan_again(services: &Services, run: &mut Decided) -> Result<()> {
     if is_replanned { run.store_plan(services, &notes.records) } else { Ok(()) }
 }
 
+/// A file that was too large to download can only be renamed on its server.
+fn can_move(input: &PlannedInput) -> bool {
+    let is_stuck = |file: &Disposal| {
+        url::is_remote(&file.path)
+            && file.identity.hash.is_empty()
+            && file.to.as_ref().is_some_and(|to| !can_rename(&file.path, &to.path))
+    };
+    let stays = input.volumes.iter().any(is_stuck);
+    if stays {
+        let path = printable(&input.path.to_string_lossy()).into_owned();
+        tracing::warn!("{path} is not moved, since it is too large to download");
+    }
+    !stays
+}
+
 /// Whether nothing but time says that the upload of this file is over. An archive's own format does.
 fn may_still_grow(rule: &Rule, input: &Claimed) -> bool {
     input.ready.is_unchecked && rule.delays_deletion() && !input.head.input.is_folder
@@ -214,7 +229,7 @@ impl<'a> Planner<'a> {
                     file.to = Some(to);
                     Ok(())
                 });
-                or_leave_undone(input.path.display(), routed)?.is_some()
+                or_leave_undone(input.path.display(), routed)?.is_some() && can_move(input)
             }
         };
         if !leaves {

@@ -70,6 +70,15 @@ pub struct PlannedInput {
 }
 
 impl Plan {
+    /// Whether it sends anything to a server.
+    pub fn uses_server(&self) -> bool {
+        let published = self.outputs.iter().chain(&self.reports).chain(&self.markers);
+        let files =
+            self.inputs.iter().flat_map(|input| input.volumes.iter().chain(&input.companions));
+        let moved = files.filter_map(|file| Some(&file.to.as_ref()?.path));
+        published.map(|step| &step.to).chain(moved).any(|to| fs::url::is_remote(to))
+    }
+
     pub(super) fn moves(&self, phase: Phase) -> &[Move] {
         match phase {
             Phase::Outputs => &self.outputs,

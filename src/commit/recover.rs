@@ -50,7 +50,10 @@ pub fn recover(
             }),
         }
     }
-    replay(services, decided, ended)
+    let has_uploads = decided.iter().any(|run| run.plan.uses_server());
+    replay(services, decided, ended)?;
+    // The runs have shared their sentinels, which only a sweep can tell to be of no more use.
+    if has_uploads { sweep(services) } else { Ok(()) }
 }
 
 /// Finishes decided runs as their first attempt would have: in groups, with their names reserved.

@@ -21,6 +21,9 @@ pub fn text(inputs: &[&str], status: Status, run: &RunValues, rows: &[&ResultRow
         Status::Duplicate => "It had been delivered before, so nothing was done.",
         Status::Empty => "It was read, but nothing in it was delivered.",
         Status::Partial => "Only part of it was delivered.",
+        Status::Succeeded if rows.iter().all(|listed| listed.row.action == Action::Discarded) => {
+            "It was read, and all of it was discarded."
+        }
         Status::Succeeded => "It was delivered.",
         _ => "It was not accepted, and nothing of it was delivered.",
     };
@@ -30,11 +33,9 @@ pub fn text(inputs: &[&str], status: Status, run: &RunValues, rows: &[&ResultRow
         run.now.strftime("%Y-%m-%d %H:%M %:z"),
         run.run_id,
     );
-    let is_delivered =
-        |listed: &&ResultRow| !matches!(listed.row.action, Action::Skipped | Action::Failed);
-    let (delivered, others): (Vec<&ResultRow>, Vec<&ResultRow>) =
-        rows.iter().copied().partition(is_delivered);
-    for (title, rows) in [("Not delivered", others), ("Delivered", delivered)] {
+    for title in ["Not delivered", "Discarded", "Delivered"] {
+        let rows: Vec<_> =
+            rows.iter().filter(|listed| heading(listed.row.action) == title).collect();
         if !rows.is_empty() {
             let _ = write!(text, "\n{title}:\n");
         }
@@ -46,6 +47,14 @@ pub fn text(inputs: &[&str], status: Status, run: &RunValues, rows: &[&ResultRow
         }
     }
     text
+}
+
+fn heading(action: Action) -> &'static str {
+    match action {
+        Action::Skipped | Action::Failed => "Not delivered",
+        Action::Discarded => "Discarded",
+        _ => "Delivered",
+    }
 }
 
 fn line(listed: &ResultRow) -> String {

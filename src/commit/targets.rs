@@ -189,7 +189,9 @@ impl<'a> Planner<'a> {
         // The time of the staged file counts too, since it is rounded as the old one's was.
         let is_newer = || {
             let staged = Stamp::of(&staged.symlink_metadata().on("open", staged)?);
-            Result::<bool>::Ok(staged.modified().min(file.mtime) > old.stamp.modified())
+            Result::<bool>::Ok(
+                staged.modified().min(file.mtime) > self.survey.modified(&path, &old)?,
+            )
         };
         let left_alone = match file.overwrite {
             Overwrite::Fail => return Err(names::exists_already(&path)),

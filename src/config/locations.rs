@@ -250,7 +250,9 @@ impl ServerSettings {
             let key =
                 russh::keys::decode_secret_key(&text.replace('\r', ""), passphrase.as_deref());
             key.map(Arc::new).map_err(|error| {
-                unreadable(error.to_string())
+                let doubt =
+                    if passphrase.is_some() { ", so `passphrase` may be wrong" } else { "" };
+                unreadable(format!("{error}{doubt}"))
                     .hint("give the private key, with its `passphrase` if it has one")
             })
         });
@@ -273,9 +275,13 @@ impl ServerSettings {
     }
 
     fn host_keys(&self, base: &Path) -> Result<HostKeys, Mistake> {
-        let fingerprint = |typed: &String| match fixed_text(typed)?.trim().trim_end_matches('=') {
-            text if text.starts_with("SHA256:") => Ok(text.to_owned()),
-            _ => Err(Mistake::new("a fingerprint begins with `SHA256:`")
+        // `ssh-keygen -l` prints the key's size before it, and a comment behind it.
+        let fingerprint = |typed: &String| match fixed_text(typed)?
+            .split_whitespace()
+            .find(|word| word.starts_with("SHA256:"))
+        {
+            Some(word) => Ok(word.trim_end_matches('=').to_owned()),
+            None => Err(Mistake::new("a fingerprint begins with `SHA256:`")
                 .hint("`ssh-keygen -l -f FILE` prints it")),
         };
         match (&self.host_key, &self.known_hosts) {

@@ -108,7 +108,13 @@ fn selector(
     scope: &Scope<'_>,
 ) -> Result<Selector, Mistake> {
     let reach = scope.reach.at(Level::Input);
-    let compile = |typed: &String| Companion::compile(typed, name, &reach, settings.case_sensitive);
+    let compile = |typed: &String| {
+        if typed.split_once(':').is_some_and(|(start, _)| scope.locations.contains_key(start)) {
+            let hint = "give a name beside the input, or use `require` for a file in a location";
+            return Err(Mistake::new("this key takes no location").hint(hint));
+        }
+        Companion::compile(typed, name, &reach, settings.case_sensitive)
+    };
     let companion = |typed: &Option<String>| typed.as_ref().map(compile).transpose();
     if !settings.companions.0.is_empty() && globs.iter().any(|glob| glob.takes_folders) {
         let mistake = Mistake::new("a folder input has no companions");

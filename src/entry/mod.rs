@@ -32,8 +32,8 @@ pub struct Entry<'a> {
 pub trait Sink {
     fn put(&mut self, entry: Entry<'_>) -> Result<()>;
 
-    /// Whether entries go from here to the disk as they are, and will be flushed.
-    fn flushes(&self) -> bool {
+    /// Whether what is put here becomes an output as it is, and is flushed to the disk.
+    fn is_durable_target(&self) -> bool {
         false
     }
 }
@@ -138,6 +138,11 @@ impl Origin {
 
     pub fn input_index(&self) -> usize {
         self.0[0] as usize
+    }
+
+    /// The index of the input's member or entry that this is, or was made from.
+    pub fn index_in_input(&self) -> Option<u32> {
+        self.0.get(1).map(|index| *index as u32)
     }
 
     /// The order of result rows: an archive's order, and a file after what was made of it.

@@ -43,7 +43,7 @@ impl Scratch {
 
     /// Has it written to the disk as it grows, because it is likely to become an output.
     pub fn write_behind(&mut self) {
-        self.write_behind = Some(WriteBehind::uncached());
+        self.write_behind = Some(WriteBehind::default());
     }
 
     pub fn into_source(self) -> Source {

@@ -35,13 +35,19 @@ impl Spool {
         meter: Arc<Meter>,
     ) -> Result<Self> {
         let file = Some(create(&path, mode)?);
-        let write_behind = writes_behind.then(WriteBehind::uncached);
+        let write_behind = writes_behind.then(WriteBehind::default);
         Ok(Self { path, mode, file, position: 0, len: 0, write_behind, meter, kept: false })
     }
 
     /// For a file that is only read back, and so need never reach the disk.
     pub fn scratch(mut self) -> Self {
         self.write_behind = None;
+        self
+    }
+
+    /// For a file that is published as it is written. See [`WriteBehind::uncached`].
+    pub fn uncached(mut self) -> Self {
+        self.write_behind = self.write_behind.map(|_| WriteBehind::uncached());
         self
     }
 

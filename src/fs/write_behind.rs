@@ -16,8 +16,9 @@ pub struct WriteBehind {
 }
 
 impl WriteBehind {
-    /// For a file that is unlikely to be read soon. A large one gives its pages back once they are
-    /// on disk. They are then used again for its next part, and push nothing else out of the cache.
+    /// A large file gives its pages back once they are on disk. They are then used again for its
+    /// next part, and push nothing else out of the cache. Use it only for a file that will be
+    /// flushed, since a part whose write has failed reads back as zeros.
     pub fn uncached() -> Self {
         Self { started: 0, is_uncached: true }
     }

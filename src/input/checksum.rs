@@ -32,7 +32,8 @@ type Stamped = (PathBuf, Stamp);
 pub fn verify(input: &Candidate, (list, stamp): &Stamped, meter: &Meter) -> Result<()> {
     let sums = read(&*input.source, list, stamp, meter)?;
     let incomplete = |cause: String| {
-        let cause = format!("its checksum file {} {cause}", list.display());
+        let list = list.strip_prefix(fs::parent(input.path())).unwrap_or(list).display();
+        let cause = format!("its checksum file {list} {cause}");
         Fault::new(Code::Truncated, cause, "let the upload finish, or send both files again")
     };
     let pairs = match input.input.is_folder {

@@ -128,6 +128,13 @@ impl Claimed {
         Ok(())
     }
 
+    /// The file in a folder input that this entry is, or was unpacked from.
+    pub fn member_file(&self, head: &Head) -> Option<&Path> {
+        // The folder itself has the index 0.
+        let index = head.origin.index_in_input().filter(|_| !head.is_converted)?.checked_sub(1)?;
+        self.ready.candidate.contents.as_ref()?.path_at(index as usize)
+    }
+
     /// The head of a file in or beside the input. Its path starts at the input folder, as the input's does.
     fn member(&self, index: u32, file: &Path) -> Head {
         let name = Path::new(file.file_name().unwrap_or_default());

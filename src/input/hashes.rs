@@ -8,7 +8,7 @@ use std::{
 
 use super::ready::Ready;
 use crate::{
-    fault::Result,
+    fault::{Code, Result},
     fs::{self, Stamp},
     meter::Meter,
     store::{Identity, Opened, Source},
@@ -57,6 +57,19 @@ impl Hashes {
             }
         }
         Ok(())
+    }
+
+    /// As [`Self::finish`], for a run that has failed. A file that is too large to download gets no hash.
+    pub fn finish_within_limits(&self, ready: &Ready, meter: &Meter) -> Result<()> {
+        match self.finish(ready, meter) {
+            Err(fault) if fault.code() == Code::Limit => {
+                for (place, (_, stamp)) in self.0.iter().zip(&ready.candidate.files) {
+                    place.get_or_init(|| Identity { stamp: *stamp, ..Identity::default() });
+                }
+                Ok(())
+            }
+            finished => finished,
+        }
     }
 
     /// In the order of the files, once [`Self::finish`] has been called.

@@ -197,7 +197,9 @@ impl Journal {
                     full_folder = NULL";
             let now = tx.now()?;
             tx.execute(sql, params![run, path, size, mtime, ctime, inode, now, !as_new])?;
-            tx.execute("UPDATE runs SET retried = 1 WHERE id = ?1", params![run]).map(drop)
+            // Any value but 0 says that it was retried. This one also tells which runs came after that.
+            let sql = "UPDATE runs SET retried = (SELECT max(id) FROM runs) WHERE id = ?1";
+            tx.execute(sql, params![run]).map(drop)
         })
     }
 

@@ -111,7 +111,8 @@ impl Journal {
     /// The first run after this one that had one of its inputs, under the same rule.
     pub fn later_run(&self, run: i64) -> Result<Option<Run>> {
         let sql = "SELECT id FROM runs JOIN run_inputs ON run_id = id
-            WHERE id > ?1 AND rule_id = (SELECT rule_id FROM runs WHERE id = ?1)
+            WHERE id > ?1 AND id > (SELECT retried FROM runs WHERE id = ?1)
+            AND rule_id = (SELECT rule_id FROM runs WHERE id = ?1)
             AND path IN (SELECT path FROM run_inputs WHERE run_id = ?1) ORDER BY id LIMIT 1";
         self.read(|tx| {
             let ids: Vec<i64> = tx.all(sql, params![run], |row| row.get(0))?;

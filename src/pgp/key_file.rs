@@ -1,8 +1,14 @@
 //! Reads files of public or secret keys, armored or binary.
 
-use std::path::{Path, PathBuf};
+use std::{
+    collections::HashMap,
+    path::{Path, PathBuf},
+};
 
-use pgp::composed::PublicOrSecret;
+use pgp::{
+    composed::{PublicOrSecret, SignedPublicKey},
+    types::{Fingerprint, KeyDetails},
+};
 
 use super::keys::Certificate;
 use crate::fault::{Code, Fault, OnPath, Result};
@@ -11,20 +17,54 @@ const BEGIN: &str = "-----BEGIN PGP ";
 
 /// All certificates in the files. A fault is never the input's.
 pub fn read_keys(files: &[PathBuf]) -> Result<Vec<Certificate>> {
-    let mut certificates = Vec::new();
+    let mut found = Vec::new();
     for file in files {
         let bytes = std::fs::read(file).on("read the key file", file)?;
         for block in blocks(&bytes) {
-            let keys = parse(&block).map_err(|error| unreadable(file, &error.to_string()))?;
+            let why =
+                "it is damaged, or holds a key of a kind that cannot be read, such as secp256k1";
+            let keys = parse(&block).map_err(|_| unreadable(file, why))?;
             if keys.is_empty() {
                 let why =
                     "it holds something else, a key of version 5, or a revocation without its key";
                 return Err(unreadable(file, why));
             }
-            certificates.extend(keys.iter().map(|key| Certificate::new(key, file)));
+            found.extend(keys.into_iter().map(|key| (key, file)));
         }
     }
-    Ok(certificates)
+    let mut exports: HashMap<Fingerprint, Vec<SignedPublicKey>> = HashMap::new();
+    for (key, _) in &found {
+        exports.entry(public_half(key).fingerprint()).or_default().push(public_half(key));
+    }
+    let certificate = |(key, file): &(PublicOrSecret, &PathBuf)| {
+        Certificate::new(key, &merged(&exports[&public_half(key).fingerprint()]), file)
+    };
+    Ok(found.iter().map(certificate).collect())
+}
+
+fn public_half(key: &PublicOrSecret) -> SignedPublicKey {
+    match key {
+        PublicOrSecret::Public(key) => key.clone(),
+        PublicOrSecret::Secret(key) => key.to_public_key(),
+    }
+}
+
+/// One key with the signatures of all its exports. So an older export does not undo a revocation or
+/// a change of the expiry date.
+fn merged(exports: &[SignedPublicKey]) -> SignedPublicKey {
+    let mut all = exports[0].clone();
+    for SignedPublicKey { details, public_subkeys, .. } in exports[1..].iter().cloned() {
+        all.details.revocation_signatures.extend(details.revocation_signatures);
+        all.details.direct_signatures.extend(details.direct_signatures);
+        all.details.users.extend(details.users);
+        for sub in public_subkeys {
+            match all.public_subkeys.iter_mut().find(|own| own.fingerprint() == sub.fingerprint()) {
+                Some(own) => own.signatures.extend(sub.signatures),
+                None => all.public_subkeys.push(sub),
+            }
+        }
+    }
+    all
 }
 
 /// The library reads only the first armored block, so a file of several is cut apart here. The

@@ -3,12 +3,13 @@
 use std::{
     cmp::Reverse,
     fmt,
+    io::Read,
     path::{Path, PathBuf},
 };
 
 use jiff::{SignedDuration, Timestamp};
 use pgp::{
-    composed::{PublicOrSecret, SignedKeyDetails, SignedPublicSubKey},
+    composed::{PublicOrSecret, SignedKeyDetails, SignedPublicKey, SignedPublicSubKey},
     crypto::ecc_curve::ECCCurve,
     packet::{
         PublicKey, PublicKeyEncryptedSessionKey, PublicSubkey, SecretKey, SecretSubkey, Signature,
@@ -63,25 +64,21 @@ pub(super) trait Unlocked: SigningKey + DecryptionKey {}
 impl<T: SigningKey + DecryptionKey> Unlocked for T {}
 
 impl Certificate {
-    pub(super) fn new(parsed: &PublicOrSecret, file: &Path) -> Self {
-        let (primary, details, subkeys) = match parsed {
-            PublicOrSecret::Public(key) => {
-                (&key.primary_key, &key.details, key.public_subkeys.iter().map(public).collect())
-            }
-            PublicOrSecret::Secret(key) => {
-                let secret = key.secret_subkeys.iter();
-                let secret =
-                    secret.map(|sub| (sub.signed_public_key(), Some(Secret::Sub(sub.key.clone()))));
-                let all: Vec<_> = key.public_subkeys.iter().map(public).chain(secret).collect();
-                (key.primary_key.public_key(), &key.details, all)
+    /// `all` is the public half of `parsed`, with what other exports of that key say of it.
+    pub(super) fn new(parsed: &PublicOrSecret, all: &SignedPublicKey, file: &Path) -> Self {
+        let SignedPublicKey { primary_key: primary, details, public_subkeys } = all;
+        let own = if let PublicOrSecret::Secret(key) = parsed { Some(key) } else { None };
+        let secret = own.map(|own| Secret::Primary(own.primary_key.clone()));
+        let first = Key { secret, ..Key::primary(primary, details) };
+        let subkey = |sub: &SignedPublicSubKey| {
+            let mut secrets = own.iter().flat_map(|own| &own.secret_subkeys);
+            let secret = secrets.find(|own| own.key.fingerprint() == sub.fingerprint());
+            Key {
+                secret: secret.map(|own| Secret::Sub(own.key.clone())),
+                ..Key::sub(sub, primary, &first)
             }
         };
-        let mut first = Key::primary(primary, details);
-        if let PublicOrSecret::Secret(key) = parsed {
-            first.secret = Some(Secret::Primary(key.primary_key.clone()));
-        }
-        let subkey = |(sub, secret)| Key { secret, ..Key::sub(&sub, primary, &first) };
-        let mut keys: Vec<Key> = subkeys.into_iter().rev().map(subkey).collect();
+        let mut keys: Vec<Key> = public_subkeys.iter().rev().map(subkey).collect();
         keys.push(first);
         keys.sort_by_key(|key| Reverse(key.details().created_at().as_secs()));
         let user = details.users.iter().find(|user| user.is_primary()).or(details.users.first());
@@ -187,10 +184,6 @@ impl fmt::Display for Certificate {
     }
 }
 
-fn public(sub: &SignedPublicSubKey) -> (SignedPublicSubKey, Option<Secret>) {
-    (sub.clone(), None)
-}
-
 impl Key {
     fn primary(key: &PublicKey, details: &SignedKeyDetails) -> Self {
         // Without its algorithm nothing can be verified, and the key is never used.
@@ -278,6 +271,15 @@ impl Public {
             Self::Sub(key) => packet.match_identity(key),
         };
         is_named && packet.algorithm().is_ok_and(|kind| kind == self.details().algorithm())
+    }
+
+    /// Whether this key has made the signature, over this content. Fails if that cannot be read.
+    pub fn has_signed(&self, signature: &Signature, content: impl Read) -> Result<bool> {
+        let verified = match self {
+            Self::Primary(key) => signature.verify(key, content),
+            Self::Sub(key) => signature.verify(key, content),
+        };
+        verified.map_or_else(|error| Fault::inside(&error).map_or(Ok(false), Err), |()| Ok(true))
     }
 
     pub fn details(&self) -> &dyn VerifyingKey {

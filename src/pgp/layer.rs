@@ -106,7 +106,13 @@ impl fmt::Debug for Layer {
 /// What the library says of the bytes that it was given.
 pub fn complaint(error: impl fmt::Display) -> Fault {
     let text: String = error.to_string().chars().take(200).collect();
-    Fault::damaged(format!("the OpenPGP message is not valid: {text}"))
+    // Some of its messages end in a dump of the parser's state.
+    let text = text.split(['{', '[']).next().unwrap_or_default().trim_end_matches([' ', ':']);
+    let text = text
+        .rsplit_once(' ')
+        .filter(|(_, last)| last.contains('('))
+        .map_or(text, |(words, _)| words);
+    Fault::damaged(format!("the OpenPGP message is not valid: {}", text.trim_end_matches(':')))
 }
 
 pub fn several_messages() -> Fault {

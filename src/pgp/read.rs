@@ -1,7 +1,7 @@
 //! Decrypts a message and checks its signature, in one pass and in flat memory.
 
 use std::{
-    io::{self, BufRead, Read, Write},
+    io::{self, BufRead, BufReader, Read, Write},
     panic::resume_unwind,
     sync::mpsc,
     thread,
@@ -12,18 +12,18 @@ use pgp::{
     composed::{CleartextSignedMessage, DecryptionOptions, Edata, Esk, Message},
     line_writer::LineBreak,
     normalize_lines::NormalizedReader,
-    packet::DataMode,
+    packet::{DataMode, SignatureVersion},
     types::Seipdv1ReadMode,
 };
 
 use super::{
     armor::{self, Form},
-    keys::{Certificate, Public},
+    keys::Certificate,
     layer::{Layer, complaint, several_messages},
     session, signature,
 };
 use crate::{
-    entry::{Ahead, Source},
+    entry::{Ahead, Scratch, Source},
     fault::{Blame, Code, Fault, Result, contained},
     meter::Meter,
 };
@@ -56,12 +56,14 @@ struct Layers {
 }
 
 impl Reader<'_> {
-    /// Writes the content of the message. Until this has returned `Ok`, nothing of it can be trusted.
-    pub fn read(&self, source: &Source, out: &mut (dyn Write + Send)) -> Result<()> {
+    /// Writes the content of the message to `out`, and gives it once it has passed every check.
+    pub fn read(&self, source: &Source, mut out: Scratch) -> Result<Source> {
         let (part, is_armored) = match armor::find(source)? {
             Form::Binary(part) => (part, false),
             Form::Armored(part) => (part, true),
-            Form::Cleartext(part) => return self.read_cleartext(&part, out),
+            Form::Cleartext(part) => {
+                return self.read_cleartext(&part, &mut out).map(|()| out.into_source());
+            }
         };
         let file = Layer::new(part.reader());
         let packets =
@@ -73,19 +75,28 @@ impl Reader<'_> {
             decompressed: None,
             is_from_passphrase: false,
         };
-        let message = self.copy_content(&mut layers, source.meter(), out).map_err(|fault| {
-            let fault = layers.explain(fault);
-            // Its last line is there, so no more will come.
-            if is_armored { fault.settled() } else { fault }
-        })?;
+        let message =
+            self.copy_content(&mut layers, source.meter(), &mut out).map_err(|fault| {
+                let fault = layers.explain(fault);
+                // Its last line is there, so no more will come.
+                if is_armored { fault.settled() } else { fault }
+            })?;
         let signatures = match &message {
             Message::Signed { reader, .. } => reader.signatures()?.unwrap_or_default(),
             _ => &[],
         };
         let signatures: Vec<_> = signatures.iter().map(|packet| packet.signature()).collect();
+        let content = out.into_source();
         signature::check(&signatures, &self.senders, |index, key| {
-            message.verify_nested_explicit(index, key.details()).is_ok()
-        })
+            match signatures[index].version() {
+                // PGP 6 and 7 make these, and the library does not hash for them while it reads.
+                SignatureVersion::V3 => {
+                    key.has_signed(signatures[index], BufReader::new(content.reader()))
+                }
+                _ => Ok(message.verify_nested_explicit(index, key.details()).is_ok()),
+            }
+        })?;
+        Ok(content)
     }
 
     /// Gives the innermost message, read to its end. Each layer is decoded on a thread of its own.
@@ -174,9 +185,8 @@ impl Reader<'_> {
         part.read_exact_at(&mut bytes, 0)?;
         let message = CleartextSignedMessage::from_armor(&bytes[..]).map_err(complaint)?.0;
         let (text, signatures) = (message.signed_text(), Vec::from_iter(message.signatures()));
-        signature::check(&signatures, &self.senders, |index, key| match key {
-            Public::Primary(key) => signatures[index].verify(key, text.as_bytes()).is_ok(),
-            Public::Sub(key) => signatures[index].verify(key, text.as_bytes()).is_ok(),
+        signature::check(&signatures, &self.senders, |index, key| {
+            key.has_signed(signatures[index], text.as_bytes())
         })?;
         let line_end = if message.text().contains("\r\n") { "\r\n" } else { "\n" };
         Ok(out.write_all((text.replace("\r\n", line_end) + line_end).as_bytes())?)

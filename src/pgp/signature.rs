@@ -14,7 +14,7 @@ use crate::fault::{Code, Fault, Result};
 pub fn check(
     signatures: &[&Signature],
     senders: &[Certificate],
-    verifies: impl Fn(usize, &Public) -> bool,
+    verifies: impl Fn(usize, &Public) -> Result<bool>,
 ) -> Result<()> {
     if senders.is_empty() {
         return Ok(());
@@ -30,7 +30,7 @@ pub fn check(
                     signature,
                     sender,
                     key,
-                    is_on_content(signature) && verifies(index, &key.public),
+                    is_on_content(signature) && verifies(index, &key.public)?,
                 ) {
                     Ok(()) => return Ok(()),
                     Err(fault) => refusal = refusal.or(Some(fault)),

@@ -103,9 +103,12 @@ impl Tracker {
             .iter()
             .filter(|glob| glob.group_count() == 0 && !glob.takes_folders);
         let plain = plain.map(|glob| glob.folder.join(&glob.pattern));
-        for path in plain.filter(|path| self.source.folder_id(path).is_ok()) {
+        // A server gives an id for any path, and here a link may lead to a folder.
+        let is_no_file =
+            |path: &PathBuf| matches!(self.source.look(path), Ok(Some(Item::Folder | Item::Other)));
+        for path in plain.filter(|path| is_no_file(path) && self.source.folder_id(path).is_ok()) {
             let cause = format!("{} is a folder, and `input` names files", path.display());
-            let remedy = format!("for the files in it, write \"{}/*\"", path.display());
+            let remedy = "for the files in it, end it in `/*`";
             faults.push(Fault::new(Code::Unavailable, cause, remedy));
         }
         let gone = self.files.iter().filter(|(_, seen)| seen.round != self.round);

@@ -179,10 +179,20 @@ impl<'a> Check<'a> {
             meter.beat();
             Ok(source.writers(&batch.iter().map(|file| &*file.0).collect::<Vec<_>>()))
         });
-        let is_unchecked = match found.map_err(Wait::Fault)?.into_iter().max() {
-            Some(Writers::Some) => return Err(Wait::Writer),
-            Some(Writers::Unknown) => !intake.selector().is_vouched_for(),
-            Some(Writers::None) | None => false,
+        let is_unchecked = match found
+            .map_err(Wait::Fault)?
+            .into_iter()
+            .zip(batches)
+            .max_by_key(|found| found.0)
+        {
+            Some((Writers::Some, batch)) => {
+                let is_open = |file: &&PathBuf| source.writers(&[file]) == Writers::Some;
+                let named =
+                    batch.iter().map(|file| &file.0).filter(|_| files.len() > 1).find(is_open);
+                return Err(Wait::Writer(named.cloned()));
+            }
+            Some((Writers::Unknown, _)) => !intake.selector().is_vouched_for(),
+            Some((Writers::None, _)) | None => false,
         };
         if is_unchecked { settle(SETTLE_UNSEEN).map(|()| true) } else { Ok(false) }
     }
@@ -200,7 +210,11 @@ impl<'a> Check<'a> {
             }
         };
         let markers = find(selector.marker.as_ref(), Wait::Marker)?;
-        let checksums = find(selector.checksum.as_ref(), Wait::Checksum)?;
+        let has_wildcards = selector.checksum.as_ref().is_some_and(|list| list.has_wildcards);
+        let checksums = find(
+            selector.checksum.as_ref(),
+            if has_wildcards { Wait::Sum } else { Wait::Checksum },
+        )?;
         // The sender may have finished the input and written the marker since the input was
         // stamped. The marker must not be used up on that unfinished version.
         if !markers.is_empty() && !input.is_unchanged(self.meter).map_err(Wait::Fault)? {

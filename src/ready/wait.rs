@@ -16,7 +16,8 @@ pub enum Wait {
     Settle(Duration),
     /// It reaches `min-age` at this time.
     MinAge(Timestamp),
-    Writer,
+    /// Of an input of several files, it names the one.
+    Writer(Option<PathBuf>),
     /// This file belongs to it, and has the name of an upload under way.
     Unfinished(PathBuf),
     /// Without this companion it fails after this much longer.
@@ -24,6 +25,8 @@ pub enum Wait {
     Marker(PathBuf),
     NewMarker(PathBuf),
     Checksum(PathBuf),
+    /// None of the checksum files that this path with wildcards matches lists the input.
+    Sum(PathBuf),
     Required(PathBuf),
     /// It fails after this much longer, unless it or its checksum file changes.
     Incomplete(Duration, Option<PathBuf>),
@@ -53,7 +56,13 @@ impl fmt::Display for Wait {
                 path.display(),
                 Span(*left)
             ),
-            Self::Writer => write!(f, "a process has it open for writing"),
+            Self::Writer(None) => write!(f, "a process has it open for writing"),
+            Self::Writer(Some(path)) => {
+                write!(f, "a process has {} open for writing", path.display())
+            }
+            Self::Sum(path) => {
+                write!(f, "no checksum-file {} has a sum for it yet", path.display())
+            }
             Self::Marker(path) => {
                 write!(f, "its ready-marker {} does not exist yet", path.display())
             }
@@ -82,7 +91,7 @@ impl Wait {
     pub fn file(&self) -> Option<&Path> {
         match self {
             Self::Marker(path) | Self::NewMarker(path) | Self::Checksum(path) => Some(path),
-            Self::Unfinished(path) | Self::Companion(_, path) => Some(path),
+            Self::Unfinished(path) | Self::Companion(_, path) | Self::Sum(path) => Some(path),
             Self::Incomplete(_, checksum) => checksum.as_deref(),
             _ => None,
         }

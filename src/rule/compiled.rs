@@ -18,7 +18,7 @@ use crate::{
     meter::Limits,
     pattern::{InputGlob, PathTemplate, Template},
     steps::Pipeline,
-    store::{Overwrite, Style, Target},
+    store::{Mtime, Overwrite, Style, Target},
     table::Format,
 };
 
@@ -88,10 +88,14 @@ pub struct Protected {
 }
 
 impl Rule {
-    /// Whether it publishes each input as it is, and has no use for the input's content after that.
+    /// Whether it publishes each input alone and as it is, with its own mode, owner and time, and
+    /// has no use for the input's content after that.
     pub fn only_transfers(&self) -> bool {
         let moves = |disposition: &Disposition| matches!(disposition, Disposition::Move(_));
+        let Style { file_mode, owner, group, mtime, .. } = *self.style;
         self.pipeline.steps.is_empty()
+            && self.collect.is_none()
+            && (file_mode, owner, group, mtime) == (None, None, None, Mtime::Entry)
             && self.intake.selector().companions.is_empty()
             && !moves(&self.on_success)
             && !moves(&self.on_failure)

@@ -190,6 +190,7 @@ impl Selector {
     /// Whether the rule takes the file, needs it, or leaves it alone on purpose.
     pub(super) fn knows(&self, file: &Path) -> bool {
         self.claims(file)
+            || self.folder_input(file).is_some()
             || self.could_accompany(file)
             || self.below(file).any(|(glob, path)| self.passes_over(glob, &path).is_some())
     }

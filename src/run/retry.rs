@@ -31,6 +31,13 @@ pub fn retry(
     if run.status == Status::Running {
         return Err(Fault::new(Code::Unavailable, "it has not ended yet", "wait for it"));
     }
+    if let Some(later) = has_moved_on(services, run)? {
+        if options.as_new {
+            return retry(services, &later, any_rule, options);
+        }
+        let cause = format!("it has been retried as run {}, which has its input now", later.label);
+        return Err(Fault::new(Code::Unavailable, cause, "retry that run"));
+    }
     // It would come back from where it was moved, and then just lie there.
     let selectors = any_rule.map_or(&[][..], |rule| &rule.intake.selectors);
     let is_unwanted = |RunInput { path, .. }: &&RunInput| {
@@ -93,6 +100,15 @@ pub fn retry(
         stop_waiting(services, run)?;
     }
     Ok(paths)
+}
+
+/// The run that an earlier retry of `run` led to, if that has taken the one moved input from where it lay.
+fn has_moved_on(services: &Services, run: &Run) -> Result<Option<Run>> {
+    if !run.retried || !matches!(&run.inputs[..], [RunInput { moved: Some(_), .. }]) {
+        return Ok(None);
+    }
+    let has_moved_it = |later: &Run| matches!(&later.inputs[..], [RunInput { moved: Some(_), .. }]);
+    Ok(services.journal.later_run(run.id)?.filter(has_moved_it))
 }
 
 /// Frees the names of the inputs of `run`, which [`retry`] has brought back and which have had their

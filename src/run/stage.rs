@@ -229,5 +229,12 @@ fn set_status(attempt: &mut Attempt, halt: Option<Halt>, batch: &str) -> Result<
             };
         }
     }
-    attempt.inputs.iter().try_for_each(|input| input.hashes.finish(&input.ready, &attempt.meter))
+    let (mut inputs, meter) = (attempt.inputs.iter(), &attempt.meter);
+    if attempt.status != Status::Failed {
+        return inputs.try_for_each(|input| input.hashes.finish(&input.ready, meter));
+    }
+    inputs.try_for_each(|input| input.hashes.finish_within_limits(&input.ready, meter))?;
+    // The plan may have to download a marker, which a limit that was passed must not prevent.
+    meter.reset();
+    Ok(())
 }

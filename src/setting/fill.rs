@@ -45,7 +45,7 @@ pub fn env(name: &str) -> Result<String, Mistake> {
 
 pub fn misplaced_secret() -> Mistake {
     Mistake::new(
-        "`${secret:NAME}` would be shown here, so it is only for passwords, tokens and URLs",
+        "`${secret:NAME}` would be shown here, so it is only for passwords, tokens and the URLs that may hold one",
     )
     .hint("give it to a program with `env = { NAME = \"${secret:NAME}\" }`")
 }

@@ -20,11 +20,11 @@ use crate::{
 #[schemars(rename = "Decrypt")]
 pub struct Settings {
     /// Files of secret keys, of which any may fit.
-    key_file: List,
+    key_file: Option<List>,
     /// Unlocks the keys. Without `key-file`, it opens messages that were encrypted with a passphrase.
     passphrase: Option<String>,
     /// Files of public keys. The message must carry a good signature by one of them.
-    signed_by: List,
+    signed_by: Option<List>,
     /// Whether old messages without an integrity check are accepted.
     allow_unprotected: bool,
     /// Template of the path of the content. By default, the entry's path without `.pgp`, `.gpg` or `.asc`.
@@ -42,7 +42,7 @@ struct Decrypt {
 
 impl Op for Settings {
     fn compile(self, scope: &mut Scope<'_>) -> Result<Part, Mistake> {
-        if self.key_file.0.is_empty() && self.passphrase.is_none() && self.signed_by.0.is_empty() {
+        if self.key_file.is_none() && self.passphrase.is_none() && self.signed_by.is_none() {
             let hint =
                 "set `key-file` or `passphrase`, or `signed-by` for messages that are only signed";
             return Err(Mistake::new("`decrypt` has no key").hint(hint).key("op"));
@@ -54,12 +54,12 @@ impl Op for Settings {
         let name =
             self.name.as_deref().map(|name| Template::parse_name(Some(name), "", &scope.reach));
         Ok(Part::Files(Box::new(Decrypt {
-            key_files: scope.files(&self.key_file).at("key-file")?,
+            key_files: scope.key_files(self.key_file).at("key-file")?,
             passphrase: scope
                 .secrets
                 .expand(&self.passphrase.unwrap_or_default())
                 .at("passphrase")?,
-            signed_by: scope.files(&self.signed_by).at("signed-by")?,
+            signed_by: scope.key_files(self.signed_by).at("signed-by")?,
             allows_unprotected: self.allow_unprotected,
             name: name.transpose().at("name")?,
         })))
@@ -118,12 +118,12 @@ impl Stage for Decrypting<'_> {
         let reader = self.reader.take().map_or_else(|| step.reader(), Ok)?;
         let reader = self.reader.insert(reader);
         let (message, mut content) = (body.into_source(|| run.spool())?, run.scratch()?);
-        if next.flushes() {
+        if next.is_durable_target() {
             content.write_behind();
         }
-        let read = reader.read(&message, &mut content);
-        read.map_err(|fault| if head.origin.is_input() { fault } else { fault.settled() })?;
-        let content = content.into_source();
+        let read = reader.read(&message, content);
+        let content =
+            read.map_err(|fault| if head.origin.is_input() { fault } else { fault.settled() })?;
         let head = Head { size: Some(content.len()), ..head.child(0, step.path(&head, run)?) };
         next.put(Entry { head, body: Body::Source(content) })
     }

@@ -20,9 +20,9 @@ use crate::{
 #[schemars(rename = "Encrypt")]
 pub struct Settings {
     /// Files of public keys. Each key in them can decrypt the message.
-    recipients: List,
+    recipients: Option<List>,
     /// The file of a secret key that signs the message.
-    sign_with: List,
+    sign_with: Option<List>,
     /// Unlocks the key of `sign-with`.
     passphrase: Option<String>,
     /// Whether the message is written as text.
@@ -41,20 +41,20 @@ struct Encrypt {
 
 impl Op for Settings {
     fn compile(self, scope: &mut Scope<'_>) -> Result<Part, Mistake> {
-        if self.sign_with.0.is_empty() && self.passphrase.is_some() {
+        if self.sign_with.is_none() && self.passphrase.is_some() {
             let hint = "set `sign-with`; to encrypt with a password, use `pack` with `password`";
             return Err(Mistake::new("there is no key for it to unlock")
                 .hint(hint)
                 .key("passphrase"));
         }
-        if self.recipients.0.is_empty() && self.sign_with.0.is_empty() {
+        if self.recipients.is_none() && self.sign_with.is_none() {
             let hint = "set `recipients`, `sign-with` or both";
             return Err(Mistake::new("`encrypt` has no key").hint(hint).key("op"));
         }
         let default = if self.armor { "${entry_path}.asc" } else { "${entry_path}.pgp" };
         Ok(Part::Files(Box::new(Encrypt {
-            recipients: scope.files(&self.recipients).at("recipients")?,
-            sign_with: scope.files(&self.sign_with).at("sign-with")?,
+            recipients: scope.key_files(self.recipients).at("recipients")?,
+            sign_with: scope.key_files(self.sign_with).at("sign-with")?,
             passphrase: scope
                 .secrets
                 .expand(&self.passphrase.unwrap_or_default())

@@ -88,7 +88,12 @@ pub struct Scope<'a> {
 
 impl Scope<'_> {
     /// The files that a setting names. They are the same for every run.
-    fn files(&self, typed: &List) -> Result<Vec<PathBuf>, Mistake> {
+    fn key_files(&self, typed: Option<List>) -> Result<Vec<PathBuf>, Mistake> {
+        let Some(typed) = typed else { return Ok(Vec::new()) };
+        // Taking it for an unset key would turn a check or the encryption off.
+        if typed.0.is_empty() {
+            return Err(Mistake::new("the list of key files is empty").hint("name at least one"));
+        }
         let file = |typed: &String| match expand_env(typed)? {
             path if path.is_empty() => Err(Mistake::new("the path is empty")),
             path if path.contains("${") => Err(Mistake::new("this path is no template")

@@ -55,3 +55,8 @@ impl Abilities {
         }
     }
 }
+
+/// Whether a file can be moved without being sent to or from a server.
+pub fn can_rename(from: &Path, to: &Path) -> bool {
+    url::server(from) == url::server(to) && Abilities::of(from).renames
+}

@@ -78,6 +78,10 @@ impl Contents {
         self.position(path).map(|index| self.0[index].1)
     }
 
+    pub fn path_at(&self, index: usize) -> Option<&Path> {
+        self.0.get(index).map(|(path, _)| &**path)
+    }
+
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = (&Path, Item)> {
         self.0.iter().map(|(path, item)| (&**path, *item))
     }

@@ -24,10 +24,6 @@ const LONGEST_ATTRIBUTE: usize = 64 << 10;
 /// Links `file` at `staged`, if nobody could then tell it from a file that was created there with
 /// `mode`. Gives false, and leaves nothing at `staged`, if the file must be copied instead.
 pub fn try_link(file: &File, staged: &Path, mode: u32, style: &Style) -> Result<bool> {
-    // Whoever gives the file away may no longer be able to read it, if the run is tried again.
-    if style.owner.is_some() {
-        return Ok(false);
-    }
     // An empty file shows the group, mode, ACL and security label that the folder gives.
     let model = File::options().write(true).create_new(true).mode(mode).open(staged);
     let Ok(model) = model else { return Ok(false) };
@@ -36,7 +32,8 @@ pub fn try_link(file: &File, staged: &Path, mode: u32, style: &Style) -> Result<
         && attributes(file).is_ok_and(|own| attributes(&model).is_ok_and(|wanted| own == wanted));
     drop(model);
     std_fs::remove_file(staged).on("remove", staged)?;
-    // The file may have no name. Bind mounts and quotas refuse the link even on one device.
+    // A file without a name can be linked only through `/proc`. The link fails between two mounts
+    // of one device, and between two quotas.
     let by_descriptor = format!("/proc/self/fd/{}", file.as_raw_fd());
     if !is_alike
         || rustix::fs::linkat(CWD, by_descriptor, CWD, staged, AtFlags::SYMLINK_FOLLOW).is_err()
@@ -44,10 +41,8 @@ pub fn try_link(file: &File, staged: &Path, mode: u32, style: &Style) -> Result<
         return Ok(false);
     }
     file.set_permissions(wanted.permissions()).on("set the mode of", staged)?;
-    let now = wanted.modified().and_then(|now| file.set_modified(now));
-    now.on("set the time of", staged)?;
     if style.durable {
-        // The run's flush may use a descriptor that is too young to hear of this file's write errors.
+        // The run's `syncfs` reports only errors since its staging was made, and this file is older.
         file.sync_all().on("flush", staged)?;
     }
     Ok(true)

@@ -18,6 +18,12 @@ pub fn inside<'a>(
     let is_name = |name: &str| {
         !name.is_empty() && name.chars().all(|char| char.is_alphanumeric() || "_-".contains(char))
     };
+    let is_login =
+        |start: &str| start.contains('@') && !start.starts_with('@') && !start.contains(['/', '$']);
+    if typed.split_once(':').is_some_and(|(start, _)| is_login(start)) {
+        let hint = "give the server a name in `[locations]`, with `url = \"sftp://USER@HOST/path\"`; for a local name, begin with `./`";
+        return Err(Mistake::new("`USER@HOST:path` does not lead to a server here").hint(hint));
+    }
     // A URL is refused where the path is parsed.
     let split =
         typed.split_once(':').filter(|(name, rest)| is_name(name) && !rest.starts_with("//"));

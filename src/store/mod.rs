@@ -27,7 +27,7 @@ mod traits;
 mod transaction;
 mod writer;
 
-pub use abilities::Abilities;
+pub use abilities::{Abilities, can_rename};
 pub use contents::Contents;
 pub use dry_run::DryRun;
 pub use flush::Flush;

@@ -64,6 +64,7 @@ pub struct Applied {
 pub struct Identity {
     pub stamp: Stamp,
     pub birth: Option<i64>,
+    /// Empty for a file on a server that was too large to download.
     pub hash: String,
 }
 

@@ -5,6 +5,8 @@ use std::{
     sync::Arc,
 };
 
+use jiff::Timestamp;
+
 use super::{
     Flush, Found, Move, NewFolder, OldRoot, Phase, Seen, Staging, StagingFolder, Style, Survey,
     traits::StagedFiles,
@@ -121,6 +123,10 @@ impl Survey for RoutedSurvey<'_> {
 
     fn has_same_content(&self, staged: &Path, path: &Path) -> Result<bool> {
         self.of(path).has_same_content(staged, path)
+    }
+
+    fn modified(&self, path: &Path, found: &Found) -> Result<Timestamp> {
+        self.of(path).modified(path, found)
     }
 
     /// The staged files of both sides are local ones.

@@ -61,7 +61,7 @@ pub trait Source: fmt::Debug + Send + Sync {
     fn writers(&self, files: &[&Path]) -> Writers;
 
     /// Fails with [`changed`] unless each file is still this version, and has no writer. All
-    /// lie in one place.
+    /// are local, or all lie on one server.
     fn verify(&self, files: &[(PathBuf, Stamp)]) -> Result<()>;
 
     /// Opens this version of the file, or fails with [`changed`]. A run may open a file several

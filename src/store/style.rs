@@ -98,6 +98,10 @@ impl Style {
         }))
     }
 
+    pub fn closed_to_others(&self) -> Self {
+        Self { file_mode: self.file_mode.map(|mode| mode & !OTHERS), ..self.clone() }
+    }
+
     /// The mode of the folders that are made for a file which is moved out of `folders`.
     pub fn mode_for_move<'a>(&self, folders: impl Iterator<Item = &'a Path>) -> Result<FolderMode> {
         if let Some(mode) = self.dir_mode {

@@ -11,6 +11,8 @@ use std::{
     sync::Arc,
 };
 
+use jiff::Timestamp;
+
 use super::{
     flush::Flush,
     moves::{Applied, Disposal, Identity, Move, StagingFolder},
@@ -157,7 +159,7 @@ pub trait Staging: Send {
     /// Hands it what [`Store::look_ahead`] has found since the run's names were reserved.
     fn use_seen(&mut self, _seen: &Arc<Seen>) {}
 
-    /// A fresh look at the targets of this phase.
+    /// A look at the targets of this phase.
     fn survey(&self, phase: Phase) -> Box<dyn Survey + '_>;
 
     /// Sends the files of these moves to their servers, where nobody sees them yet.
@@ -194,6 +196,11 @@ pub trait Survey {
 
     /// Whether a staged file or link has the same content as what lies at `path`.
     fn has_same_content(&self, staged: &Path, path: &Path) -> Result<bool>;
+
+    /// The time of the content of the file that was `found` at `path`.
+    fn modified(&self, _path: &Path, found: &Found) -> Result<Timestamp> {
+        Ok(found.stamp.modified())
+    }
 
     /// Closes a staged file to other users, because they could not read the one that it replaces.
     fn make_private(&self, _staged: &Path) -> Result<()> {

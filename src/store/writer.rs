@@ -207,7 +207,7 @@ impl FileWriter {
         let mode = new.style.creation_mode(new.mode);
         let spool =
             Spool::create(new.path.clone(), mode, new.writes_behind, Arc::clone(&self.meter));
-        let spool = spool.map_err(|fault| explain(fault, &new.path))?;
+        let spool = spool.map_err(|fault| explain(fault, &new.path))?.uncached();
         let mut out = Hashing { spool, hash: self.wants_sha256.then(Sha256::new) };
         let size = body.write_to(&mut out)?;
         let sha256 = out.hash.map(|hash| hex::encode(hash.finalize()));

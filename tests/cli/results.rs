@@ -176,6 +176,26 @@ fn a_text_report_tells_the_sender_what_happened_and_nothing_of_the_server() {
 }
 
 #[test]
+fn a_text_report_names_what_was_discarded_and_what_is_missing() {
+    let site = Site::rule(
+        "pipeline = [{ op = 'unpack', require-entries = '*.nfo' }, { op = 'discard', when = '*.nfo' }]
+        results = 'reports/${input_name}.txt'\nchecksum-file = '*.md5'",
+    );
+    site.write("in/some.zip", zip(&[("a.nfo", "1"), ("b", "2")]));
+    site.write("in/all.zip", zip(&[("a.nfo", "1")])).write("in/lacks.zip", zip(&[("c", "")]));
+    site.sh("cd in; md5sum *.zip > sums.md5; echo > unlisted.zip");
+    site.once().exits(1).says(&["unlisted.zip", "has a sum for it yet"]);
+    for (name, words) in [
+        ("some", "It was delivered.\n\nDiscarded:\n- a.nfo"),
+        ("all", "all of it was discarded"),
+        ("lacks", "no entry that matches \"*.nfo\""),
+    ] {
+        let report = site.text(&format!("reports/{name}.zip.txt"));
+        assert!(report.contains(words), "{report}");
+    }
+}
+
+#[test]
 fn one_table_holds_all_runs_of_a_call() {
     let site = Site::pipeline("{ op = 'unpack' }");
     site.write("in/a.zip", zip(&[("a1", ""), ("a2", "")])).write("in/b.zip", zip(&[("b1", "")]));

@@ -199,7 +199,7 @@ impl Scheduler {
                 time.duration_since(Timestamp::now()).unsigned_abs().min(LONGEST_SLEEP)
             }
             // The event of a close comes a moment before the kernel lets go of the file.
-            Wait::Writer => (waited / 4).clamp(Duration::from_millis(2), Duration::from_secs(1)),
+            Wait::Writer(_) => (waited / 4).clamp(Duration::from_millis(2), Duration::from_secs(1)),
             Wait::Running => poll.min(Duration::from_secs(1)),
             _ => poll,
         };

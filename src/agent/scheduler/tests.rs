@@ -62,8 +62,8 @@ fn a_wait_ends_at_its_time_or_with_the_file_that_it_is_for() {
     scheduler.forget("b".as_ref());
     assert_eq!(scheduler.next_timer(), Some(now + 5 * SECOND));
     assert_eq!(scheduler.take_due(now + 5 * SECOND), [Path::new("a")]);
-    scheduler.wait("a".as_ref(), Wait::Writer, now + 5 * SECOND);
-    assert_eq!(scheduler.reason("a".as_ref()), Some((Wait::Writer.to_string(), now)));
+    scheduler.wait("a".as_ref(), Wait::Writer(None), now + 5 * SECOND);
+    assert_eq!(scheduler.reason("a".as_ref()), Some((Wait::Writer(None).to_string(), now)));
 }
 
 #[test]

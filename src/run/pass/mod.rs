@@ -195,6 +195,7 @@ impl Pass<'_> {
         self.meter.within_entries(made.outputs.len() as u64 + 1)?;
         let (output, staged) =
             made.outputs.add(&mut **staging, style, &to, overwrite, head.mtime)?;
+        let style = &self.style_of_file(head, style)?;
         if appends {
             let (head, style) = (head.clone(), Arc::clone(style));
             made.to_append.push(ToAppend { output, head, root: to.root.clone(), style });
@@ -205,6 +206,18 @@ impl Pass<'_> {
         drop((made, staging));
         let done = self.writer.borrow_mut().write(number, (staged, &to.root), entry, style)?;
         self.note_written(done)
+    }
+
+    /// In a folder input, `"input"` as mode, owner or group means that of each file. What is made of
+    /// them gets the folder's, and is closed to others if any of them is.
+    fn style_of_file(&self, head: &Head, of_input: &Arc<Style>) -> Result<Arc<Style>> {
+        let file = self.inputs[head.origin.input_index()].member_file(head);
+        let style =
+            file.map_or_else(|| Ok(Arc::clone(of_input)), |file| self.rule.style.for_input(file))?;
+        Ok(match head.input.is_folder && style.from_input.mode && head.is_closed_to_others() {
+            true => Arc::new(style.closed_to_others()),
+            false => style,
+        })
     }
 
     fn note_written(&self, done: Vec<Done>) -> Result<()> {

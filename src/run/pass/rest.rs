@@ -4,6 +4,7 @@ use super::{Pass, each_volume, name};
 use crate::{
     entry::{Entry, Head, Kind, Sink},
     fault::Result,
+    pattern::{EntryGlobs, whole_name},
     steps::{Context, Placed, Stage, Yielded},
 };
 
@@ -36,7 +37,7 @@ impl Sink for Rest<'_, '_, '_> {
             .or_else(|fault| pass.absorb(&origin, listed, name(fault, &origin, path.as_str())))
     }
 
-    fn flushes(&self) -> bool {
+    fn is_durable_target(&self) -> bool {
         self.stages.is_empty() && self.pass.rule.style.durable
     }
 }
@@ -57,7 +58,7 @@ impl Rest<'_, '_, '_> {
         let mut rest = Rest { pass, stages, is_after_conversion: converts };
         let Entry { head, body } = entry;
         let is_for_step = (head.kind == Kind::File || placed.step.takes_every_kind())
-            && (placed.when.is_empty() || placed.when.is_match(head.path.as_str()));
+            && (placed.when.is_empty() || is_named(&placed.when, &head));
         if !is_for_step {
             return rest.hand_on(Entry { head, body });
         }
@@ -79,4 +80,10 @@ impl Rest<'_, '_, '_> {
         rest.is_after_conversion = false;
         rest.put(Entry { head: Head { times_kept: head.times_kept + 1, ..head }, body: copy })
     }
+}
+
+/// A dropped set of numbered parts also goes by the name of the whole: `a.7z` for `a.7z.001`.
+fn is_named(globs: &EntryGlobs, head: &Head) -> bool {
+    let whole = whole_name(head.path.as_str()).filter(|_| head.is_dropped_file());
+    globs.is_match(head.path.as_str()) || whole.is_some_and(|whole| globs.is_match(whole))
 }

@@ -78,7 +78,8 @@ impl Recipe {
     ) -> Result<Merged<'a>> {
         let meter = Arc::clone(old.meter());
         // The members of a zip are compressed one by one, so they can stay as they are.
-        let copying = (self.format == Format::Zip).then(|| start_copy(old.clone(), spool()?));
+        let copying =
+            (self.format == Format::Zip).then(|| start_copy(old.clone(), spool()?.uncached()));
         let copying = copying.transpose()?;
         // Only a file of the same size can have the same content as a new one.
         let sizes: HashSet<u64> = added.iter().map(|item| item.content.size).collect();

@@ -72,10 +72,10 @@ impl Route<'_> {
         if self.missing.is_empty() {
             return Ok(());
         }
-        let globs: Vec<_> = self.missing.iter().map(|(typed, _)| format!("`{typed}`")).collect();
+        let globs: Vec<_> = self.missing.iter().map(|(typed, _)| format!("\"{typed}\"")).collect();
         let cause = format!("the archive has no entry that matches {}", globs.join(", nor "));
         let remedy = "ask the sender for a complete archive, or correct `require-entries`";
-        Err(Fault::new(Code::Rejected, cause, remedy))
+        Err(Fault::new(Code::BadData, cause, remedy))
     }
 
     /// For `strip-components = "auto"`, which must see every final path.

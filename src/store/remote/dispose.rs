@@ -4,6 +4,7 @@
 //! and then the deletion of the original. Each step can be replayed.
 
 use std::{
+    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -20,7 +21,7 @@ use crate::{
     fs::{self, Stamp, url},
     meter::Meter,
     store::{
-        Abilities, Disposal, Flush, FolderMode, How, Identity, Kind, Late, Spot, Store, names,
+        Disposal, Flush, FolderMode, How, Identity, Kind, Late, Spot, Store, can_rename, names,
     },
 };
 
@@ -35,14 +36,13 @@ pub struct Mover<'a> {
     pub meter: &'a Meter,
 }
 
-fn can_rename(from: &Path, to: &Path) -> bool {
-    url::server(from) == url::server(to) && Abilities::of(from).renames
-}
-
 impl Mover<'_> {
     /// Gives where the file is now, if it was moved. A file that has changed stays, as a new input.
     pub fn dispose(&self, is_replay: bool) -> Result<Option<PathBuf>> {
         let Disposal { path, identity, token, to, .. } = self.disposal;
+        if is_replay && to.is_some() && url::is_remote(path) {
+            self.forget_published_copy()?;
+        }
         let moved = match to {
             None => self.delete_original(is_replay).map(|()| None)?,
             Some(to) if !url::is_remote(&to.path) => self.move_here(to, is_replay)?,
@@ -74,6 +74,19 @@ impl Mover<'_> {
         }
         let state = self.remote.download_state(path, &identity.stamp)?;
         Ok(matches!(state, None | Some(downloads::State::Leaving)) && !self.is_on_server()?)
+    }
+
+    /// A rule that moved nothing may have published the downloaded copy itself, and been changed to
+    /// move its inputs since. A consumer can edit that file, so the move then downloads another.
+    fn forget_published_copy(&self) -> Result<()> {
+        let Disposal { path, identity: Identity { stamp, hash, .. }, .. } = self.disposal;
+        let copy = self.remote.copy_path(path, stamp);
+        let Some(now) = Identity::of(&copy, self.meter)? else { return Ok(()) };
+        let is_shared = copy.metadata().on("open", &copy)?.nlink() > 1;
+        if now.hash != *hash || is_shared && self.is_on_server()? {
+            self.remote.forget_download(path, stamp)?;
+        }
+        Ok(())
     }
 
     /// Whether an earlier attempt may have published a copy of the file.
@@ -223,16 +236,21 @@ impl Remote {
                 manner(to).make_folders(server, fs::parent(&to.path))?;
                 let sentinel = sentinel.insert(self.sentinel_for(&to.path, &manner(to))?);
                 let manner = Manner { sentinel: Some(sentinel.owner.clone()), ..manner(to) };
-                let mut tracked = Tracked::begin(ledger, (owner, MOVED), server, &to.path, manner)?;
-                tracked.send(server, &local, meter)?;
+                let tracked = Tracked::send(
+                    ledger,
+                    (owner, MOVED),
+                    server,
+                    (&local, &to.path),
+                    manner,
+                    meter,
+                )?;
                 // It may have changed while it was sent.
                 let Some(local) = content()? else { return Ok(None) };
                 (tracked, Some(local))
             }
         };
         let (local, to, how) = (&*local.unwrap_or_default(), &*to.path, &How::Create(Late::Number));
-        let is_fresh = sentinel.is_some();
-        Publication { server, ledger, local, to, how, is_superseded: false, is_fresh, meter }
+        Publication { server, ledger, local, to, how, is_superseded: false, meter }
             .finish(&mut tracked)
             .inspect_err(|_| sentinel.iter().for_each(|sentinel| sentinel.keep()))
     }

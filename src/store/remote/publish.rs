@@ -36,8 +36,6 @@ pub struct Publication<'a> {
     pub how: &'a How,
     /// A later input of the rule has published at `to`.
     pub is_superseded: bool,
-    /// The upload has only just been sent, as opposed to before a crash or a fault.
-    pub is_fresh: bool,
     pub meter: &'a Meter,
 }
 
@@ -69,10 +67,9 @@ impl Publication<'_> {
         for _ in 0..MOST_TRIES {
             let (upload, state) = (&tracked.record.upload, tracked.record.state);
             let mut was_tried = state == State::Completing;
-            // Where others see an upload as a file, a virus scanner may take it and spare the sentinel.
-            let must_look =
-                was_tried || !self.is_fresh || Abilities::of(self.to).shows_partial_files;
-            if state == State::Sending || must_look && !self.server.is_pending(upload)? {
+            // The look costs a round trip. Without it, an upload that a cleaner has removed alone
+            // would pass for published if the answer to its completion were then lost.
+            if state == State::Sending || !self.server.is_pending(upload)? {
                 if was_tried && self.has_arrived(&tracked.record)? {
                     return self.server.abort(upload).map(|()| true);
                 }
@@ -94,8 +91,7 @@ impl Publication<'_> {
             let upload = &tracked.record.upload;
             let refusal = match self.server.complete(upload, replaces && has_planned_name)? {
                 Completion::Done => return Ok(true),
-                Completion::Missing if was_tried => continue,
-                Completion::Missing | Completion::Damaged => {
+                Completion::Damaged => {
                     let target = upload.target.clone();
                     if was_tried && has_same_content(self.server, self.local, &target, self.meter)?
                     {
@@ -148,8 +144,7 @@ impl Publication<'_> {
                 "start the agent that began the run, or start it afresh with `dropwright retry --force`",
             ));
         }
-        tracked.begin_again(self.server, target)?;
-        tracked.send(self.server, self.local, self.meter)
+        tracked.send_again(self.server, (self.local, target), self.meter)
     }
 
     /// Renames the file that has the name, if there is one.

@@ -21,7 +21,7 @@ use super::{
 };
 use crate::{fault::Result, meter::Meter};
 
-/// The name of a sentinel's record. Each sentinel is an owner of its own.
+/// The name of a sentinel's record. It is the only record of its owner in the [`super::Ledger`].
 pub const SENTINEL: &str = "sentinel";
 /// No further run joins an older sentinel, since a cleaner may have removed it by now.
 const SHARED_FOR: Duration = Duration::from_secs(10);
@@ -60,11 +60,11 @@ impl Remote {
         let send = || {
             let server = &*self.location(target)?.server;
             let manner = Manner { has_exact_mode: false, ..manner.clone() };
-            Tracked::begin(&*self.ledger, (&sentinel.owner, SENTINEL), server, target, manner)?
-                .send(server, Path::new("/dev/null"), &Meter::default())
+            let (key, paths) = ((&*sentinel.owner, SENTINEL), (Path::new("/dev/null"), target));
+            Tracked::send(&*self.ledger, key, server, paths, manner, &Meter::default()).map(drop)
         };
         let sent = sentinel.sent.get_or_init(|| {
-            // The runs that wait for this one share its fault, and later ones get another.
+            // The runs that wait for this one get its fault. Later runs send a new sentinel.
             send().inspect_err(|_| _ = self.sentinels.0.lock().remove(folder))
         });
         sent.clone().map(|()| sentinel)

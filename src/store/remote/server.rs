@@ -6,6 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -27,6 +28,11 @@ pub trait Server: Send + Sync {
 
     /// As [`Self::look_up`], for paths in one folder and with few round trips. It may leave some out.
     fn look_up_many(&self, paths: &[&Path]) -> Result<Seen>;
+
+    /// The time that a file was sent with, where the server keeps that apart from the one it lists.
+    fn sent_mtime(&self, _path: &Path) -> Result<Option<Timestamp>> {
+        Ok(None)
+    }
 
     /// Whether a folder exists. Where folders are only a part of names, that is whether a file lies below it.
     fn has_folder(&self, folder: &Path) -> Result<bool> {
@@ -50,7 +56,8 @@ pub trait Server: Send + Sync {
     ) -> Result<bool>;
 
     /// Begins an upload for `target`. Where it needs a temporary name, that is one in `staging`.
-    fn begin(&self, target: &Path, staging: &Path) -> Result<Upload>;
+    /// `mtime` is that of the content.
+    fn begin(&self, target: &Path, staging: &Path, mtime: Timestamp) -> Result<Upload>;
 
     /// Sends all of the content, and has the server store it durably if it can.
     fn send(&self, upload: &mut Upload, content: &Content<'_>, meter: &Meter) -> Result<()>;
@@ -96,8 +103,6 @@ pub enum Completion {
     Done,
     /// Something else has the name.
     Taken,
-    /// The server has no such upload.
-    Missing,
     /// The server has lost a part of the content. MinIO does when a completion is cut off.
     Damaged,
     /// This request has certainly not completed the upload.

@@ -18,6 +18,7 @@ use crate::{
     store::style::OWNER,
 };
 
+/// Sentinels get such names too, and have no folder.
 const PREFIX: &str = "spool-";
 
 /// Hands out the names of spools and sentinels, and knows which are in use.

@@ -101,8 +101,9 @@ impl RemoteStaging {
         let sent = parallel::map(location.threads(), moves, |step| {
             let (server, (owner, name)) =
                 (&remote.location(&step.to)?.server, spools::record_of(&step.from));
-            Tracked::begin(&*remote.ledger, (&owner, &name), &**server, &step.to, manner.clone())?
-                .send(&**server, &step.from, meter)
+            let paths = (&*step.from, &*step.to);
+            Tracked::send(&*remote.ledger, (&owner, &name), &**server, paths, manner.clone(), meter)
+                .map(drop)
         });
         sent.map(drop)
     }

@@ -167,8 +167,8 @@ impl Remote {
             let (ledger, server) = (&*self.ledger, &*self.location(&step.to)?.server);
             let mut tracked = Tracked::load(ledger, &owner, &name)?.ok_or_else(taken_over)?;
             let (local, to, how) = (&*step.from, &*step.to, &step.how);
-            let (is_fresh, meter) = (replay.is_none(), &Meter::default());
-            Publication { server, ledger, local, to, how, is_superseded, is_fresh, meter }
+            let meter = &Meter::default();
+            Publication { server, ledger, local, to, how, is_superseded, meter }
                 .finish(&mut tracked)
         })?;
         let outcomes = moves.iter().map(|step| step.to.clone()).zip(used);
@@ -210,8 +210,8 @@ impl Remote {
             owners.extend(spools::is_spool(&path).then(|| spools::owner(&path)));
         }
         let mut idle = Vec::new();
-        for owner in &owners {
-            let is_idle = self.spools.is_idle(owner, |session| self.ledger.has_ended(session))?;
+        for owner in owners {
+            let is_idle = self.spools.is_idle(&owner, |session| self.ledger.has_ended(session))?;
             idle.extend(is_idle.then_some(owner));
         }
         if idle.is_empty() {
@@ -221,11 +221,11 @@ impl Remote {
         let mut needed: HashSet<String> =
             needed()?.iter().map(|path| spools::owner(path)).collect();
         let mut sentinels = HashSet::new();
-        for owner in needed.iter().filter(|owner| owners.contains(*owner)) {
+        for owner in self.ledger.upload_owners()?.iter().filter(|owner| needed.contains(*owner)) {
             sentinels.extend(self.records(owner)?.into_iter().filter_map(|at| at.manner.sentinel));
         }
         needed.extend(sentinels);
-        for owner in idle.into_iter().filter(|owner| !needed.contains(*owner)) {
+        for owner in idle.iter().filter(|owner| !needed.contains(*owner)) {
             if let Err(fault) = self.remove_spool(&home.join(owner)) {
                 tracing::debug!("uploads are left for the next sweep: {fault}");
             }

@@ -5,6 +5,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use jiff::Timestamp;
+
 use super::{publish::has_same_content, server::text_on_server, store::Remote};
 use crate::{
     fault::{Code, Fault, Result},
@@ -18,7 +20,8 @@ use crate::{
 /// After this many looks into one folder, it is listed instead.
 const MOST_LOOKS: usize = 32;
 
-/// The remote implementation of [`Survey`]. It lives for one plan, so what it remembers is fresh.
+/// The remote implementation of [`Survey`]. It lives for one plan, so all that it knows was
+/// seen while the run held its names.
 pub struct RemoteSurvey<'a> {
     remote: &'a Remote,
     style: &'a Style,
@@ -116,6 +119,10 @@ impl Survey for RemoteSurvey<'_> {
 
     fn has_same_content(&self, staged: &Path, path: &Path) -> Result<bool> {
         has_same_content(&*self.remote.location(path)?.server, staged, path, self.meter)
+    }
+
+    fn modified(&self, path: &Path, found: &Found) -> Result<Timestamp> {
+        Ok(self.remote.location(path)?.server.sent_mtime(path)?.unwrap_or(found.stamp.modified()))
     }
 
     fn make_private(&self, staged: &Path) -> Result<()> {

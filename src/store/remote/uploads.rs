@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     fault::{Code, Fault, OnPath, Result},
-    fs,
+    fs::{self, Stamp},
     meter::Meter,
 };
 
@@ -64,31 +64,38 @@ impl<'a> Tracked<'a> {
         Ok(Some(Self { ledger, owner, name, stored: Some(stored), record }))
     }
 
-    /// Begins an upload, which is not on record until its content is sent.
-    pub fn begin(
+    /// Sends the local file at `path` as a new upload for `target`.
+    pub fn send(
         ledger: &'a dyn Ledger,
         (owner, name): (&'a str, &'a str),
         server: &dyn Server,
-        target: &Path,
+        (path, target): (&Path, &Path),
         manner: Manner,
+        meter: &Meter,
     ) -> Result<Self> {
-        let upload = server.begin(target, manner.staging_for(target))?;
+        let upload = manner.begin(server, path, target)?;
         let record = Record { upload, state: State::Sending, manner, version: String::new() };
-        Ok(Self { ledger, owner, name, stored: None, record })
+        let mut tracked = Self { ledger, owner, name, stored: None, record };
+        tracked.send_content(server, path, meter).map(|()| tracked)
     }
 
-    /// Removes the upload, and begins another in its place.
-    pub fn begin_again(&mut self, server: &dyn Server, target: &Path) -> Result<()> {
+    /// Removes the upload, and sends another in its place.
+    pub fn send_again(
+        &mut self,
+        server: &dyn Server,
+        (path, target): (&Path, &Path),
+        meter: &Meter,
+    ) -> Result<()> {
         self.note(State::Sending)?;
         let Record { upload, manner, .. } = &mut self.record;
         server.abort(upload)?;
         manner.make_folders(server, fs::parent(target))?;
-        *upload = server.begin(target, manner.staging_for(target))?;
-        Ok(())
+        *upload = manner.begin(server, path, target)?;
+        self.send_content(server, path, meter)
     }
 
-    /// Sends the local file at `path`.
-    pub fn send(&mut self, server: &dyn Server, path: &Path, meter: &Meter) -> Result<()> {
+    /// An upload that has begun comes on record here, before the first byte.
+    fn send_content(&mut self, server: &dyn Server, path: &Path, meter: &Meter) -> Result<()> {
         self.note(State::Sending)?;
         let file = &fs::open_plain(path).on("read", path)?;
         let content = Content { file, path, has_exact_mode: self.record.manner.has_exact_mode };
@@ -116,6 +123,11 @@ impl Manner {
     /// The folder in which the upload for `target` lies.
     pub fn staging_for<'a>(&'a self, target: &'a Path) -> &'a Path {
         self.staging_dir.as_deref().unwrap_or(fs::parent(target))
+    }
+
+    fn begin(&self, server: &dyn Server, local: &Path, target: &Path) -> Result<Upload> {
+        let mtime = Stamp::of(&local.metadata().on("read", local)?).modified();
+        server.begin(target, self.staging_for(target), mtime)
     }
 
     /// Makes the folders that uploads into `folder` need.

@@ -80,7 +80,9 @@ fn retry_takes_an_input_back_and_runs_only_that() {
     site.assert_files("out", &[("d/a", "1")]);
     assert_eq!((site.names("failed").len(), site.names("done")), (0, vec!["d/a".into()]));
     site.run(&["retry", "--failed"]).ok().prints(&["nothing to retry"]);
-    site.run(&["retry", "1"]).exits(1).says(&["is gone"]);
+    site.run(&["retry", "1"]).exits(1).says(&["has been retried as run"]);
+    site.sh("rm done/d/a");
+    site.run(&["retry", "2"]).exits(1).says(&["is gone"]);
 }
 
 #[test]

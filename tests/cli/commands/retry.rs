@@ -64,3 +64,17 @@ fn as_new_puts_an_earlier_input_back_in_place() {
         site.assert_files("out", &[("live.txt", "1")]);
     }
 }
+
+#[test]
+fn as_new_follows_an_input_through_its_earlier_retries() {
+    let site = Site::rule("overwrite = 'always'\non-success.move = 'done/'");
+    for text in ["1", "2"] {
+        site.write("in/build", text).once().succeeded();
+    }
+    site.run(&["retry", "1"]).ok().says(&["--as-new"]);
+    site.run(&["retry", "1"]).exits(1).says(&["retried as run", "-3, which has its input"]);
+    for text in ["1", "2", "1", "2"] {
+        site.run(&["retry", "--as-new", text]).ok();
+        site.assert_files("out", &[("build", text)]);
+    }
+}

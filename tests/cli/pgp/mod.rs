@@ -107,6 +107,8 @@ fn a_message_with_ocb_opens_with_its_passphrase_alone() {
     with("other", message).once().failed(&["passphrase is wrong"]);
     with("pw", &message[..message.len() - 9]).once().ended("incomplete", &["cut off"]);
     with("pw", &message.repeat(2)).once().failed(&["more behind the end"]);
+    let run = with("pw", &message.replacen("\n\n", "\n", 1)).once().failed(&["not valid"]);
+    assert!(!run["error"].as_str().unwrap().contains(['{', '[', '(']), "{run}");
     with("pw", "a,b\n").once().failed(&["not an OpenPGP message", "`when`"]);
 }
 
@@ -114,6 +116,8 @@ fn a_message_with_ocb_opens_with_its_passphrase_alone() {
 fn steps_without_a_usable_key_are_refused_and_the_input_waits() {
     for (step, words) in [
         ("op = 'decrypt'", "has no key"),
+        ("op = 'decrypt', key-file = 'a', signed-by = []", "list of key files is empty"),
+        ("op = 'encrypt', sign-with = 'a', recipients = []", "list of key files is empty"),
         ("op = 'encrypt', armor = true", "has no key"),
         ("op = 'encrypt', recipients = 'a', passphrase = 'b'", "no key for it to unlock"),
         ("op = 'decrypt', key-file = '${input_name}.asc'", "no template"),

@@ -91,9 +91,27 @@ fn only_a_good_signature_by_a_current_key_of_the_sender_counts() {
     gpg.sh("g --faked-system-time 20200601T000000 -u former -o in/e.pgp -s short; g -a --export former >> keys/bank.asc");
     refuses(&site, "failed", &["former", "expired on 2020-12-31"]);
 
-    gpg.sh("g -u bank -r acme -o in/f.pgp -se short");
+    gpg.sh("g -u bank -r acme -o f.pgp -se short; cp keys/bank.asc older");
     gpg.revoke("bank");
-    refuses(&site, "failed", &["bank", "is revoked"]);
+    for exports in ["newer", "newer older", "older newer"] {
+        gpg.sh(&format!("g -a --export bank > newer; cat {exports} > keys/bank.asc; cp f.pgp in"));
+        refuses(&site, "failed", &["bank", "is revoked"]);
+    }
+}
+
+#[test]
+#[ignore = "needs GnuPG 1.4"]
+fn a_signature_of_version_3_is_checked_like_any_other() {
+    let site = Site::pipeline(DECRYPT);
+    let gpg = Gpg::with_keys(&site, "gpg1", "RSA", "RSA");
+    site.write("text", "pay 100\nto me\n");
+    for (name, form) in [("a", "-r acme -se"), ("b", "-s -z0"), ("c", "-s --textmode")] {
+        gpg.sh(&format!("g --force-v3-sigs -u bank -o in/{name}.gpg {form} text"));
+    }
+    site.once().ok();
+    site.assert_files("out", &["a", "b", "c"].map(|name| (name, "pay 100\nto me\n")));
+    site.sh("sed 's/pay 100/pay 900/' in/b.gpg > changed; rm -r in/* out; mv changed in/d.gpg");
+    refuses(&site, "failed", &["was changed"]);
 }
 
 #[test]

@@ -20,7 +20,10 @@ fn all_that_is_in_it_enters_the_pipeline_and_it_is_deleted_as_a_whole() {
         "pipeline = [{ op = 'pack', manifest = 'SUMS', verify = true }]\non-success = 'delete'",
     );
     site.write("in/loose", "no input").sh("mkdir in/nothing-yet");
-    site.once().succeeded();
+    let outcome = site.once();
+    assert!(!outcome.stderr.contains("nothing-yet"), "{}", outcome.stderr);
+    outcome.succeeded();
+    assert!(site.run(&["why", "out/run1.zip"]).ok().stdout.contains("it came from the input "));
     let mut found = members(&site, "out/run1.zip");
     assert!(found.pop().unwrap().contains("  run1/raw/a.dat\n"));
     assert_eq!(found, ["run1/.hidden=2", "run1/empty/=", "run1/raw/a.dat=1"]);
@@ -70,10 +73,12 @@ fn it_waits_for_writers_unfinished_names_its_marker_and_its_checksums() {
         assert!(site.run(&["why", "in/run1/raw/a.dat"]).stdout.contains(words));
     };
     let writer = File::create(site.path("in/run1/raw/b.dat.part")).unwrap();
-    waits("open for writing");
+    waits("b.dat.part open for writing");
     drop(writer);
     waits("unfinished upload");
-    site.sh("mv in/run1/raw/b.dat{.part,}");
+    site.sh("mv in/run1/raw/{b.dat.part,.b.dat.ZaSDWA}; touch in/run1/.env.{sample,Test01,202401,3f9a2b}");
+    waits(".b.dat.ZaSDWA is an unfinished upload");
+    site.sh("mv in/run1/raw/{.b.dat.ZaSDWA,b.dat}");
     waits("ready-marker");
     site.write("in/run1/done", "");
     waits("checksum-file");
@@ -125,6 +130,35 @@ fn any_change_after_its_files_were_read_makes_the_run_start_again() {
         agent.stop();
         assert_eq!(members(&site, "out/run1.zip"), expected, "{change}");
         assert_eq!(site.history_of_statuses(), ["succeeded"], "{change}");
+    }
+}
+
+#[test]
+fn the_mode_of_the_input_is_that_of_each_file_in_it() {
+    for (steps, expected) in [
+        ("", "600 run1/.hidden\n750 run1/closed/a\n755 run1/raw/a.dat\n"),
+        ("{ op = 'pack' }", "640 run1.zip\n"),
+    ] {
+        let site = site(&format!("file-mode = 'input'\npipeline = [{steps}]"));
+        site.write("in/run1/closed/a", "3")
+            .sh("cd in/run1; chmod 755 . */*; chmod 600 .hidden; chmod 700 closed");
+        site.once().succeeded();
+        assert_eq!(site.sh("find out -type f -printf '%m %P\n' | sort"), expected);
+    }
+}
+
+#[test]
+fn when_takes_numbered_parts_by_the_name_of_their_set() {
+    for input in ["in/*/", "in/*/*.zip"] {
+        let site = Site::rule(&format!(
+            "input = '{input}'\npipeline = [{{ op = 'unpack', when = '*.zip' }}]\ntarget = 'out/${{entry_name}}'"
+        ));
+        let archive = zip(&[("a", "1")]);
+        site.write("in/d/f.zip.001", &archive[..50])
+            .write("in/d/f.zip.002", &archive[50..])
+            .once()
+            .succeeded();
+        site.assert_files("out", &[("a", "1")]);
     }
 }
 

@@ -2,22 +2,18 @@
 //! consumer on the server takes each file as it appears.
 
 use std::{
-    collections::BTreeMap,
-    io::{self, Read, Write},
-    net::{Shutdown, TcpListener, TcpStream},
-    process::Stdio,
-    sync::mpsc::{self, Receiver, Sender},
-    thread,
+    collections::BTreeMap, io::Write, net::Shutdown, process::Stdio, sync::mpsc::Receiver, thread,
     time::Duration,
 };
 
-use super::Server;
+use super::{
+    Server,
+    proxy::{PROXY, Request, start_proxy},
+};
 use crate::{
     faults::isolated,
     support::{Agent, BINARY, Site, zip},
 };
-
-const PROXY: u16 = 7000;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Fault {
@@ -33,41 +29,6 @@ enum Fault {
     Cleaner,
     /// The uploads stay, and lose their parts.
     LostParts,
-}
-
-/// What the client has sent in one piece. It goes on to the server when the test lets it.
-struct Request {
-    bytes: Vec<u8>,
-    client: TcpStream,
-    server: TcpStream,
-    /// Dropped when the test has dealt with the request.
-    _done: Sender<()>,
-}
-
-fn start_proxy(port: u16) -> Receiver<Request> {
-    let (listener, (requests, receiver)) =
-        (TcpListener::bind(("127.0.0.1", PROXY)).unwrap(), mpsc::channel());
-    thread::spawn(move || {
-        for mut client in listener.incoming().flatten() {
-            let (server, requests) =
-                (TcpStream::connect(("127.0.0.1", port)).unwrap(), requests.clone());
-            [&client, &server].iter().for_each(|stream| stream.set_nodelay(true).unwrap());
-            let (mut from, mut to) = (server.try_clone().unwrap(), client.try_clone().unwrap());
-            thread::spawn(move || (io::copy(&mut from, &mut to), to.shutdown(Shutdown::Both)));
-            thread::spawn(move || {
-                let mut buffer = vec![0; 1 << 16];
-                while let Ok(length @ 1..) = client.read(&mut buffer) {
-                    let (bytes, (_done, waiting)) = (buffer[..length].to_vec(), mpsc::channel());
-                    let (client, server) =
-                        (client.try_clone().unwrap(), server.try_clone().unwrap());
-                    requests.send(Request { bytes, client, server, _done }).ok();
-                    waiting.recv().ok();
-                }
-                server.shutdown(Shutdown::Write).ok();
-            });
-        }
-    });
-    receiver
 }
 
 struct Scene<'a> {
@@ -163,35 +124,6 @@ fn sweep(server: &Server, fault: Fault, (inputs, step): (usize, usize), leaves_n
         let left = server.remove_uploads();
         assert!(left == 0 || !leaves_no_upload, "{fault:?} at {at} has left an upload");
     }
-}
-
-#[test]
-#[ignore = "needs root and servers"]
-fn many_small_runs_take_little_more_than_the_three_requests_of_each_upload() {
-    isolated(|| {
-        let server = Server::minio();
-        let site = server.site_through(
-            PROXY,
-            ", connections = 1",
-            "target = 'far:out/'\noverwrite = 'never'",
-        );
-        (100..300).for_each(|number| _ = site.write(format!("in/{number}"), "new"));
-        ["100", "217", "299"].iter().for_each(|name| server.put(&format!("out/{name}"), "old"));
-        let requests = start_proxy(server.port);
-        let mut agent = site.spawn(site.program(BINARY).arg("--once"));
-        let mut count = 0;
-        while agent.0.try_wait().unwrap().is_none() {
-            if let Ok(mut request) = requests.recv_timeout(Duration::from_millis(2)) {
-                count += request.bytes.windows(10).filter(|bytes| bytes == b"HTTP/1.1\r\n").count();
-                request.server.write_all(&request.bytes).unwrap();
-            }
-        }
-        let files = server.files("out");
-        let old = files.iter().filter(|(_, text)| *text == "old").map(|(name, _)| name);
-        assert_eq!(Vec::from_iter(old), ["100", "217", "299"]);
-        assert_eq!((files.len(), server.remove_uploads()), (200, 0));
-        assert!((3 * 197..700).contains(&count), "{count} requests");
-    });
 }
 
 macro_rules! sweeps {

@@ -38,6 +38,8 @@ fn a_key_that_the_place_cannot_serve() {
         (SFTP, "input = 'far:in/*/'", "whole folders"),
         (S3, "target = 'far:out/'\noverwrite = 'backup'", "on S3"),
         (S3, "target = 'far:out/'\nfile-mode = '0600'", "setting a mode"),
+        (SFTP, "target = 'me@host:out/'", "does not lead to a server"),
+        (SFTP, "ready-marker = 'far:go'", "takes no location"),
         (S3, "target = 'fra:out/'", "`./fra:`"),
         (S3, "target = 'sftp://me:SECRET@host/in/'", "url = \"sftp://me@host/\""),
     ] {

@@ -1,8 +1,10 @@
 //! Folders on SFTP servers and in S3 buckets.
 
 mod faults;
+mod interference;
 mod logins;
 mod mistakes;
+mod proxy;
 mod servers;
 
 pub use servers::Server;
@@ -12,6 +14,7 @@ use crate::{faults::isolated, support::zip};
 /// What must work alike on every server.
 fn whole_job(server: &Server) {
     takes_inputs(server);
+    takes_one_fixed_name_and_nothing_too_large(server);
     publishes(server);
     moves_between_places(server);
     waits_for_markers_and_deletes_old_files(server);
@@ -53,7 +56,38 @@ fn takes_inputs(server: &Server) {
     assert_eq!(site.names(".dropwright/downloads"), [""; 0]);
 }
 
+fn takes_one_fixed_name_and_nothing_too_large(server: &Server) {
+    let site = server.site("input = 'far:fixed/a.csv'\non-success = 'delete'");
+    server.put("fixed/other", "");
+    server.put("fixed/a.csv", "1");
+    site.run(&["check"]).ok();
+    site.once().succeeded();
+    site.once().did_nothing();
+    server.site("input = 'far:fixed'").run(&["check"]).exits(1).says(&["is a folder", "`/*`"]);
+
+    for (name, failed) in [("a", "failed/"), ("b", "far:refused/")] {
+        let site = server.site(&format!(
+            "input = 'far:large-{name}/*'\nready-marker = '${{input_name}}.done'
+            limits.max-unpacked-size = 100\non-failure.move = '{failed}'"
+        ));
+        server.put(&format!("large-{name}/a"), "x".repeat(101));
+        server.put(&format!("large-{name}/a.done"), "1");
+        site.once().failed(&["max-unpacked-size"]);
+        site.once().did_nothing();
+        let is_moved = server.files("refused").contains_key("a");
+        assert_eq!(is_moved, name == "b" && !server.is_s3);
+        assert_eq!(server.files(&format!("large-{name}")).contains_key("a"), !is_moved);
+    }
+}
+
 fn publishes(server: &Server) {
+    let site = server.site("target = 'far:newer/'\noverwrite = 'if-newer'");
+    for (text, time, expected) in [("1", 2000, "1"), ("2", 3000, "2"), ("3", 2500, "2")] {
+        site.write("in/a", text).date("in/a", time).once().ok();
+        if server.keeps_times {
+            server.assert_files("newer", &[("a", expected)]);
+        }
+    }
     for (overwrite, expected) in [
         ("always", &[("a", "new")][..]),
         ("never", &[("a", "old")]),

@@ -13,7 +13,8 @@ pub struct Server {
     pub home: Site,
     /// The keys of the location, with `PORT` for the port to connect to.
     keys: String,
-    is_s3: bool,
+    pub is_s3: bool,
+    pub keeps_times: bool,
     _process: Agent,
 }
 
@@ -39,7 +40,10 @@ impl Server {
             "url = 'sftp://root@127.0.0.1:PORT{at}/root', key-file = '{at}/id', {}",
             host_keys(&home)
         );
-        Self::started(home, process, 2222, keys, false)
+        Self {
+            keeps_times: !options.contains("fsetstat"),
+            ..Self::started(home, process, 2222, keys, false)
+        }
     }
 
     /// It takes a password, and shows the folder as `/`.
@@ -107,7 +111,7 @@ impl Server {
 
     fn started(home: Site, process: Agent, port: u16, keys: String, is_s3: bool) -> Self {
         home.until("the server listens", || TcpStream::connect(("127.0.0.1", port)).is_ok());
-        Self { port, home, keys, is_s3, _process: process }
+        Self { port, home, keys, is_s3, keeps_times: true, _process: process }
     }
 
     /// A site with one rule, as [`Site::rule`] makes it.
@@ -183,6 +187,10 @@ impl Server {
             .count()
     }
 
+    pub fn abort_upload(&self, path: &str, id: &str) {
+        self.curl("-X DELETE", &format!("/root/{path}?uploadId={id}"));
+    }
+
     /// Removes the parts of all uploads from MinIO's disk.
     pub fn remove_parts(&self) {
         let pattern = "*/.minio.sys/multipart/*/part.*";
@@ -219,8 +227,7 @@ fn with_keys() -> Site {
 }
 
 fn host_keys(home: &Site) -> String {
-    let fingerprints =
-        home.sh("for key in host host-rsa; do ssh-keygen -l -f $key.pub | cut -d' ' -f2; done");
+    let fingerprints = home.sh("for key in host host-rsa; do ssh-keygen -l -f $key.pub; done");
     format!("host-key = {:?}", fingerprints.lines().collect::<Vec<_>>())
 }
 

@@ -114,7 +114,7 @@ fn each_required_glob_must_match_an_entry_after_stripping() {
         unpacks(keys, name, archive, &[("index.html", "1"), ("assets/a.css", "2")]);
     }
     for (name, archive) in containers(&[("dist/README", ""), ("dist/assets/index.html", "")]) {
-        refuses(keys, name, archive, "failed", &["matches `./index.html`;", "require-entries"]);
+        refuses(keys, name, archive, "failed", &["matches \"./index.html\";", "require-entries"]);
     }
 }
 

@@ -36,6 +36,9 @@ use crate::{
 const LONGEST_KEY: usize = 1024;
 const MOST_PARTS: u64 = 10_000;
 
+/// The header that holds an object's own time, in seconds, as rclone writes it.
+const MTIME: &str = "x-amz-meta-mtime";
+
 const USUAL_PART: u64 = 16 << 20;
 /// A page of a listing costs the server about as much as looking up this many keys.
 const KEYS_FOR_A_PAGE: usize = 8;
@@ -159,7 +162,7 @@ impl Server for Bucket {
         Ok(self.object(path)?.as_ref().map(describe))
     }
 
-    /// Lists the keys that begin as all of these do, unless that takes longer than asking for each.
+    /// Lists the keys that begin with the common prefix of these, unless that takes longer than asking for each.
     fn look_up_many(&self, paths: &[&Path]) -> Result<Seen> {
         let keys = paths.iter().map(|path| Ok((key(path)?, *path)));
         let mut unseen: HashMap<String, &Path> = keys.collect::<Result<_>>()?;
@@ -180,6 +183,19 @@ impl Server for Bucket {
             }
         }
         Ok(seen)
+    }
+
+    fn sent_mtime(&self, path: &Path) -> Result<Option<Timestamp>> {
+        let key = key(path)?;
+        let read = |response: &mut Response<Body>| {
+            let seconds = response.headers().get(MTIME).and_then(|value| value.to_str().ok());
+            let since_epoch = seconds.and_then(|seconds| format!("{seconds}s").parse().ok());
+            Ok(since_epoch.and_then(|duration| Timestamp::from_duration(duration).ok()))
+        };
+        match self.client.ask(&Request::new(Method::Head, "look at", path, &key), read)? {
+            Err(Refusal { status: 404, .. }) => Ok(None),
+            answer => answer.map_err(|refusal| refusal.fault),
+        }
     }
 
     fn has_folder(&self, folder: &Path) -> Result<bool> {
@@ -230,11 +246,13 @@ impl Server for Bucket {
         }
     }
 
-    fn begin(&self, target: &Path, _: &Path) -> Result<Upload> {
+    fn begin(&self, target: &Path, _: &Path, mtime: Timestamp) -> Result<Upload> {
+        let mtime =
+            format!("{}.{:09}", mtime.as_second(), mtime.subsec_nanosecond().unsigned_abs());
         let (key, kind) = (key(target)?, mime_guess::from_path(target).first_or_octet_stream());
         let request = Request {
             query: &[("uploads", "")],
-            headers: &[("content-type", kind.essence_str())],
+            headers: &[("content-type", kind.essence_str()), (MTIME, &mtime)],
             body: Payload::Text(""),
             ..Request::new(Method::Post, "write", target, &key)
         };
@@ -287,7 +305,6 @@ impl Server for Bucket {
             // The status is sent before the work is done, so an error may follow a 200.
             Ok(text) => Err(request.refusal(200, &text).fault),
             Err(Refusal { status: 412, .. }) => Ok(Completion::Taken),
-            Err(refusal) if refusal.code == "NoSuchUpload" => Ok(Completion::Missing),
             Err(refusal) if refusal.code == "InvalidPart" => Ok(Completion::Damaged),
             Err(Refusal { status: ..500, fault, .. }) => Ok(Completion::Refused(fault)),
             Err(refusal) => Err(refusal.fault),

@@ -14,6 +14,7 @@ use std::{
 
 use futures_util::{StreamExt, TryStreamExt, future::join, stream};
 pub use host_keys::HostKeys;
+use jiff::Timestamp;
 pub use login::Account;
 use russh_sftp::protocol::{FileAttributes, StatusCode};
 
@@ -123,7 +124,7 @@ impl Server for Sftp {
         self.with(async |connection| download::download(connection, path, stamp, out, meter).await)
     }
 
-    fn begin(&self, target: &Path, staging: &Path) -> Result<Upload> {
+    fn begin(&self, target: &Path, staging: &Path, _: Timestamp) -> Result<Upload> {
         let temporary = staging.join(format!("{HIDDEN}{}.tmp", uuid::Uuid::new_v4().simple()));
         let handle = fs::text::of(&temporary).into_owned();
         Ok(Upload { target: target.to_owned(), handle, parts: Vec::new() })
