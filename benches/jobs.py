@@ -187,6 +187,15 @@ RELEASED = [
 AGAIN = [variant(job, "again", "over existing files", again=True) for job in (LARGE, TAR_GZ, SMALL)]
 
 UNRAR = Peer("UnRAR", "unrar", "unrar x -inul in/* out/")
+APPEND = Job(
+    "append",
+    "1 MB appended to a zip of 1 GB that holds 4.3 GB",
+    "today.csv",
+    "{ op = 'pack', name = 'month.zip', append = true }",
+    (Peer("zip", "zip", "zip -qju out/month.zip in/*"),),
+    content.zip_members,
+    existing="month.zip",
+)
 FOLDER = Job(
     "folder",
     "a folder of 20,000 files of 4.5 kB to tar.zst",
@@ -202,14 +211,12 @@ NEW = [
     # bsdtar takes this RAR 4 for damaged.
     Job("rar4", "`part4.rar`, RAR 4", "part4.rar", UNPACK, (UNRAR,)),
     Job("rar5", "`part5.rar`, RAR 5", "part5.rar", UNPACK, (UNRAR, BSDTAR)),
-    Job(
-        "append",
-        "1 MB appended to `month.zip`, of 1 GB",
-        "today.csv",
-        "{ op = 'pack', name = 'month.zip', append = true }",
-        (Peer("zip", "zip", "zip -qju out/month.zip in/*"),),
-        content.zip_members,
-        existing="month.zip",
+    APPEND,
+    replace(
+        APPEND,
+        name="append-stored",
+        title="1 MB appended to a zip of 1 GB that is not compressed",
+        before="zip -q0 stored.zip out/month.zip && mv stored.zip out/month.zip",
     ),
     FOLDER,
     replace(

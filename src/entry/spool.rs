@@ -68,6 +68,12 @@ impl Spool {
         self.file.take().map_or(Ok(()), |file| crate::fs::close(file).on("write", &self.path))
     }
 
+    /// Waits until all that has been written is on disk, unless the run flushes nothing.
+    pub fn sync(&mut self) -> Result<()> {
+        let file = self.file.as_ref().filter(|_| self.write_behind.is_some());
+        file.map_or(Ok(()), |file| file.sync_data().on("flush", &self.path))
+    }
+
     /// Keeps only the first `len` bytes. The next write goes behind them.
     pub fn truncate(&mut self, len: u64) -> Result<()> {
         let file = self.take_file()?;

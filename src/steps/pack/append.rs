@@ -115,11 +115,11 @@ impl Recipe {
     }
 }
 
-/// Copying waits for the disk and checking for the processor, so they run side by side.
+/// Copying and flushing wait for the disk, and checking for the processor, so they run side by side.
 fn start_copy(from: Source, mut to: Spool) -> Result<JoinHandle<Result<Spool>>> {
     pool::spawn("copy", move || {
         io::copy(&mut BufReader::with_capacity(1 << 20, from.reader()), &mut to)?;
-        Ok(to)
+        to.sync().map(|()| to)
     })
 }
 
