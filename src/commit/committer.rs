@@ -57,7 +57,7 @@ struct Queue {
 #[derive(Default)]
 struct State {
     waiting: Vec<Waiting>,
-    /// How many of those found their names taken when the last group was formed.
+    /// How many of the waiting runs found their names taken when the last group was formed.
     busy: usize,
     threads: usize,
 }
@@ -141,7 +141,7 @@ impl Queue {
         let State { waiting, busy, .. } = &mut *self.state.lock();
         waiting.sort_by_key(|run| run.attempt.key.rank);
         let count = match self.uses_server {
-            // Runs that wait for their names must not keep those behind them from asking.
+            // Runs that wait for their names must not keep later runs out of every group.
             true => *busy + waiting.len().div_ceil(self.most_threads).min(LARGEST_REMOTE_GROUP),
             false => waiting.len(),
         };

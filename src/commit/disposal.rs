@@ -133,7 +133,7 @@ fn can_move(input: &PlannedInput) -> bool {
             && file.identity.hash.is_empty()
             && file.to.as_ref().is_some_and(|to| !can_rename(&file.path, &to.path))
     };
-    let stays = input.volumes.iter().any(is_stuck);
+    let stays = input.volumes.iter().chain(&input.companions).any(is_stuck);
     if stays {
         let path = printable(&input.path.to_string_lossy()).into_owned();
         tracing::warn!("{path} is not moved, since it is too large to download");
@@ -171,7 +171,12 @@ fn parts_of(
     let own = parts.len();
     for (path, stamp) in input.ready.files_beside() {
         if !path.starts_with(input.path()) && parts[own..].iter().all(|part| part.0 != path) {
-            let identity = services.store.identify(path, &attempt.meter)?;
+            let identity = match services.store.identify(path, &attempt.meter) {
+                Err(fault) if fault.code() == Code::Limit && attempt.status == Status::Failed => {
+                    Some(Identity { stamp: *stamp, ..Identity::default() })
+                }
+                identified => identified?,
+            };
             // A marker that has been written again is for the next upload.
             let identity = identity.filter(|identity| identity.stamp.looks_like(stamp));
             parts.extend(identity.map(|identity| (&**path, identity, Part::File)));

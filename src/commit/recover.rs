@@ -52,7 +52,7 @@ pub fn recover(
     }
     let has_uploads = decided.iter().any(|run| run.plan.uses_server());
     replay(services, decided, ended)?;
-    // The runs have shared their sentinels, which only a sweep can tell to be of no more use.
+    // Runs share their sentinels, so after a replay only a sweep can remove those.
     if has_uploads { sweep(services) } else { Ok(()) }
 }
 

@@ -19,9 +19,9 @@ use crate::{
     store::{Contents, Item, Opened, changed},
 };
 
-/// The permission bits of users who are neither the owner nor in the group.
-const OTHERS: u32 = 0o007;
-const OTHERS_ENTER: u32 = 0o001;
+/// The permission bits of the group, and those of all other users.
+const CLASSES: [u32; 2] = [0o070, 0o007];
+const ENTER: u32 = 0o011;
 
 /// One of the things that an input consists of.
 pub enum Member {
@@ -71,14 +71,15 @@ impl Claimed {
         let source = &self.ready.candidate.source;
         let (sets, opener) = (volume_sets(contents, selector)?, &mut Opener::default());
         let in_sets: HashSet<&Path> = sets.values().flatten().map(|volume| &*volume.0).collect();
-        // The folders that other users cannot enter, so that they cannot read what is in them.
-        let mut closed = HashSet::new();
+        // For each folder, the permission bits of those who cannot enter it or one above it.
+        let mut denied: HashMap<&Path, u32> = HashMap::new();
         let all = [(self.path(), Item::Folder)].into_iter().chain(contents.iter());
         let (files, mut files_seen) = (&self.ready.candidate.files, 0);
         for (index, (path, item)) in (0..).zip(all) {
             meter.check()?;
             files_seen += usize::from(item.stamp().is_some());
             let mut head = self.member(index, path);
+            let denied_above = denied.get(fs::parent(path)).copied().unwrap_or(0);
             let mut entry = match item {
                 Item::File(_) if let Some(volumes) = sets.get(path) => {
                     self.open(opener, head, volumes, None, meter)?
@@ -94,10 +95,12 @@ impl Claimed {
                 Item::Folder | Item::Other => {
                     let found = source.attributes(path)?;
                     (head.mode, head.mtime) = (found.mode, found.mtime.unwrap_or(head.mtime));
-                    let is_closed = found.mode.is_some_and(|mode| mode & OTHERS_ENTER == 0);
-                    if is_closed || closed.contains(fs::parent(path)) {
-                        closed.insert(path);
-                    }
+                    let is_shut_out =
+                        |class: &u32| found.mode.is_some_and(|mode| mode & class & ENTER == 0);
+                    denied.insert(
+                        path,
+                        denied_above | CLASSES.into_iter().filter(is_shut_out).sum::<u32>(),
+                    );
                     head.kind = match found.link.as_deref().map(Path::to_str) {
                         Some(Some(to)) => Kind::Link(to.to_owned()),
                         None if item == Item::Folder && contents.has_any_in(path) => {
@@ -120,8 +123,8 @@ impl Claimed {
                 }
             };
             entry.head.mode_in_archive = entry.head.mode;
-            if closed.contains(fs::parent(path)) {
-                entry.head.restrict_mode(Some(!OTHERS));
+            if denied_above != 0 {
+                entry.head.restrict_mode(Some(!denied_above));
             }
             put(Member::Entry(entry))?;
         }

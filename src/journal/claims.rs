@@ -96,7 +96,14 @@ impl Journal {
                 return Ok(None);
             };
             for (claim, known) in claims.iter().zip(found) {
-                known.map_or(Ok(()), |known| claim.hold(tx, &run, known.as_ref()))?;
+                let Some(known) = known else { continue };
+                claim.hold(tx, &run, known.as_ref())?;
+                let asked =
+                    known.filter(|known| known.asked && known.stamp.looks_like(&claim.stamp));
+                if let Some(earlier) = asked.and_then(|known| known.run) {
+                    let sql = "UPDATE runs SET retried = ?2 WHERE id = ?1 AND retried <> 0";
+                    tx.send(sql, params![earlier, run.id])?;
+                }
             }
             Ok(Some((run, held)))
         };

@@ -189,17 +189,17 @@ impl Journal {
     pub fn ask(&self, run: i64, path: &Path, stamp: &Stamp, as_new: bool) -> Result<()> {
         self.write_alone(true, |tx| {
             let Stamp { size, mtime, ctime, inode } = *stamp;
-            let sql = "INSERT INTO inputs (rule_id, path, state, size, mtime, ctime, inode, rank, since, asked)
-                SELECT rule_id, ?2, 'waiting', ?3, ?4, ?5, ?6, NULLIF(rank * ?8, 0), ?7, 1 FROM runs WHERE id = ?1
+            let sql = "INSERT INTO inputs (rule_id, path, state, size, mtime, ctime, inode, rank, since, asked, run_id)
+                SELECT rule_id, ?2, 'waiting', ?3, ?4, ?5, ?6, NULLIF(rank * ?8, 0), ?7, 1, id FROM runs WHERE id = ?1
                 ON CONFLICT (rule_id, path) DO UPDATE SET
                     state = CASE WHEN inputs.state IN ('running', 'retrying') THEN inputs.state ELSE 'waiting' END,
+                    run_id = CASE WHEN inputs.state IN ('running', 'retrying') THEN inputs.run_id ELSE ?1 END,
                     size = ?3, mtime = ?4, rank = excluded.rank, asked = 1, crashes = 0, marker = NULL,
                     full_folder = NULL";
             let now = tx.now()?;
             tx.execute(sql, params![run, path, size, mtime, ctime, inode, now, !as_new])?;
-            // Any value but 0 says that it was retried. This one also tells which runs came after that.
-            let sql = "UPDATE runs SET retried = (SELECT max(id) FROM runs) WHERE id = ?1";
-            tx.execute(sql, params![run]).map(drop)
+            // The claim of the input replaces this 1 by the id of the new run.
+            tx.execute("UPDATE runs SET retried = 1 WHERE id = ?1", params![run]).map(drop)
         })
     }
 

@@ -108,12 +108,12 @@ impl Journal {
         Ok(Page { items: rows.into_iter().map(|row| row.1).collect(), next })
     }
 
-    /// The first run after this one that had one of its inputs, under the same rule.
+    /// The run that the last retry of this one has led to.
     pub fn later_run(&self, run: i64) -> Result<Option<Run>> {
         let sql = "SELECT id FROM runs JOIN run_inputs ON run_id = id
-            WHERE id > ?1 AND id > (SELECT retried FROM runs WHERE id = ?1)
+            WHERE id > ?1 AND id = (SELECT retried FROM runs WHERE id = ?1)
             AND rule_id = (SELECT rule_id FROM runs WHERE id = ?1)
-            AND path IN (SELECT path FROM run_inputs WHERE run_id = ?1) ORDER BY id LIMIT 1";
+            AND path IN (SELECT path FROM run_inputs WHERE run_id = ?1) LIMIT 1";
         self.read(|tx| {
             let ids: Vec<i64> = tx.all(sql, params![run], |row| row.get(0))?;
             Ok(history::runs(tx, &ids, LISTED_INPUTS)?.pop())

@@ -15,7 +15,7 @@ use crate::{
     journal::{Handover, Known, State},
     meter::Meter,
     parallel,
-    rule::{Companion, Rule, is_unfinished},
+    rule::{Companion, Rule, is_unfinished, may_be_of_rsync},
     services::Services,
     store::Item,
 };
@@ -143,11 +143,15 @@ impl<'a> Check<'a> {
         let age = if is_settled { Duration::MAX } else { input.unchanged_for };
         ready.is_unchecked = self.check_writers(&input.files, age)?;
         if let Some(contents) = &input.contents {
+            // A file that only looks like one of rsync's must not hold the folder back for good.
+            let is_recent = |stamp: Stamp| {
+                let age = Timestamp::now().duration_since(stamp.changed());
+                age.unsigned_abs() < self.rule.intake.incomplete_timeout
+            };
             let is_unfinished = |(path, item): &(&Path, Item)| {
-                is_unfinished(
-                    &path.file_name().unwrap_or_default().to_string_lossy(),
-                    *item == Item::Folder,
-                )
+                let name = path.file_name().unwrap_or_default().to_string_lossy();
+                is_unfinished(&name, *item == Item::Folder)
+                    || may_be_of_rsync(&name) && item.stamp().is_some_and(is_recent)
             };
             contents
                 .iter()

@@ -16,7 +16,7 @@ pub enum Wait {
     Settle(Duration),
     /// It reaches `min-age` at this time.
     MinAge(Timestamp),
-    /// Of an input of several files, it names the one.
+    /// Holds the file that is open, if the input has several.
     Writer(Option<PathBuf>),
     /// This file belongs to it, and has the name of an upload under way.
     Unfinished(PathBuf),

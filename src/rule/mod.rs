@@ -11,5 +11,5 @@ pub use companion::Companion;
 pub use compiled::{Collect, Disposition, Protected, ResultsFormat, Rule};
 pub use deadline::{Day, Deadline, ExpectedFile};
 pub use intake::{Existing, Intake, Watch};
-pub use names::{is_download_of, is_unfinished};
+pub use names::{is_download_of, is_unfinished, may_be_of_rsync};
 pub use selector::{Refusal, Selector};

@@ -26,14 +26,12 @@ const SYSTEM_FILES: [&str; 2] = ["Thumbs.db", "desktop.ini"];
 
 /// Whether a file or folder of this name is still being written.
 pub fn is_unfinished(name: &str, is_folder: bool) -> bool {
-    name.starts_with(HIDDEN)
-        || unfinished_ending(name, is_folder).is_some()
-        || !is_folder && is_of_rsync(name)
+    name.starts_with(HIDDEN) || unfinished_ending(name, is_folder).is_some()
 }
 
 /// rsync writes `a.dat` as `.a.dat.Xq3ZpK`, with six random letters and digits. An ending that people
 /// would choose, as in `.env.sample`, `.env.Test01` or `.lock.3f9a2b`, does not count.
-fn is_of_rsync(name: &str) -> bool {
+pub fn may_be_of_rsync(name: &str) -> bool {
     let ending = ending(name);
     let word = ending.trim_end_matches(|letter: char| letter.is_ascii_digit()).as_bytes();
     let is_chosen = ending.bytes().all(|byte| byte.is_ascii_hexdigit())

@@ -102,7 +102,7 @@ pub fn retry(
     Ok(paths)
 }
 
-/// The run that an earlier retry of `run` led to, if that has taken the one moved input from where it lay.
+/// The run that an earlier retry of `run` has led to, if both had one input and did not keep it.
 fn has_moved_on(services: &Services, run: &Run) -> Result<Option<Run>> {
     if !run.retried || !matches!(&run.inputs[..], [RunInput { moved: Some(_), .. }]) {
         return Ok(None);

@@ -90,7 +90,7 @@ impl Scope<'_> {
     /// The files that a setting names. They are the same for every run.
     fn key_files(&self, typed: Option<List>) -> Result<Vec<PathBuf>, Mistake> {
         let Some(typed) = typed else { return Ok(Vec::new()) };
-        // Taking it for an unset key would turn a check or the encryption off.
+        // Treating it as a missing setting would turn a check or the encryption off.
         if typed.0.is_empty() {
             return Err(Mistake::new("the list of key files is empty").hint("name at least one"));
         }

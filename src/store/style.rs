@@ -30,6 +30,8 @@ pub(super) const OTHERS: u32 = 0o007;
 pub(super) const OTHERS_READ: u32 = 0o004;
 pub(super) const OWNER: u32 = 0o700;
 pub(super) const SETGID: u32 = 0o2000;
+const GROUP: u32 = 0o070;
+const READ: u32 = 0o444;
 const EXECUTE: u32 = 0o111;
 const GROUP_AND_OTHERS_READ_WRITE: u32 = 0o066;
 
@@ -98,8 +100,11 @@ impl Style {
         }))
     }
 
-    pub fn closed_to_others(&self) -> Self {
-        Self { file_mode: self.file_mode.map(|mode| mode & !OTHERS), ..self.clone() }
+    /// The same, but `file_mode` gives the group or others nothing unless `mode` lets them read.
+    pub fn only_for_readers_of(&self, mode: u32) -> Self {
+        let denied: u32 =
+            [GROUP, OTHERS].into_iter().filter(|class| mode & class & READ == 0).sum();
+        Self { file_mode: self.file_mode.map(|own| own & !denied), ..self.clone() }
     }
 
     /// The mode of the folders that are made for a file which is moved out of `folders`.

@@ -209,14 +209,14 @@ impl Pass<'_> {
     }
 
     /// In a folder input, `"input"` as mode, owner or group means that of each file. What is made of
-    /// them gets the folder's, and is closed to others if any of them is.
+    /// them gets the folder's, and is closed to whoever could not read one of them.
     fn style_of_file(&self, head: &Head, of_input: &Arc<Style>) -> Result<Arc<Style>> {
         let file = self.inputs[head.origin.input_index()].member_file(head);
         let style =
             file.map_or_else(|| Ok(Arc::clone(of_input)), |file| self.rule.style.for_input(file))?;
-        Ok(match head.input.is_folder && style.from_input.mode && head.is_closed_to_others() {
-            true => Arc::new(style.closed_to_others()),
-            false => style,
+        Ok(match head.mode.filter(|_| head.input.is_folder && style.from_input.mode) {
+            Some(mode) => Arc::new(style.only_for_readers_of(mode)),
+            None => style,
         })
     }
 

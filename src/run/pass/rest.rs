@@ -2,7 +2,7 @@
 
 use super::{Pass, each_volume, name};
 use crate::{
-    entry::{Entry, Head, Kind, Sink},
+    entry::{Body, Entry, Head, Kind, Sink},
     fault::Result,
     pattern::{EntryGlobs, whole_name},
     steps::{Context, Placed, Stage, Yielded},
@@ -58,7 +58,7 @@ impl Rest<'_, '_, '_> {
         let mut rest = Rest { pass, stages, is_after_conversion: converts };
         let Entry { head, body } = entry;
         let is_for_step = (head.kind == Kind::File || placed.step.takes_every_kind())
-            && (placed.when.is_empty() || is_named(&placed.when, &head));
+            && (placed.when.is_empty() || is_named(&placed.when, &head, &body));
         if !is_for_step {
             return rest.hand_on(Entry { head, body });
         }
@@ -83,7 +83,9 @@ impl Rest<'_, '_, '_> {
 }
 
 /// A dropped set of numbered parts also goes by the name of the whole: `a.7z` for `a.7z.001`.
-fn is_named(globs: &EntryGlobs, head: &Head) -> bool {
-    let whole = whole_name(head.path.as_str()).filter(|_| head.is_dropped_file());
+fn is_named(globs: &EntryGlobs, head: &Head, body: &Body<'_>) -> bool {
+    let is_set =
+        matches!(body, Body::Source(source) if source.volumes().is_some_and(|all| all.len() > 1));
+    let whole = whole_name(head.path.as_str()).filter(|_| is_set);
     globs.is_match(head.path.as_str()) || whole.is_some_and(|whole| globs.is_match(whole))
 }

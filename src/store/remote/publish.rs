@@ -67,8 +67,8 @@ impl Publication<'_> {
         for _ in 0..MOST_TRIES {
             let (upload, state) = (&tracked.record.upload, tracked.record.state);
             let mut was_tried = state == State::Completing;
-            // The look costs a round trip. Without it, an upload that a cleaner has removed alone
-            // would pass for published if the answer to its completion were then lost.
+            // The look costs a round trip. Without it, an upload that was removed while its sentinel
+            // stayed would pass for published, if the answer to its completion were then lost.
             if state == State::Sending || !self.server.is_pending(upload)? {
                 if was_tried && self.has_arrived(&tracked.record)? {
                     return self.server.abort(upload).map(|()| true);

@@ -66,6 +66,19 @@ fn as_new_puts_an_earlier_input_back_in_place() {
 }
 
 #[test]
+fn another_input_of_the_same_name_is_not_taken_for_the_retry() {
+    let site = Site::rule("overwrite = 'always'\non-success.move = 'done/'");
+    site.write("in/build", "1").once().succeeded();
+    // The retry is noted, and its input does not come back.
+    let journal = rusqlite::Connection::open(site.path(".dropwright/journal.sqlite")).unwrap();
+    journal.execute("UPDATE runs SET retried = 1", []).unwrap();
+    drop(journal);
+    site.write("in/build", "22").once().succeeded();
+    site.run(&["retry", "--as-new", "1"]).ok();
+    site.assert_files("out", &[("build", "1")]);
+}
+
+#[test]
 fn as_new_follows_an_input_through_its_earlier_retries() {
     let site = Site::rule("overwrite = 'always'\non-success.move = 'done/'");
     for text in ["1", "2"] {

@@ -136,8 +136,8 @@ fn any_change_after_its_files_were_read_makes_the_run_start_again() {
 #[test]
 fn the_mode_of_the_input_is_that_of_each_file_in_it() {
     for (steps, expected) in [
-        ("", "600 run1/.hidden\n750 run1/closed/a\n755 run1/raw/a.dat\n"),
-        ("{ op = 'pack' }", "640 run1.zip\n"),
+        ("", "600 run1/.hidden\n700 run1/closed/a\n755 run1/raw/a.dat\n"),
+        ("{ op = 'pack' }", "600 run1.zip\n"),
     ] {
         let site = site(&format!("file-mode = 'input'\npipeline = [{steps}]"));
         site.write("in/run1/closed/a", "3")
@@ -160,6 +160,18 @@ fn when_takes_numbered_parts_by_the_name_of_their_set() {
             .succeeded();
         site.assert_files("out", &[("a", "1")]);
     }
+    let site = site("pipeline = [{ op = 'discard', when = '*.gz' }]");
+    site.write("in/run1/b.gz.123", "3").once().succeeded();
+    assert!(site.exists("out/run1/b.gz.123"));
+}
+
+#[test]
+fn a_name_like_those_of_rsync_holds_it_back_only_until_the_incomplete_timeout() {
+    let site = site("incomplete-timeout = '1s'");
+    site.write("in/run1/.env.prodEU", "3");
+    site.until("it is taken", || {
+        site.once().code == Some(0) && site.exists("out/run1/.env.prodEU")
+    });
 }
 
 #[test]

@@ -65,6 +65,14 @@ fn takes_one_fixed_name_and_nothing_too_large(server: &Server) {
     site.once().did_nothing();
     server.site("input = 'far:fixed'").run(&["check"]).exits(1).says(&["is a folder", "`/*`"]);
 
+    let site = server.site(
+        "input = 'far:pair/*.csv'\ncompanions = 'a.bin'\nlimits.max-unpacked-size = 100\non-failure.move = 'failed/'",
+    );
+    server.put("pair/a.csv", "1");
+    server.put("pair/a.bin", "x".repeat(101));
+    site.once().failed(&["max-unpacked-size"]);
+    assert_eq!(server.files("pair").len(), 2);
+
     for (name, failed) in [("a", "failed/"), ("b", "far:refused/")] {
         let site = server.site(&format!(
             "input = 'far:large-{name}/*'\nready-marker = '${{input_name}}.done'
