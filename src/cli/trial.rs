@@ -17,7 +17,7 @@ use crate::{
     run,
     services::Services,
     steps::{Commands, Trace, Yielded},
-    store::{Contents, Style},
+    store::{Contents, Style, names},
 };
 
 /// The file or folder to try, and the path that it stands for below the input folder.
@@ -172,7 +172,7 @@ impl Sample<'_> {
     }
 }
 
-/// Copies each output to its path below the folder that its template starts from.
+/// Copies each output to its path below the folder that its template starts from. No file is replaced.
 fn keep_outputs(attempt: &Attempt, out: &Path) -> Result<()> {
     let input_folder = attempt.inputs.iter().map(|input| fs::parent(input.path()));
     let mut starts: Vec<&Path> = attempt.rule.fixed_folders().chain(input_folder).collect();
@@ -183,6 +183,11 @@ fn keep_outputs(attempt: &Attempt, out: &Path) -> Result<()> {
         let below = starts.iter().find_map(|start| target.strip_prefix(start).ok());
         let to = out.join(below.unwrap_or(target.file_name().unwrap_or_default().as_ref()));
         std::fs::create_dir_all(fs::parent(&to)).on("create", fs::parent(&to))?;
+        let is_taken = |path: &Path| fs::exists(path).on("open", path);
+        let to = match is_taken(&to)? {
+            true => names::first_free(|number| names::numbered(&to, number), is_taken)?,
+            false => to,
+        };
         std::fs::copy(&staged, &to).on("write", &to)?;
     }
     Ok(())

@@ -59,7 +59,7 @@ impl Expectations {
 impl Expect {
     fn compile(&self, base: &Path, case_sensitive: bool) -> Result<Deadline, Mistake> {
         let file = |text: &String| {
-            let glob = EntryGlobs::new(std::slice::from_ref(text), case_sensitive)?;
+            let glob = EntryGlobs::configured(std::slice::from_ref(text), case_sensitive)?;
             Ok(ExpectedFile { text: text.clone(), glob })
         };
         let mut holidays = BTreeSet::new();

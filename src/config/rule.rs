@@ -62,6 +62,7 @@ pub fn compile(
         } else {
             Overwrite::Unset
         }),
+        target: settings.target.as_deref(),
         id: None,
         reach: Reach::new(Level::Entry, input_groups),
     };
@@ -269,7 +270,10 @@ fn intake(
     if poll_interval < Duration::from_millis(10) {
         return Err(Mistake::new("`poll-interval` must be at least \"10ms\"").key("poll-interval"));
     }
-    let require = settings.require.0.iter().map(|typed| place(typed, scope));
+    let require = settings.require.0.iter().map(|typed| match typed.is_empty() {
+        true => Err(Mistake::new("the path is empty")),
+        false => place(typed, scope),
+    });
     Ok(Intake {
         existing: settings.existing,
         settle: settings.settle.map(|span| span.0),

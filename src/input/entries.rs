@@ -47,7 +47,9 @@ impl Claimed {
         let head =
             if companions.is_empty() { self.head.clone() } else { self.member(0, input.path()) };
         let opener = &mut Opener::default();
-        let entry = self.open(opener, head, &input.files, Some(0), meter)?;
+        let mut entry = self.open(opener, head, &input.files, Some(0), meter)?;
+        let reachable = self.mode_of_the_way()?;
+        entry.head.restrict_mode(reachable);
         if let Body::Source(source) = &entry.body
             && input.source.keeps_copy_of(input.path())
             && rule.only_transfers()
@@ -57,7 +59,9 @@ impl Claimed {
         put(Member::Entry(entry))?;
         (1..).zip(companions).try_for_each(|(index, file)| {
             let head = self.member(index, &file.0);
-            put(Member::Entry(self.open(opener, head, std::slice::from_ref(file), None, meter)?))
+            let mut entry = self.open(opener, head, std::slice::from_ref(file), None, meter)?;
+            entry.head.restrict_mode(reachable);
+            put(Member::Entry(entry))
         })
     }
 
@@ -72,7 +76,10 @@ impl Claimed {
         let (sets, opener) = (volume_sets(contents, selector)?, &mut Opener::default());
         let in_sets: HashSet<&Path> = sets.values().flatten().map(|volume| &*volume.0).collect();
         // For each folder, the permission bits of those who cannot enter it or one above it.
-        let mut denied: HashMap<&Path, u32> = HashMap::new();
+        let mut denied = HashMap::from([(
+            fs::parent(self.path()),
+            self.mode_of_the_way()?.map_or(0, |mode| !mode),
+        )]);
         let all = [(self.path(), Item::Folder)].into_iter().chain(contents.iter());
         let (files, mut files_seen) = (&self.ready.candidate.files, 0);
         for (index, (path, item)) in (0..).zip(all) {
@@ -129,6 +136,24 @@ impl Claimed {
             put(Member::Entry(entry))?;
         }
         Ok(())
+    }
+
+    /// The permission bits that are left by the subfolders between the input folder and the input, if
+    /// others cannot enter one of those.
+    fn mode_of_the_way(&self) -> Result<Option<u32>> {
+        let (source, others) = (&self.ready.candidate.source, CLASSES[1]);
+        for folder in self.path().ancestors().take(self.head.path.names().count()).skip(1) {
+            match source.attributes(folder) {
+                // Under `try --as`, the folder need not exist.
+                Err(fault) if fault.code() == Code::Changed => {}
+                found => {
+                    if found?.mode.is_some_and(|mode| mode & others & ENTER == 0) {
+                        return Ok(Some(!others));
+                    }
+                }
+            }
+        }
+        Ok(None)
     }
 
     /// The file in a folder input that this entry is, or was unpacked from.

@@ -22,10 +22,11 @@ impl Journal {
     }
 
     /// Whether some rule has processed or ignored the input at `path`, and left it where it lies,
-    /// since a file of it got this stamp.
+    /// since a file of it got this stamp. A run that has failed does not count.
     pub fn is_dealt_with(&self, path: &Path, stamp: &Stamp) -> Result<bool> {
         let sql = "SELECT 1 FROM inputs WHERE rule_id IN (SELECT id FROM rules) AND path = ?1
-            AND state IN ('done', 'ignored') AND (size = ?2 AND mtime = ?3 OR size > ?2 AND ctime >= ?4) LIMIT 1";
+            AND state IN ('done', 'ignored') AND (size = ?2 AND mtime = ?3 OR size > ?2 AND ctime >= ?4)
+            AND NOT EXISTS (SELECT 1 FROM runs WHERE id = run_id AND status IN ('failed', 'partial')) LIMIT 1";
         self.look_up(|tx| tx.any(sql, params![path, stamp.size, stamp.mtime, stamp.ctime]))
     }
 

@@ -126,6 +126,21 @@ impl InputGlob {
 }
 
 impl EntryGlobs {
+    /// Globs of the configuration, which may hold `${env:NAME}`.
+    pub fn configured(globs: &[String], case_sensitive: bool) -> Result<Self, Mistake> {
+        let filled: Vec<String> = globs
+            .iter()
+            .map(|glob| {
+                if glob.contains("${env:") {
+                    super::typed::with_env(glob)
+                } else {
+                    Ok(glob.clone())
+                }
+            })
+            .collect::<Result<_, _>>()?;
+        Self::new(&filled, case_sensitive)
+    }
+
     pub fn new(globs: &[String], case_sensitive: bool) -> Result<Self, Mistake> {
         let one = |glob: &String| {
             let rooted = glob.trim_start_matches("./").trim_start_matches('/');
@@ -143,7 +158,7 @@ impl EntryGlobs {
             Some((name, "")) if !matches!(name, "" | ".") => format!("**/{glob}"),
             _ => glob.clone(),
         };
-        Self::new(&globs.iter().map(at_any_depth).collect::<Vec<_>>(), case_sensitive)
+        Self::configured(&globs.iter().map(at_any_depth).collect::<Vec<_>>(), case_sensitive)
     }
 
     /// Globs on whole values, such as those of a column, where `/` means nothing.

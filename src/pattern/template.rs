@@ -60,6 +60,9 @@ impl Template {
 
     /// A template for [`Self::path`]: the name of an entry.
     pub fn parse_path(text: &str, reach: &Reach) -> Result<Self, Mistake> {
+        if text.is_empty() {
+            return Err(Mistake::new("the name is empty"));
+        }
         let template = Self::parse_for_path(text, reach)?;
         template.check_relative()?;
         Ok(template)

@@ -4,19 +4,7 @@ use crate::setting::{self, Mistake};
 
 /// Refuses a path that would lead somewhere else than its author meant.
 pub fn check_typed_path(typed: &str) -> Result<(), Mistake> {
-    let path = setting::fill(typed, |kind, name| {
-        if kind != "env" {
-            return Ok(None);
-        }
-        // `${env:BASE}/out/` would be `/out/`, and `in/${env:WHO}/**` would take everyone's files.
-        match setting::env(name)? {
-            value if value.is_empty() => {
-                Err(Mistake::new(format!("the environment variable `{name}` is empty"))
-                    .hint("give it a value, or take it out of this path"))
-            }
-            value => Ok(Some(value)),
-        }
-    })?;
+    let path = with_env(typed)?;
     let is_scheme = |word: &str| {
         word.starts_with(|char: char| char.is_ascii_alphabetic())
             && word.chars().all(|char| char.is_ascii_alphanumeric() || "+-.".contains(char))
@@ -43,4 +31,21 @@ fn instead_of_url(typed: &str) -> String {
         }
         _ => "give a folder of this machine, or one of `[locations]` with an `sftp://` or `s3://` URL".into(),
     }
+}
+
+/// Fills in each `${env:NAME}` of a path or glob.
+pub(super) fn with_env(typed: &str) -> Result<String, Mistake> {
+    setting::fill(typed, |kind, name| {
+        if kind != "env" {
+            return Ok(None);
+        }
+        // `${env:BASE}/out/` would be `/out/`, and `in/${env:WHO}/**` would take everyone's files.
+        match setting::env(name)? {
+            value if value.is_empty() => {
+                Err(Mistake::new(format!("the environment variable `{name}` is empty"))
+                    .hint("give it a value, or take it out of this path"))
+            }
+            value => Ok(Some(value)),
+        }
+    })
 }

@@ -66,6 +66,12 @@ impl Op for Settings {
         let mut tests = Vec::new();
         for (key, columns) in [("where", self.r#where), ("where-not", self.where_not)] {
             for (column, globs) in columns {
+                if globs.0.is_empty() && key == "where" {
+                    let mistake = Mistake::new(format!(
+                        "the list for `{column}` is empty, so no row would pass"
+                    ));
+                    return Err(mistake.hint("name the values to keep").key(key));
+                }
                 let globs =
                     Arc::new(EntryGlobs::on_values(&globs.0, scope.case_sensitive).at(key)?);
                 tests.push((column, Test { globs, must_match: key == "where" }));

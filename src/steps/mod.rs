@@ -46,9 +46,10 @@ use crate::{
     entry::{Entry, Head, Origin, RunValues, Scratch, Sink, Spool},
     fault::{Fault, Result},
     meter::Meter,
-    pattern::{Reach, absolute},
+    pattern::{Reach, Template, absolute},
     setting::{List, Mistake, Secrets, expand_env},
     store::{Locations, Overwrite, Target, Transaction},
+    table::write::Language,
 };
 
 /// The settings of an op, as typed. `op`, `id`, `when` and `keep-input` are not among them.
@@ -80,6 +81,8 @@ pub struct Scope<'a> {
     pub commands: Commands,
     /// The rule's.
     pub overwrite: Overwrite,
+    /// The rule's `target`, as typed.
+    pub target: Option<&'a str>,
     /// This step's `id`.
     pub id: Option<String>,
     /// At [`crate::pattern::Level::Entry`]. A step with selectors raises `entry_groups`.
@@ -87,6 +90,16 @@ pub struct Scope<'a> {
 }
 
 impl Scope<'_> {
+    /// A name with the extension that a step's file of this `name` is published with.
+    fn final_name(&self, name: &Template) -> Result<Template, Mistake> {
+        let ending =
+            self.target.and_then(|target| target.rsplit_once('.')).map(|(_, ending)| ending);
+        match ending.filter(|ending| Language::of_extension(ending) != Language::Plain) {
+            Some(ending) => Template::parse(&format!("file.{ending}"), &self.reach),
+            None => Ok(name.clone()),
+        }
+    }
+
     /// The files that a setting names. They are the same for every run.
     fn key_files(&self, typed: Option<List>) -> Result<Vec<PathBuf>, Mistake> {
         let Some(typed) = typed else { return Ok(Vec::new()) };

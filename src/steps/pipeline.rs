@@ -20,8 +20,7 @@ pub struct Common {
     /// A name for the step, as in `${archive_name:ID}`.
     id: Option<String>,
     /// Entry globs. Other entries pass by unchanged.
-    #[serde(default)]
-    when: List,
+    when: Option<List>,
     /// The file itself also flows on, after what was made of it.
     #[serde(default)]
     keep_input: bool,
@@ -111,7 +110,12 @@ fn place<'i>(
     scope: &mut Scope<'_>,
 ) -> Result<Option<Placed>, Mistake> {
     let (common, part) = compile(whole.clone(), scope)?;
-    let when = EntryGlobs::new(&common.when.0, scope.case_sensitive).at("when")?;
+    if common.when.as_ref().is_some_and(|globs| globs.0.is_empty()) {
+        let hint = "name the entries that the step takes, or remove `when` to give it all";
+        return Err(Mistake::new("the list is empty").hint(hint).key("when"));
+    }
+    let when = EntryGlobs::configured(&common.when.unwrap_or_default().0, scope.case_sensitive)
+        .at("when")?;
     let (op, routing) = (common.op, Routing { when, keep_input: common.keep_input });
     let misfit = |what: &str, hint: String| Mistake::new(format!("`{op}` {what}")).hint(hint);
     match (part, open.take()) {

@@ -37,7 +37,7 @@ impl Selection {
                 .hint("for a glob such as \"*.csv\", use `entry-selector`")
         });
         let selection = Self {
-            selector: EntryGlobs::new(&keys.entry_selector.0, scope.case_sensitive)
+            selector: EntryGlobs::configured(&keys.entry_selector.0, scope.case_sensitive)
                 .at("entry-selector")?,
             exclude: EntryGlobs::excluding(&keys.entry_exclude.0, scope.case_sensitive)
                 .at("entry-exclude")?,

@@ -110,7 +110,11 @@ fn locate(
     let folder = locations
         .get(name)
         .ok_or_else(|| Mistake::unknown("location", name, locations.keys().map(String::as_str)))?;
-    let slash = if Template::parse_path(text, reach)?.level() < Level::Entry { "/" } else { "" };
+    let slash = if text.is_empty() || Template::parse_path(text, reach)?.level() < Level::Entry {
+        "/"
+    } else {
+        ""
+    };
     Ok((format!("./{text}{slash}"), (name.to_owned(), folder.clone())))
 }
 

@@ -12,7 +12,7 @@ use super::{
     trailer,
 };
 use crate::{
-    fault::{Fault, Result},
+    fault::{Code, Fault, Result},
     meter::Meter,
 };
 
@@ -77,6 +77,14 @@ pub fn read(
     Ok(reader.summary)
 }
 
+/// Mainframes write records one behind the other, and all but the first would be lost.
+fn no_line_ends(length: usize) -> Fault {
+    let cause =
+        format!("the file has no line end, and its {length} characters could be several records");
+    let remedy = "ask the sender to end each record with one, or add a column that runs to the end";
+    Fault::new(Code::BadData, cause, remedy)
+}
+
 impl Reader<'_> {
     fn line(
         &mut self,
@@ -103,7 +111,8 @@ impl Reader<'_> {
         let length = if self.offsets.is_empty() { text.len() } else { self.offsets.len() };
         let is_chosen = self.options.lines.as_ref().map(|pattern| pattern.is_match(line.bytes));
         if self.is_past_trailer {
-            let is_row = is_chosen.unwrap_or(self.lengths == Some((length, length)));
+            let fits = |(shortest, longest)| (shortest..=longest).contains(&length);
+            let is_row = is_chosen.unwrap_or(self.lengths.is_some_and(fits));
             return if is_row { Err(trailer::followed_by_row()) } else { Ok(()) };
         }
         if let Some(pattern) =
@@ -114,6 +123,9 @@ impl Reader<'_> {
         } else if is_chosen == Some(false) {
             self.summary.skipped += 1;
         } else {
+            if number == 1 && !line.has_end && length / 2 >= self.last_column.end {
+                return Err(no_line_ends(length));
+            }
             self.measure(length, line.has_end)?;
             self.split(text);
             self.rows += 1;

@@ -16,6 +16,8 @@ pub struct Line {
     pub used: usize,
     /// The number of cells that are not empty.
     pub filled: usize,
+    /// A hash of the first cell.
+    pub first_cell: u64,
     pub text: Cells,
     pub numbers: Cells,
     /// Dates, times and years. Unlike other numbers, these often name columns.
@@ -44,6 +46,7 @@ impl Line {
                 line.is_numeric &= !cell.is_empty();
                 line.is_comment = cell.starts_with('#');
                 line.is_prose = cell.starts_with("# ");
+                line.first_cell = xxhash_rust::xxh3::xxh3_64(cell.as_bytes());
                 line.is_label = cell.ends_with(':');
             }
             if !cell.is_empty() {

@@ -136,7 +136,7 @@ fn above_names(lines: &[Line], index: usize) -> Option<Titles> {
         } else if has_contrast && spans_columns && !header.follows_gap && !last.has_values() {
             Some(Doubt::UpperHeader)
         } else if has_gap || has_contrast || is_title {
-            None
+            is_own_table(above, header, rows).then_some(Doubt::Table)
         } else if may_be_title && !rows.is_empty() {
             Some(Doubt::Table)
         } else {
@@ -147,6 +147,8 @@ fn above_names(lines: &[Line], index: usize) -> Option<Titles> {
         let is_row = |line: &Line| line.has_values() && rows.iter().any(|row| row.is_like(line));
         let has_rows_above = above.iter().any(is_row) || above.windows(2).any(are_rows);
         match [has_gap, has_contrast, other_width].into_iter().filter(|sign| *sign).count() {
+            // As `Account;0111` above `day;amount`.
+            1 if has_contrast && first.numbers != 0 && !has_rows_above => Some(Doubt::Table),
             0 | 1 => return None,
             _ if has_rows_above && !is_no_header => return None,
             // One key with its value, set apart by an empty line, is no table.
@@ -156,6 +158,20 @@ fn above_names(lines: &[Line], index: usize) -> Option<Titles> {
         }
     };
     Some(Titles { count: index, doubt })
+}
+
+/// Whether the lines above a header could be a narrower table, with names in its first line. Each
+/// line of a table of two columns looks like a key with its value, so it takes other signs.
+fn is_own_table(above: &[Line], header: &Line, rows: &[Line]) -> bool {
+    let start = above.iter().take_while(|line| line.is_lone || line.is_comment).count();
+    let [names, below @ ..] = &above[start..] else { return false };
+    let below =
+        &below[..below.iter().take_while(|line| !line.follows_gap && !line.is_lone).count()];
+    let has_names = !(names.has_values() || names.is_label || below.is_empty());
+    has_names
+        && (rows.is_empty()
+            || names.first_cell == header.first_cell
+            || below.len() > FEW_TITLES && has_names_above(names, below))
 }
 
 /// Whether two lines look like the rows of a table, and not like keys with their values.

@@ -164,6 +164,21 @@ fn a_file_that_another_rule_has_yet_to_take_waits_for_it() {
 }
 
 #[test]
+fn a_file_on_which_the_next_rule_has_failed_waits_for_its_retry() {
+    let site = Site::rule(
+        "delete-outputs-after = '1h'\n[[rule]]\nname = 'next'\ninput = 'out/*'\ntarget = 'final/'
+        pipeline = [{ op = 'exec', command = ['test', '-e', 'mended'], output = 'input' }]",
+    );
+    site.write("in/a", "1").sh("mkdir out");
+    site.once().exits(1);
+    age(&site).once();
+    site.write("mended", "").run(&["retry", "--failed"]).ok();
+    site.once().ok();
+    site.assert_files("final", &[("a", "1")]);
+    site.assert_files("out", &[]);
+}
+
+#[test]
 fn a_file_that_another_rule_delivered_or_found_unchanged_stays_when_the_history_is_gone() {
     for (overwrite, target) in [("always", "out"), ("if-changed", "out"), ("if-changed", "link")] {
         let site = Site::rule(&format!(

@@ -108,7 +108,7 @@ impl Op for Settings {
         let reach = scope.reach.at(Level::Record);
         let name = self.name(&reach)?;
         Ok(Part::End(Box::new(Encode {
-            content: self.content(&name, &reach)?,
+            content: self.content(&scope.final_name(&name)?, &reach)?,
             name,
             sheet: self.sheet(&reach).at("sheet")?,
             rows_per_file: self.rows_per_file,
@@ -186,10 +186,11 @@ impl Settings {
             Format::Xlsx => Style::Xlsx,
             Format::Parquet => Style::Parquet(self.compression.unwrap_or_default()),
             Format::Text => {
-                let template = self.template.as_ref().ok_or_else(|| {
-                    let mistake = Mistake::new("the format `text` needs a `template`");
-                    mistake.hint("such as \"${column:Name}\\n\"").key("format")
-                })?;
+                let template =
+                    self.template.as_ref().filter(|text| !text.is_empty()).ok_or_else(|| {
+                        let mistake = Mistake::new("the format `text` needs a `template`");
+                        mistake.hint("such as \"${column:Name}\\n\"").key("format")
+                    })?;
                 let template = Template::parse(template, reach).at("template")?;
                 let escapes = self.escape != Some(false) && !template.is_one_variable();
                 let escape_for = escapes.then(|| name.clone());

@@ -150,6 +150,7 @@ fn compile(op: &str, keys: &str) -> Part {
         collect: false,
         locations,
         overwrite,
+        target: None,
         id: None,
         reach,
     };

@@ -41,6 +41,7 @@ pub fn unpack(route: &mut Route<'_>, entry: Entry<'_>, folder: RelPath, level: u
         links: BTreeMap::new(),
         folders: BTreeMap::new(),
         filled: HashSet::new(),
+        closed: HashSet::new(),
     };
     contents.read(&source).map_err(|fault| if may_grow { fault } else { fault.settled() })
 }
@@ -64,6 +65,8 @@ struct Contents<'a, 'r> {
     folders: BTreeMap<RelPath, Head>,
     /// The folders that hold something.
     filled: HashSet<String>,
+    /// The folders so far that other users could not enter.
+    closed: HashSet<String>,
 }
 
 struct Seen {
@@ -143,13 +146,18 @@ impl Contents<'_, '_> {
         }
     }
 
-    fn head(&self, index: u32, member: &Member, path: &RelPath) -> Result<Head> {
+    fn head(&mut self, index: u32, member: &Member, path: &RelPath) -> Result<Head> {
         let mut head = self.parent.child(index, self.place(member, path)?);
         head.source_entry = head.path.to_string();
         let usual = if member.kind == MemberKind::Folder { 0o755 } else { 0o644 };
         let own = member.permissions.unwrap_or(usual);
         (head.size, head.mode_in_archive) = (member.size, Some(own));
-        head.mode = match self.parent.is_closed_to_others() {
+        if member.kind == MemberKind::Folder && own & 0o101 == 0o100 && !path.is_empty() {
+            self.closed.insert(path.as_str().to_owned());
+        }
+        let mut above = path.as_str().match_indices('/').map(|(end, _)| &path.as_str()[..end]);
+        let is_hidden = !self.closed.is_empty() && above.any(|folder| self.closed.contains(folder));
+        head.mode = match is_hidden || self.parent.is_closed_to_others() {
             true => Some(own & 0o770),
             false => member.permissions,
         };

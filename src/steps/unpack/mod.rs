@@ -119,7 +119,7 @@ impl Op for Settings {
         let charset = self.name_encoding.as_deref().map(Charset::from_label).transpose();
         let names = Names(charset.at("name-encoding")?);
         let required = |glob: &String| {
-            Ok((glob.clone(), EntryGlobs::new(slice::from_ref(glob), scope.case_sensitive)?))
+            Ok((glob.clone(), EntryGlobs::configured(slice::from_ref(glob), scope.case_sensitive)?))
         };
         let required = self.require_entries.0.iter().map(required).collect::<Result<_, Mistake>>();
         let required = required.at("require-entries")?;

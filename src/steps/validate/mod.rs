@@ -216,15 +216,11 @@ impl Validation {
         let fields = self.step.columns.iter().zip(&row.record.fields[first..]).enumerate();
         let unique =
             fields.filter(|(_, (column, field))| column.is_unique && field.kind != Kind::Null);
-        let values = unique.map(|(index, (_, field))| match row.value(field) {
-            // 1.5 and 1.50 are one number.
-            text if field.typed() == Some(Type::Decimal) && text.contains('.') => {
-                (index, text, text.trim_end_matches('0').trim_end_matches('.'))
-            }
-            text => (index, text, text),
+        let values = unique.map(|(index, (_, field))| {
+            (index, row.value(field), unique::key(row.value(field), field.typed()))
         });
         for (index, text, key) in values.clone() {
-            if let Some(line) = seen.line_of(index, key)? {
+            if let Some(line) = seen.line_of(index, &key)? {
                 bad.push((
                     index,
                     format!("`{}` is not `unique`, as line {line} has it too", excerpt(text)),
@@ -233,7 +229,7 @@ impl Validation {
         }
         values
             .filter(|_| bad.is_empty())
-            .try_for_each(|(index, _, key)| seen.add(index, key, row.line))
+            .try_for_each(|(index, _, key)| seen.add(index, &key, row.line))
     }
 
     #[cold]

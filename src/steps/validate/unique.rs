@@ -1,10 +1,13 @@
 //! The values that the `unique` columns of a table have had so far.
 
+use std::borrow::Cow;
+
 use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension, params};
 
 use crate::{
     entry::Spool,
     fault::{Code, Fault, Result},
+    table::{Type, Value},
 };
 
 /// Nothing is ever committed, and SQLite writes to the file only what its cache of 16 MiB cannot hold.
@@ -42,6 +45,23 @@ impl Seen {
             .and_then(|mut insert| insert.execute(params![column as i64, value, line as i64]))
             .map_err(|error| fault(&self.spool, &error))?;
         self.spool.meter().stored(value.len() as u64)
+    }
+}
+
+/// The same text for all spellings of one value: 1.5 and 1.50, 0 and -0, or an instant in two time zones.
+pub fn key(text: &str, of: Option<Type>) -> Cow<'_, str> {
+    match of {
+        Some(Type::Decimal) if text.contains('.') => {
+            text.trim_end_matches('0').trim_end_matches('.').into()
+        }
+        Some(Type::Float) if text.parse() == Ok(0.0) => "0".into(),
+        Some(Type::DateTime)
+            if let Some(Value::DateTime(time, Some(offset))) =
+                Value::parse(Type::DateTime, text) =>
+        {
+            offset.to_timestamp(time).map_or(text.into(), |instant| instant.to_string().into())
+        }
+        _ => text.into(),
     }
 }
 

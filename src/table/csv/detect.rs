@@ -94,6 +94,16 @@ impl Detector<'_> {
             }
         }
         let best = best?;
+        let is_text = |(at, _): (usize, &str)| {
+            let before = || self.text[..at].bytes().rev().take_while(|byte| *byte == b'\\').count();
+            self.text[at + 1..].starts_with(char::is_alphanumeric) && before().is_multiple_of(2)
+        };
+        if escapes && !best.dialect.escape.is_empty() && self.text.match_indices('\\').any(is_text)
+        {
+            let cause = "some backslashes look like escapes, and others, before a letter or digit, like text";
+            let remedy = "set `escape-character` to '\\' to drop them all, or to \"\" to keep them";
+            return Err(Fault::new(Code::BadData, cause, remedy));
+        }
         if single_quotes && best.dialect.quote != "'" && has_single_quoted_values(&best) {
             let cause = "cannot tell whether the `'` around values are quotes or text";
             let remedy = "set `quote-character` to \"'\" for quotes, or to '\"' for text";

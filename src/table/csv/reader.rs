@@ -154,8 +154,15 @@ impl<'a> Reader<'a> {
         let (shape, mut record) = (&*self.shape, Record::default());
         while let Some((length, end)) = shape.dialect.line_end.first_line(bytes, last) {
             let (text, _) = valid_start(&bytes[..length], true);
-            let is_row = matches!(shape.record(text, 0, true, &mut record), Ok(Some(_)))
-                && [shape.width, shape.line_width].contains(&record.fields.len())
+            let is_read = matches!(shape.record(text, 0, true, &mut record), Ok(Some(_)));
+            let used = record
+                .fields
+                .iter()
+                .rposition(|field| !field.is_empty())
+                .map_or(0, |last| last + 1);
+            let is_row = is_read
+                && ([shape.width, shape.line_width].contains(&record.fields.len())
+                    || used == shape.width)
                 && !(shape.is_empty(text, 0, &record) || shape.is_lone(&record));
             if is_row {
                 return Err(on_line(trailer::followed_by_row(), self.entry, self.before.line));

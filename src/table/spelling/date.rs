@@ -82,7 +82,38 @@ fn by_format<T>(
     formats: &[String],
     make: impl Fn(&BrokenDownTime) -> Option<T>,
 ) -> Result<T, Reason> {
-    formats.iter().find_map(|format| make(&strtime::parse(format, text).ok()?)).ok_or(NO_FORMAT)
+    let read = |format: &String| {
+        let mut parts =
+            strtime::parse(format, text).ok().filter(|_| has_all_digits(format, text))?;
+        if format.ends_with('Z') && !format.ends_with("%Z") {
+            parts.set_offset(Some(Offset::UTC));
+        }
+        make(&parts)
+    };
+    formats.iter().find_map(read).ok_or(NO_FORMAT)
+}
+
+/// Whether numbers that follow each other without a mark have their full width. The library also
+/// reads `11125` by `%d%m%y`, as another day than the `011125` whose zero a spreadsheet has dropped.
+fn has_all_digits(format: &str, text: &str) -> bool {
+    let has_run =
+        |width| text.split(|char: char| !char.is_ascii_digit()).any(|run| run.len() == width);
+    let (mut rest, mut fields, mut width) = (format.as_bytes(), 0, 0);
+    loop {
+        (rest, fields, width) = match rest {
+            [b'%', b'Y', rest @ ..] => (rest, fields + 1, width + 4),
+            [b'%', b'j', rest @ ..] => (rest, fields + 1, width + 3),
+            [b'%', b'y' | b'm' | b'd' | b'H' | b'I' | b'M' | b'S', rest @ ..] => {
+                (rest, fields + 1, width + 2)
+            }
+            // A fraction of a second has any width.
+            [b'%', b'f', rest @ ..] | [b'%', b'1'..=b'9', b'f', rest @ ..] => (rest, 0, 0),
+            [b'0'..=b'9', rest @ ..] => (rest, fields, width + 1),
+            _ if fields > 1 && !has_run(width) => return false,
+            [b'%', _, rest @ ..] | [_, rest @ ..] => (rest, 0, 0),
+            [] => return true,
+        };
+    }
 }
 
 fn moment_of(parts: &BrokenDownTime, text: &str) -> Option<Moment> {

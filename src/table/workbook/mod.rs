@@ -9,8 +9,8 @@ mod sheet;
 use std::{error::Error, io::BufReader};
 
 use calamine::{
-    Data, DataRef, Ods, OdsError, Reader, SheetType, SheetVisible, Sheets, Xls, XlsError,
-    XlsOptions, Xlsb, Xlsx, XlsxError,
+    CellErrorType, Data, DataRef, Ods, OdsError, Reader, SheetType, SheetVisible, Sheets, Xls,
+    XlsError, XlsOptions, Xlsb, Xlsx, XlsxError,
 };
 
 pub use self::sheet::{Area, Options, Table};
@@ -21,6 +21,9 @@ use crate::{
 
 /// What a cell of a sheet that is read whole takes, also if it is empty, with the library's copy of it.
 pub const CELL_BYTES: u64 = 96;
+
+/// Stands for a formula that has no stored value. Excel stores this error for one that is still loading.
+const NOT_CALCULATED: DataRef<'static> = DataRef::Error(CellErrorType::GettingData);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Format {
@@ -100,7 +103,13 @@ impl Workbook {
         match &mut self.sheets {
             Sheets::Xlsx(book) => {
                 let mut cells = book.worksheet_cells_reader(sheet).map_err(fault)?;
-                read(&mut || Ok(cells.next_cell().map_err(fault)?.map(placed)))
+                read(&mut || {
+                    let cell = cells.next_cell_with_formula_metadata().map_err(fault)?;
+                    Ok(cell.map(|cell| match cell.value {
+                        DataRef::Empty if cell.formula.is_some() => (cell.pos, NOT_CALCULATED),
+                        value => (cell.pos, value),
+                    }))
+                })
             }
             Sheets::Xlsb(book) => {
                 let mut cells = book.worksheet_cells_reader(sheet).map_err(fault)?;

@@ -4,13 +4,13 @@ use std::{collections::VecDeque, ops::Range};
 
 use calamine::DataRef;
 
-use super::{NextCell, Workbook, cells};
+use super::{NOT_CALCULATED, NextCell, Workbook, cells};
 use crate::{
     fault::{Code, Fault, Result},
     meter::Meter,
     setting::AutoOr,
     table::{
-        Columns, Field, Layout, Record, Row, Summary, excerpt,
+        Columns, Field, Layout, Record, Row, Summary, counted, excerpt,
         footer::Footer,
         header::{self, Header},
         on_line,
@@ -71,6 +71,8 @@ struct Rows<'a, 'c> {
     /// Rows that have been read and not handed on.
     ahead: VecDeque<SheetRow>,
     spare: Option<SheetRow>,
+    /// How many formulas had no stored value.
+    not_calculated: u64,
 }
 
 /// Where the table lies in the rows.
@@ -148,8 +150,19 @@ impl<'a, 'c> Rows<'a, 'c> {
         if let AutoOr::Count(count) = options.layout.skip_lines {
             area.rows.start = area.rows.start.saturating_add(count.try_into().unwrap_or(ROWS));
         }
-        let (pending, ahead, spare) = Default::default();
-        Self { next_cell, pending, has_ended: false, area, options, is_1904, meter, ahead, spare }
+        let (pending, ahead, spare, not_calculated) = Default::default();
+        Self {
+            next_cell,
+            pending,
+            has_ended: false,
+            area,
+            options,
+            is_1904,
+            meter,
+            ahead,
+            spare,
+            not_calculated,
+        }
     }
 
     /// Reads the next row that is not empty.
@@ -172,6 +185,10 @@ impl<'a, 'c> Rows<'a, 'c> {
                 )));
             }
             if down < self.area.rows.start || !self.area.columns.contains(&across) {
+                continue;
+            }
+            if cell == NOT_CALCULATED {
+                self.not_calculated += 1;
                 continue;
             }
             if !row.record.fields.is_empty() && u64::from(down) + 1 != row.number {
@@ -317,8 +334,14 @@ impl<'a, 'c> Rows<'a, 'c> {
         if let Some((line, fault)) = footer.found().filter(|_| layout.refuses_footer()) {
             return Err(on_line(fault, subject, line));
         }
+        let formulas = (self.not_calculated > 0).then(|| {
+            format!(
+                "{} never calculated, and read as empty",
+                counted(self.not_calculated, "formula")
+            )
+        });
         Ok(Summary {
-            notes: header::note_on_repeats(repeats).into_iter().collect(),
+            notes: header::note_on_repeats(repeats).into_iter().chain(formulas).collect(),
             ..Summary::default()
         })
     }

@@ -14,7 +14,7 @@ pub mod xml;
 use std::sync::Arc;
 
 pub use csv::CsvStyle;
-pub use escape::Formulas;
+pub use escape::{Formulas, Language};
 pub use packed::Packed;
 
 use super::{Columns, Row};

@@ -111,8 +111,8 @@ fn exit_statuses_without_a_run() {
 #[test]
 fn an_input_that_names_a_folder_is_not_silently_idle() {
     let site = Site::rule("input = 'in'");
-    site.write("in/a", "").once().says(&["is a folder", "in/*"]);
-    site.run(&["check"]).says(&["is a folder", "in/*"]);
+    site.write("in/a", "").once().says(&["is a folder", "`/*`"]);
+    site.run(&["check"]).says(&["is a folder", "`/*`"]);
 }
 
 #[test]

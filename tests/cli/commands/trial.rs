@@ -25,6 +25,8 @@ fn from_init_to_a_typed_rule_by_pasting() {
     let first = r#"{"Order No":"007","Day":"2025-03-01","Amount":1234.50}"#;
     assert_eq!(site.text("kept/orders.jsonl").lines().next(), Some(first));
     assert!(site.names("out").is_empty() && !site.exists(".dropwright"));
+    site.write("kept/orders.jsonl", "mine").run(&["try", "orders.csv", "--out", "kept"]).ok();
+    assert!(site.text("kept/orders.jsonl") == "mine" && site.exists("kept/orders (1).jsonl"));
 }
 
 #[test]

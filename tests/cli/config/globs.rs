@@ -89,3 +89,11 @@ fn an_excluded_folder_is_left_out_at_any_depth_unless_it_begins_with_a_slash() {
         assert_eq!(site.names("out"), left, "{glob}");
     }
 }
+
+#[test]
+fn an_entry_glob_takes_a_variable_of_the_environment() {
+    let site = Site::rule("exclude = '${env:PREFIX}*'");
+    site.write("in/secret.txt", "1").write("in/open.txt", "2");
+    site.sh(&format!("PREFIX=secret {} --once", crate::support::BINARY));
+    assert_eq!(site.names("out"), ["open.txt"]);
+}

@@ -16,6 +16,23 @@ fn refused(cases: &[(&str, &[&str])]) {
 }
 
 #[test]
+fn an_empty_value_turns_no_guard_off_and_drops_nothing() {
+    let table = |steps: &str| format!("pipeline = [{{ op = 'decode-csv' }}, {steps}]");
+    refused(&[
+        ("pipeline = [{ op = 'discard', when = [] }]", &["the list is empty"]),
+        ("pipeline = [{ op = 'pack', manifest = '' }]", &["is empty"]),
+        ("require = ''", &["is empty"]),
+        ("done-marker = ''", &["is empty"]),
+        ("exclude = '${env:IS_NOT_SET}*'", &["is not set"]),
+        (
+            &table("{ op = 'map', where = { b = [] } }, { op = 'encode', format = 'csv' }"),
+            &["no row would pass"],
+        ),
+        (&table("{ op = 'encode', format = 'text', template = '' }"), &["needs a `template`"]),
+    ]);
+}
+
+#[test]
 fn unknown_words_get_the_nearest_valid_one() {
     refused(&[
         ("overwite = 'never'", &["unknown key `overwite`", "`overwrite`?"]),

@@ -104,3 +104,11 @@ fn with_a_staging_dir_the_target_never_holds_a_hidden_folder() {
     assert_eq!(site.text("out/listing"), "old\n");
     assert!(site.leftovers().is_empty());
 }
+
+#[test]
+fn what_a_subfolder_of_the_input_folder_hides_from_others_stays_hidden() {
+    let site = Site::rule("");
+    site.write("in/closed/d/a", "1").write("in/open/a", "2").sh("chmod 750 in in/closed");
+    site.once().ok();
+    assert_eq!(site.sh("stat -c %a out/closed/d/a out/open/a"), "640\n644\n");
+}

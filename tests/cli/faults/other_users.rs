@@ -42,13 +42,13 @@ fn what_others_could_not_read_gives_an_output_that_they_cannot_read() {
     );
     site.sh("umask 022; touch open closed closed.txt in/plain in/input; echo > script
         chmod 600 closed closed.txt in/input; chmod 700 script
-        tar -cf in/a.tar open closed closed.txt script
+        mkdir -m 700 own; touch own/file; tar -cf in/a.tar open closed closed.txt script own
         mv open inner; tar -cf in/b.tar inner; chmod 640 in/b.tar");
     once(&site).ok();
     assert_eq!(modes(&site, "out/{plain,open}"), "644 644");
     assert_eq!(
-        modes(&site, "out/{input,closed,closed.txt.out,inner,script}"),
-        "640 640 640 640 750"
+        modes(&site, "out/{input,closed,closed.txt.out,inner,script,own/file}"),
+        "640 640 640 640 750 640"
     );
 }
 

@@ -73,3 +73,13 @@ fn text_is_escaped_for_the_extension_of_its_file() {
         assert_eq!(site.text(&format!("out/{}", site.names("out")[0])), expected, "{name}");
     }
 }
+
+#[test]
+fn text_is_escaped_for_the_extension_that_the_target_gives_it() {
+    let site = crate::support::Site::rule(
+        "target = 'out/${entry_stem}.html'
+        pipeline = [{ op = 'decode-csv' }, { op = 'encode', format = 'text', template = '<p>${column:v}</p>' }]",
+    );
+    site.write("in/a.csv", "k,v\n1,<b>\n").once().succeeded();
+    site.assert_files("out", &[("a.html", "<p>&lt;b&gt;</p>")]);
+}

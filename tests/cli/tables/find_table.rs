@@ -128,6 +128,27 @@ fn what_lies_above_the_header_is_skipped() {
 }
 
 #[test]
+fn a_table_of_two_columns_is_not_skipped_as_titles() {
+    for csv in [
+        "sku,qty\nA,1\nB,2\n\nExported by,Li,today\n",
+        "name,city\nLi,Rom\nBo,Bern\n\nDoe, Jo,Wien\n",
+        "id,name\nA1,Li\nA2,Bo\nid,name,qty\nA3,Al,1\nA4,Cy,2\n",
+        "sku,qty\nA,1\nB,2\nC,3\nD,4\n\nday,who,sum\nMo,Li,5\n",
+        "Account;0111\nPeriod;March\nday;amount\n1.3.2025;2,50\n2.3.2025;3,50\n",
+    ] {
+        to_json("decode-csv", "", csv).refuses(&["skip-lines"]);
+    }
+}
+
+#[test]
+fn no_row_behind_a_trailer_and_no_backslash_of_a_path_is_dropped() {
+    to_json("decode-csv", "ends-at = '^Total'", "a;b\n1;2\nTotal;1\n3;4;\n")
+        .refuses(&["a row follows"]);
+    to_json("decode-csv", "", "id,path,size\n1,C:\\new,5\n2,\"my \\\"x\\\"\",6\n")
+        .refuses(&["escape-character"]);
+}
+
+#[test]
 fn a_preamble_gets_no_advice_that_loses_data() {
     let site = to_json("decode-csv", "", "Owner,Li\nname,town,land\nLi,Ulm,DE\nBo,Bonn,DE\n");
     let run = site.once().failed(&["line 2", "`skip-lines`"]);

@@ -21,6 +21,18 @@ fn fixed_positions_count_characters_and_a_trailer_proves_the_end() {
 }
 
 #[test]
+fn no_fixed_record_is_lost_behind_a_trailer_or_for_want_of_line_ends() {
+    let keys = "ends-at = '^T', columns = { id = '1-2', name = '3-' }";
+    to_json("decode-fixed", keys, "01Li\n02Robert\nT2\n03Bob\n").refuses(&["a row follows"]);
+    let keys = "columns = { id = '1-2', name = '3-5' }";
+    to_json("decode-fixed", keys, "01abc02def03ghi").refuses(&["several records"]);
+    assert_eq!(
+        to_json("decode-fixed", keys, "01abc").records(),
+        json!([{ "id": "01", "name": "abc" }])
+    );
+}
+
+#[test]
 fn xml_columns_are_found_or_picked() {
     let lines = json!([{ "Sku": "x", "Ship/City": "<Ulm>", "@n": null }, { "Sku": "y", "Ship/City": null, "@n": "2" }]);
     assert_eq!(to_json("decode-xml", "records = 'Order/Line'", ORDERS).records(), lines);

@@ -200,6 +200,32 @@ fn dates_are_read_as_people_write_them() {
 }
 
 #[test]
+fn a_format_is_never_read_by_a_guess() {
+    let cases = [
+        ("011125", "2025-11-01"),
+        ("11125", "!format"),
+        ("2025111", "!format"),
+        ("1.3.25", "2025-03-01"),
+    ];
+    assert_reads("", "{ type = 'date', format = ['%d%m%y', '%Y%m%d', '%d.%m.%y'] }", &cases);
+    assert_reads(
+        "",
+        "{ type = 'time', format = '%H%M%S' }",
+        &[("013000", "01:30:00"), ("13000", "!format")],
+    );
+    assert_reads(
+        "timezone = 'Europe/Berlin'",
+        "{ type = 'datetime', unique = true, format = ['%Y%m%d %H:%MZ', '%Y%m%d %H:%M'] }",
+        &[("20250301 9:15Z", "2025-03-01T09:15:00Z"), ("20250301 10:15", "!unique")],
+    );
+    assert_reads(
+        "",
+        "{ type = 'float', unique = true }",
+        &[("1.5", "1.5"), ("0", "0.0"), ("-0", "!unique")],
+    );
+}
+
+#[test]
 fn constraints_hold() {
     assert_reads(
         "",

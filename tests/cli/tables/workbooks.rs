@@ -49,6 +49,34 @@ fn cells_keep_their_types_below_a_title() {
 }
 
 #[test]
+fn a_formula_that_was_never_calculated_is_noted() {
+    let mut book = zip::ZipArchive::new(std::io::Cursor::new(workbook())).unwrap();
+    let count = book.len();
+    let text = |index| {
+        let part = book.by_index(index).unwrap();
+        let name = String::from_utf8_lossy(part.name_raw()).into_owned();
+        (name, std::io::read_to_string(part).unwrap())
+    };
+    let parts: Vec<_> = (0..count).map(text).collect();
+    let with = |cell: &str| {
+        let changed: Vec<_> =
+            parts.iter().map(|(_, xml)| xml.replace("><v>120000000000</v>", cell)).collect();
+        let files: Vec<_> =
+            parts.iter().zip(&changed).map(|((name, _), xml)| (&**name, &**xml)).collect();
+        to_json("decode-xlsx", "", zip(&files))
+    };
+    for (cell, is_noted) in [
+        ("><f>1+1</f><v/>", true),
+        ("><f>1+1</f><v>2</v>", false),
+        (r#" t="str"><f>""</f><v/>"#, false),
+    ] {
+        let site = with(cell);
+        let detail = site.rows(&site.once().succeeded())[0]["detail"].to_string();
+        assert_eq!(detail.contains("1 formula never calculated"), is_noted, "{detail}");
+    }
+}
+
+#[test]
 fn each_sheet_is_a_table() {
     let site = Site::pipeline(
         "{ op = 'decode-xlsx', sheet = ['ma*', 'April'] }, { op = 'encode', format = 'csv', name = '${sheet}.csv' }",
