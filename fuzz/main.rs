@@ -57,5 +57,6 @@ fn source(bytes: &[u8], limits: meter::Limits) -> entry::Source {
     let mut file = File::from(memfd_create("input", MemfdFlags::CLOEXEC).unwrap());
     file.write_all(bytes).unwrap();
     let meter = Arc::new(meter::Meter::new(limits, Arc::default()));
-    entry::Source::of_input(vec![(Arc::new(file), "a".into(), bytes.len() as u64)], meter)
+    let volume = (entry::Stored::InFile(file), "a".into(), bytes.len() as u64);
+    entry::Source::of_input(vec![volume], meter)
 }
