@@ -183,11 +183,7 @@ fn keep_outputs(attempt: &Attempt, out: &Path) -> Result<()> {
         let below = starts.iter().find_map(|start| target.strip_prefix(start).ok());
         let to = out.join(below.unwrap_or(target.file_name().unwrap_or_default().as_ref()));
         std::fs::create_dir_all(fs::parent(&to)).on("create", fs::parent(&to))?;
-        let is_taken = |path: &Path| fs::exists(path).on("open", path);
-        let to = match is_taken(&to)? {
-            true => names::first_free(|number| names::numbered(&to, number), is_taken)?,
-            false => to,
-        };
+        let to = names::same_or_numbered(&to, |path| fs::exists(path).on("open", path))?;
         std::fs::copy(&staged, &to).on("write", &to)?;
     }
     Ok(())

@@ -268,10 +268,7 @@ impl<'a> Planner<'a> {
                 || self.outputs.has_file(path)
                 || self.services.store.look_up(path)?.is_some())
         };
-        let path = match is_taken(&wanted)? {
-            true => names::first_free(|number| names::numbered(&wanted, number), is_taken)?,
-            false => wanted,
-        };
+        let path = names::same_or_numbered(&wanted, is_taken)?;
         self.given.insert(path.clone());
         let input_folders =
             lead.input.file.ancestors().skip(1).take(lead.input.path.names().count());

@@ -120,6 +120,11 @@ impl Source {
         whole.then(|| volumes.iter().map(|v| (v.path.as_path(), v.range.clone())).collect())
     }
 
+    /// As [`Self::volumes`], but only if there are several.
+    pub fn volume_set(&self) -> Option<Vec<(&Path, Range<u64>)>> {
+        self.volumes().filter(|volumes| volumes.len() > 1)
+    }
+
     /// Says that the file is dropwright's own, and is not needed unchanged once its run has
     /// published. So one output may be this very file, instead of a copy of it.
     pub fn offer_file(&self) {

@@ -71,7 +71,6 @@ impl Template {
     /// The path of a file. Where none is typed, or only a folder, `default` follows.
     pub fn parse_name(typed: Option<&str>, default: &str, reach: &Reach) -> Result<Self, Mistake> {
         match typed {
-            Some("") => Err(Mistake::new("the name is empty")),
             Some(name) if !name.ends_with('/') => Self::parse_path(name, reach),
             folder => Self::parse_path(&[folder.unwrap_or(""), default].concat(), reach),
         }

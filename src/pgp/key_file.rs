@@ -34,7 +34,8 @@ pub fn read_keys(files: &[PathBuf]) -> Result<Vec<Certificate>> {
     }
     let mut exports: HashMap<Fingerprint, Vec<SignedPublicKey>> = HashMap::new();
     for (key, _) in &found {
-        exports.entry(public_half(key).fingerprint()).or_default().push(public_half(key));
+        let public = public_half(key);
+        exports.entry(public.fingerprint()).or_default().push(public);
     }
     let certificate = |(key, file): &(PublicOrSecret, &PathBuf)| {
         Certificate::new(key, &merged(&exports[&public_half(key).fingerprint()]), file)

@@ -65,6 +65,17 @@ pub fn first_free(
     Ok(name(free))
 }
 
+/// `wanted`, or the first free numbered name if that is taken.
+pub fn same_or_numbered(
+    wanted: &Path,
+    mut is_taken: impl FnMut(&Path) -> Result<bool>,
+) -> Result<PathBuf> {
+    match is_taken(wanted)? {
+        true => first_free(|number| numbered(wanted, number), is_taken),
+        false => Ok(wanted.to_owned()),
+    }
+}
+
 pub fn check_length(path: &Path) -> Result<()> {
     let longest = path.iter().map(|name| name.len()).max().unwrap_or(0);
     let cause = match path.as_os_str().len() {

@@ -77,7 +77,7 @@ impl Compression {
         let mut input = Buffered::packed(Box::new(witness.watch(source)), source.len());
         let start = input.peek()?;
         expect_magic(start, self.magic(start), self.name())?;
-        let is_set = source.volumes().is_some_and(|volumes| volumes.len() > 1);
+        let is_set = source.volume_set().is_some();
         let decoder = self.members(input, source.meter(), is_set)?;
         Ok(match source.len() {
             size @ ..LARGE => witness.output(decoder, size * 16, source.meter()),

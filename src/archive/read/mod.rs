@@ -174,7 +174,7 @@ impl Member {
 /// Volumes are grouped by name and deleted together, so one that the archive does not reach into
 /// would be lost unread.
 fn spans_all_volumes(source: &Source, archive: Range<u64>) -> Result<()> {
-    let volumes = source.volumes().filter(|volumes| volumes.len() > 1).unwrap_or_default();
+    let volumes = source.volume_set().unwrap_or_default();
     let is_outside = |range: &Range<u64>| range.end <= archive.start || archive.end <= range.start;
     let stray = volumes.iter().find(|(_, range)| is_outside(range) && !range.is_empty());
     stray.map_or(Ok(()), |_| Err(stray_volume()))

@@ -251,7 +251,7 @@ fn name(fault: Fault, origin: &Origin, path: &str) -> Fault {
 /// A volume set is one entry only to `unpack`. To anything else it is its files.
 fn each_volume(entry: Entry<'_>, mut put: impl FnMut(Entry<'_>) -> Result<()>) -> Result<()> {
     let Body::Source(source) = &entry.body else { return put(entry) };
-    let Some(volumes) = source.volumes().filter(|volumes| volumes.len() > 1) else {
+    let Some(volumes) = source.volume_set() else {
         return put(entry);
     };
     for (file, range) in volumes {

@@ -84,8 +84,7 @@ impl Rest<'_, '_, '_> {
 
 /// A dropped set of numbered parts also goes by the name of the whole: `a.7z` for `a.7z.001`.
 fn is_named(globs: &EntryGlobs, head: &Head, body: &Body<'_>) -> bool {
-    let is_set =
-        matches!(body, Body::Source(source) if source.volumes().is_some_and(|all| all.len() > 1));
+    let is_set = matches!(body, Body::Source(source) if source.volume_set().is_some());
     let whole = whole_name(head.path.as_str()).filter(|_| is_set);
     globs.is_match(head.path.as_str()) || whole.is_some_and(|whole| globs.is_match(whole))
 }

@@ -151,11 +151,7 @@ impl Mover<'_> {
         let Disposal { path, identity: Identity { stamp, .. }, .. } = self.disposal;
         let server = &self.remote.location(path)?.server;
         manner(to).make_folders(&**server, fs::parent(&to.path))?;
-        let is_taken = |path: &Path| Ok(server.look_up(path)?.is_some());
-        let free = match is_taken(&to.path)? {
-            true => names::first_free(|number| names::numbered(&to.path, number), is_taken)?,
-            false => to.path.clone(),
-        };
+        let free = names::same_or_numbered(&to.path, |path| Ok(server.look_up(path)?.is_some()))?;
         self.note_leaving()?;
         if let Err(refusal) = server.rename(path, &free)? {
             self.remote.note_download(

@@ -2,8 +2,8 @@
 //!
 //! An upload that is missing from the server was either completed or removed by a cleaner. Two
 //! things tell which. Its record says whether anyone has tried to complete it. And its sentinel is
-//! missing too if a cleaner has been there. Where both leave it open,
-//! the file is sent again rather than lost.
+//! missing too if a cleaner has been there. Where both leave it open, the file is sent again
+//! rather than lost.
 
 use std::{
     io::{self, Read, Write},
